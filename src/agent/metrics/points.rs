@@ -1,0 +1,167 @@
+//! Builds OTLP data points for one rank at one moment.
+
+use super::series::Sample;
+use super::totals::Histogram;
+use crate::export::wire::metrics::exponential_histogram_data_point::Buckets;
+use crate::export::wire::metrics::metric::Data;
+use crate::export::wire::metrics::number_data_point::Value as Number;
+use crate::export::wire::metrics::{self as otlp, AggregationTemporality, DataPointFlags};
+use crate::export::wire::{KeyValue, key_value};
+use crate::model::attributes::Attribute;
+use crate::model::{hash, histogram::Scale, names::Metric};
+use prost::Message;
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+
+const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;
+
+pub struct Points<'a> {
+    pub common: &'a [KeyValue],
+    pub start: u64,
+    pub now: u64,
+    /// A counter's first point is a zero at this time, or `rate()` would miss all it had counted.
+    pub zero_time: u64,
+    /// The counters that have had theirs.
+    pub announced: &'a mut FxHashSet<u64>,
+    pub data: BTreeMap<&'static Metric, Data>,
+}
+
+impl Points<'_> {
+    fn attributes<'k>(&self, own: impl IntoIterator<Item = Attribute<'k>>) -> Vec<KeyValue> {
+        own.into_iter().map(key_value).chain(self.common.iter().cloned()).collect()
+    }
+
+    fn number<'k>(
+        &self,
+        attributes: impl IntoIterator<Item = Attribute<'k>>,
+        value: Number,
+    ) -> otlp::NumberDataPoint {
+        otlp::NumberDataPoint {
+            attributes: self.attributes(attributes),
+            start_time_unix_nano: self.start,
+            time_unix_nano: self.now,
+            value: Some(value),
+            ..Default::default()
+        }
+    }
+
+    pub fn count<'k>(
+        &mut self,
+        metric: &'static Metric,
+        attributes: impl IntoIterator<Item = Attribute<'k>>,
+        count: u64,
+    ) {
+        let point = self.number(attributes, Number::AsInt(count.try_into().unwrap_or(i64::MAX)));
+        self.counter(metric, point, Number::AsInt(0));
+    }
+
+    pub fn seconds<'k>(
+        &mut self,
+        metric: &'static Metric,
+        attributes: impl IntoIterator<Item = Attribute<'k>>,
+        seconds: f64,
+    ) {
+        self.counter(
+            metric,
+            self.number(attributes, Number::AsDouble(seconds)),
+            Number::AsDouble(0.0),
+        );
+    }
+
+    fn counter(&mut self, metric: &'static Metric, point: otlp::NumberDataPoint, zero: Number) {
+        let empty = otlp::Sum {
+            data_points: Vec::new(),
+            aggregation_temporality: CUMULATIVE,
+            is_monotonic: true,
+        };
+        let Data::Sum(sum) = self.data.entry(metric).or_insert(Data::Sum(empty)) else { return };
+        let parts =
+            point.attributes.iter().map(|attribute| hash::bytes(&attribute.encode_to_vec()));
+        if self.announced.insert(parts.fold(hash::text(metric.name), hash::mix)) {
+            sum.data_points.push(otlp::NumberDataPoint {
+                time_unix_nano: self.zero_time,
+                value: Some(zero),
+                ..point.clone()
+            });
+        }
+        sum.data_points.push(point);
+    }
+
+    /// Without a value the point ends its series, which Prometheus would show for five more minutes.
+    pub fn gauge<'k>(
+        &mut self,
+        metric: &'static Metric,
+        attributes: impl IntoIterator<Item = Attribute<'k>>,
+        value: Option<f64>,
+    ) {
+        let flags = if value.is_some() { 0 } else { DataPointFlags::NoRecordedValueMask as u32 };
+        let point = otlp::NumberDataPoint {
+            flags,
+            ..self.number(attributes, Number::AsDouble(value.unwrap_or(0.0)))
+        };
+        if let Data::Gauge(gauge) =
+            self.data.entry(metric).or_insert(Data::Gauge(otlp::Gauge::default()))
+        {
+            gauge.data_points.push(point);
+        }
+    }
+
+    pub fn histogram<'k>(
+        &mut self,
+        (metric, scale): (&'static Metric, &Scale),
+        attributes: impl IntoIterator<Item = Attribute<'k>>,
+        histogram: &Histogram,
+        sample: Option<&Sample>,
+    ) {
+        let count = |bucket| histogram.buckets.get(&bucket).copied().unwrap_or(0);
+        let mut filled = histogram.buckets.range(1..).map(|(bucket, _)| *bucket);
+        let positive = filled.next().map(|first| Buckets {
+            offset: scale.first_index + first as i32 - 1,
+            bucket_counts: (first..=filled.next_back().unwrap_or(first)).map(count).collect(),
+        });
+        let point = otlp::ExponentialHistogramDataPoint {
+            attributes: self.attributes(attributes),
+            start_time_unix_nano: self.start,
+            time_unix_nano: self.now,
+            count: histogram.buckets.values().fold(0, |sum, count| sum.saturating_add(*count)),
+            sum: Some(histogram.sum),
+            scale: scale.scale,
+            zero_count: count(0),
+            positive,
+            exemplars: sample.map(|sample| self.exemplar(sample)).into_iter().collect(),
+            min: histogram.extremes.map(|(least, _)| least),
+            max: histogram.extremes.map(|(_, most)| most),
+            ..Default::default()
+        };
+        let empty = otlp::ExponentialHistogram {
+            data_points: Vec::new(),
+            aggregation_temporality: CUMULATIVE,
+        };
+        if let Data::ExponentialHistogram(all) =
+            self.data.entry(metric).or_insert(Data::ExponentialHistogram(empty))
+        {
+            all.data_points.push(point);
+        }
+    }
+
+    fn exemplar(&self, sample: &Sample) -> otlp::Exemplar {
+        otlp::Exemplar {
+            filtered_attributes: Vec::new(),
+            time_unix_nano: sample.time.end.min(self.now),
+            span_id: sample.span.span.to_be_bytes().into(),
+            trace_id: sample.span.trace.bytes(),
+            value: Some(otlp::exemplar::Value::AsDouble(sample.ns() as f64 * 1e-9)),
+        }
+    }
+
+    pub fn into_metrics(self) -> Vec<otlp::Metric> {
+        let metric = |(metric, data): (&Metric, Data)| otlp::Metric {
+            name: metric.name.into(),
+            description: metric.description.into(),
+            unit: metric.unit.into(),
+            metadata: Vec::new(),
+            data: Some(data),
+        };
+        self.data.into_iter().map(metric).collect()
+    }
+}

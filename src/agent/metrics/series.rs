@@ -1,0 +1,232 @@
+//! Decides which series a rank has, and remembers what earlier exports said.
+
+use super::budget::Budget;
+use super::points::Points;
+use super::totals::{Histogram, OperationTotals, Totals};
+use crate::agent::sites::Site;
+use crate::agent::traces::SpanRef;
+use crate::export::wire::{KeyValue, metrics as otlp};
+use crate::model::attributes::{Attribute, Location, Value, integer, known};
+use crate::model::{Direction, Operation, histogram, names};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Operations with a histogram of their own. Further ones share one for their runtime and category.
+const HISTOGRAMS: usize = 32;
+/// A call is reported as pending from this age on. Younger ones would only make series come and go.
+const PENDING_SECONDS: f64 = 0.1;
+/// Prometheus counts in milliseconds, and refuses two values for one.
+const MILLISECOND: u64 = 1_000_000;
+
+const OVERFLOW: Attribute<'static> = (names::OVERFLOW, Value::Bool(true));
+
+/// An exported span that can stand for its operation's durations.
+#[derive(Clone)]
+pub struct Sample {
+    pub time: Range<u64>,
+    pub span: SpanRef,
+}
+
+impl Sample {
+    pub fn ns(&self) -> u64 {
+        self.time.end.saturating_sub(self.time.start)
+    }
+}
+
+#[derive(Default)]
+pub struct Series {
+    common: Vec<KeyValue>,
+    start: u64,
+    previous_export: Option<u64>,
+    announced: FxHashSet<u64>,
+    sites: Budget<(Operation, Location)>,
+    peers: Budget<(u32, Direction)>,
+    /// For durations, and for sizes.
+    own_histograms: [BTreeSet<Operation>; 2],
+    /// The slowest span of each site since the last export, by the site's address.
+    offered: FxHashMap<usize, (Arc<Site>, Sample)>,
+    exemplars: BTreeMap<Operation, Sample>,
+    pending: BTreeSet<(Operation, Option<u32>)>,
+    compute_seconds: f64,
+}
+
+fn without_class(operation: &Operation) -> Operation {
+    Operation { class: None, ..operation.clone() }
+}
+
+fn direction(direction: Direction) -> Attribute<'static> {
+    (names::DIRECTION, Value::Text(direction.name()))
+}
+
+impl Series {
+    pub fn new(common: Vec<KeyValue>, start: u64) -> Self {
+        Self { common, start, ..Self::default() }
+    }
+
+    pub fn offer_exemplar(&mut self, site: &Arc<Site>, sample: Sample) {
+        let (_, slowest) = self
+            .offered
+            .entry(Arc::as_ptr(site) as usize)
+            .or_insert_with(|| (site.clone(), sample.clone()));
+        if sample.ns() > slowest.ns() {
+            *slowest = sample;
+        }
+    }
+
+    pub fn metrics(&mut self, totals: &Totals, now: u64) -> Vec<otlp::Metric> {
+        let zero_time = self
+            .previous_export
+            .map_or(self.start, |previous| previous.saturating_add(MILLISECOND));
+        let now = now.max(zero_time.saturating_add(MILLISECOND));
+        self.previous_export = Some(now);
+        let (common, mut announced) =
+            (std::mem::take(&mut self.common), std::mem::take(&mut self.announced));
+        let mut points = Points {
+            common: &common,
+            start: self.start,
+            now,
+            zero_time,
+            announced: &mut announced,
+            data: BTreeMap::new(),
+        };
+
+        operation_counters(totals, &mut points);
+        self.histograms(totals, &mut points);
+        self.site_counters(totals, &mut points);
+        self.peer_counters(totals, &mut points);
+        self.pending_gauges(totals, &mut points);
+        // Reading a running rank's counters is not one instant, and a counter must never fall.
+        self.compute_seconds = self.compute_seconds.max(totals.compute_seconds);
+        points.seconds(&names::COMPUTE_TIME, [], self.compute_seconds);
+        for (reason, spans) in &totals.dropped {
+            points.count(
+                &names::SPANS_DROPPED,
+                [(names::DROP_REASON, Value::Text(reason.name()))],
+                *spans,
+            );
+        }
+
+        let metrics = points.into_metrics();
+        (self.common, self.announced) = (common, announced);
+        metrics
+    }
+
+    fn histograms(&mut self, totals: &Totals, points: &mut Points<'_>) {
+        let mut offered: Vec<_> = self.offered.drain().map(|(_, offer)| offer).collect();
+        offered.sort_by_key(|(_, sample)| sample.ns());
+        self.exemplars.extend(
+            offered.into_iter().map(|(site, sample)| (without_class(&site.operation), sample)),
+        );
+
+        type Pick = fn(&OperationTotals) -> &Histogram;
+        let kinds: [(_, Pick, bool); 2] = [
+            ((&names::OPERATION_DURATION, &histogram::DURATION), |of| &of.durations, true),
+            ((&names::OPERATION_SIZE, &histogram::SIZE), |of| &of.sizes, false),
+        ];
+        for ((kind, pick, has_exemplars), own) in kinds.into_iter().zip(&mut self.own_histograms) {
+            let mut all: Vec<_> =
+                totals.operations.iter().map(|(operation, of)| (operation, pick(of))).collect();
+            all.retain(|(_, histogram)| !histogram.buckets.is_empty());
+            all.sort_by(|(_, a), (_, b)| b.sum.total_cmp(&a.sum));
+            let mut shared: BTreeMap<_, (&Operation, Histogram)> = BTreeMap::new();
+            let exemplar = |operation| self.exemplars.get(operation).filter(|_| has_exemplars);
+            for (operation, histogram) in all {
+                if own.len() < HISTOGRAMS {
+                    own.insert(operation.clone());
+                }
+                if own.contains(operation) {
+                    points.histogram(kind, operation.attributes(), histogram, exemplar(operation));
+                } else {
+                    let key = (operation.runtime, operation.category);
+                    shared.entry(key).or_insert((operation, Histogram::default())).1.add(histogram);
+                }
+            }
+            for (largest, histogram) in shared.values() {
+                let [_name, runtime, category] = largest.attributes();
+                points.histogram(kind, [runtime, category], histogram, exemplar(largest));
+            }
+        }
+    }
+
+    fn site_counters(&mut self, totals: &Totals, points: &mut Points<'_>) {
+        let mut by_line = BTreeMap::new();
+        for (site, seconds) in &totals.site_seconds {
+            // One line may be in several functions, by inlining or as a template.
+            let function = site.location.function.clone().filter(|_| site.location.file.is_none());
+            let location = Location { function, ..site.location.clone() };
+            *by_line.entry((without_class(&site.operation), location)).or_default() += seconds;
+        }
+        let (series, overflow) = self.sites.divide(by_line);
+        for ((operation, location), seconds) in &series {
+            points.seconds(
+                &names::SITE_TIME,
+                operation.attributes().into_iter().chain(location.attributes()),
+                *seconds,
+            );
+        }
+        if overflow > 0.0 {
+            points.seconds(&names::SITE_TIME, [OVERFLOW], overflow);
+        }
+    }
+
+    fn peer_counters(&mut self, totals: &Totals, points: &mut Points<'_>) {
+        let (mut by_peer, mut unplaced) = (BTreeMap::new(), 0.0);
+        for (peer, bytes) in &totals.peer_bytes {
+            for (way, bytes) in
+                Direction::BOTH.into_iter().zip(*bytes).filter(|(_, bytes)| *bytes > 0)
+            {
+                match peer {
+                    Some(peer) => drop(by_peer.insert((*peer, way), bytes as f64)),
+                    None => unplaced += bytes as f64,
+                }
+            }
+        }
+        let (series, overflow) = self.peers.divide(by_peer);
+        for ((peer, way), bytes) in series {
+            points.count(
+                &names::PEER_IO,
+                [(names::PEER, Value::Integer(peer.into())), direction(way)],
+                bytes as u64,
+            );
+        }
+        if overflow + unplaced > 0.0 {
+            points.count(&names::PEER_IO, [OVERFLOW], (overflow + unplaced) as u64);
+        }
+    }
+
+    fn pending_gauges(&mut self, totals: &Totals, points: &mut Points<'_>) {
+        let mut ages: BTreeMap<_, Option<f64>> =
+            std::mem::take(&mut self.pending).into_iter().map(|key| (key, None)).collect();
+        for (site, peer, age) in totals.pending.iter().filter(|(.., age)| *age >= PENDING_SECONDS) {
+            let key = (without_class(&site.operation), *peer);
+            let oldest = ages.entry(key.clone()).or_default();
+            *oldest = Some(oldest.unwrap_or(0.0).max(*age));
+            self.pending.insert(key);
+        }
+        for ((operation, peer), age) in &ages {
+            let attributes =
+                operation.attributes().into_iter().chain(known([(names::PEER, integer(*peer))]));
+            points.gauge(&names::PENDING_AGE, attributes, *age);
+        }
+    }
+}
+
+fn operation_counters(totals: &Totals, points: &mut Points<'_>) {
+    for (operation, of) in &totals.operations {
+        points.count(&names::OPERATIONS, operation.attributes(), of.count);
+        if let Some(seconds) = of.seconds {
+            points.seconds(&names::OPERATION_TIME, operation.attributes(), seconds);
+        }
+        for (way, bytes) in
+            Direction::BOTH.into_iter().zip(of.bytes).filter(|(_, bytes)| *bytes > 0)
+        {
+            points.count(
+                &names::OPERATION_IO,
+                operation.attributes().into_iter().chain([direction(way)]),
+                bytes,
+            );
+        }
+    }
+}

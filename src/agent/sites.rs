@@ -1,0 +1,28 @@
+//! Call sites as the agent knows them, shared between all ranks.
+
+use crate::buffer::layout::Buffer;
+use crate::model::{Operation, attributes::Location};
+use rustc_hash::FxHashSet;
+use std::sync::Arc;
+
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Site {
+    pub operation: Operation,
+    pub location: Location,
+}
+
+#[derive(Default)]
+pub struct Sites {
+    known: FxHashSet<Arc<Site>>,
+}
+
+impl Sites {
+    /// A buffer's site, and the number of its operation there.
+    pub fn read(&mut self, buffer: Buffer<'_>, id: u16) -> Option<(Arc<Site>, u16)> {
+        let (number, place) = buffer.site(id)?;
+        let site =
+            Arc::new(Site { operation: buffer.operation(number)?, location: Location::of(place) });
+        self.known.insert(site.clone());
+        Some((self.known.get(&site)?.clone(), number))
+    }
+}

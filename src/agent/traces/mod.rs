@@ -1,0 +1,241 @@
+//! Makes a step into a trace: a root span, under it a span for each rank, and under those the calls.
+
+mod ids;
+mod links;
+mod nesting;
+mod pieces;
+
+pub use ids::SpanRef;
+pub use links::Links;
+
+use super::rank::Ranks;
+use super::world::{ReadCall, Step, World};
+use crate::export::Exporter;
+use crate::export::resource::{Run, inherited_context};
+use crate::export::wire::trace::span::{Link, SpanKind};
+use crate::export::wire::trace::{Span, Status, status::StatusCode};
+use crate::export::wire::{KeyValue, key_values};
+use crate::model::attributes::{CallFacts, Value, integer, known};
+use crate::model::{hash, names, settings::Settings};
+use ids::TraceId;
+use links::Found;
+use opentelemetry::trace::{SpanContext, TraceContextExt};
+use pieces::{Piece, Row};
+use std::ops::Range;
+
+/// W3C trace flags: sampled, and with a random trace id.
+const FLAGS: u32 = 0x03;
+
+pub struct Traces {
+    pub run_key: u64,
+    /// The span of the whole run, which every step links to, and the trace that started the run.
+    run_span: SpanRef,
+    caller: SpanContext,
+    run_attributes: Vec<KeyValue>,
+    /// Counts the pieces that large steps were split into, to give each its own id.
+    pieces: u64,
+    pub spans: u64,
+}
+
+/// The spans of one trace that are alike in everything but their content.
+struct Frame<'a> {
+    trace: TraceId,
+    state: &'a str,
+}
+
+impl Frame<'_> {
+    fn span(
+        &self,
+        id: u64,
+        parent: Option<u64>,
+        name: String,
+        time: Range<u64>,
+        attributes: Vec<KeyValue>,
+    ) -> Span {
+        Span {
+            trace_id: self.trace.bytes(),
+            span_id: id.to_be_bytes().into(),
+            parent_span_id: parent.map(|id| id.to_be_bytes().into()).unwrap_or_default(),
+            trace_state: self.state.into(),
+            flags: FLAGS,
+            name,
+            kind: SpanKind::Internal.into(),
+            start_time_unix_nano: time.start,
+            end_time_unix_nano: time.end,
+            attributes,
+            ..Span::default()
+        }
+    }
+}
+
+impl Traces {
+    pub fn new(run: &Run, settings: &Settings) -> Self {
+        let (run_key, caller) =
+            (hash::text(&run.id), inherited_context().span().span_context().clone());
+        let trace = match caller.is_valid() {
+            true => TraceId(u128::from_be_bytes(caller.trace_id().to_bytes())),
+            false => TraceId::new(run_key, hash::mix(run_key, 0)),
+        };
+        let in_force: Vec<_> = settings
+            .to_environment()
+            .map(|(name, value)| (name.to_lowercase().replacen('_', ".", 1), value))
+            .collect();
+        Self {
+            run_key,
+            run_span: SpanRef { trace, span: trace.span_id(run_key, 0) },
+            caller,
+            run_attributes: key_values(
+                in_force.iter().map(|(key, value)| (key.as_str(), Value::Text(value))),
+            ),
+            pieces: 0,
+            spans: 0,
+        }
+    }
+
+    pub fn export(
+        &mut self,
+        step: Step,
+        world: &mut World,
+        ranks: &mut Ranks,
+        exporter: &mut Exporter,
+    ) {
+        let (key, state) = (step.key, step.threshold.trace_state());
+        let pieces = pieces::split(step, world, &mut self.pieces);
+        if !pieces.is_empty() {
+            world.count_exported(key);
+        }
+        let mut found = links::find(&pieces, world);
+        for piece in pieces {
+            let frame = Frame { trace: piece.trace, state: &state };
+            if piece.needs_root
+                && let Some(first) = piece.rows.first()
+            {
+                exporter.span(
+                    &ranks.get(first.rank).resource,
+                    self.root_span(&frame, &piece, key.number),
+                );
+                self.spans += 1;
+            }
+            for row in &piece.rows {
+                self.export_row(&frame, row, &mut found, ranks, exporter);
+            }
+        }
+    }
+
+    /// Named after the call that ends the step, since that is how a programmer knows the step.
+    fn root_span(&self, frame: &Frame<'_>, piece: &Piece, number: u64) -> Span {
+        let closing = piece.rows.iter().find_map(|row| row.ending.as_ref()?.closing.as_ref());
+        let name = match closing.map(|site| (&site.operation.name, site.location.short())) {
+            Some((operation, Some(place))) => format!("step to {operation} at {place}"),
+            Some((operation, None)) => format!("step to {operation}"),
+            None => "step".into(),
+        };
+        let start = piece.rows.iter().map(|row| row.time.start).min().unwrap_or(0);
+        let end = piece.rows.iter().map(|row| row.time.end).max().unwrap_or(0);
+        let attributes = known([
+            (names::STEP_NUMBER, Some(Value::count(number))),
+            (names::STEP_PARTIAL, piece.is_partial.then_some(Value::Bool(true))),
+        ]);
+        let span =
+            frame.span(frame.trace.root_span_id(), None, name, start..end, key_values(attributes));
+        Span { links: vec![link(self.run_span, Vec::new())], ..span }
+    }
+
+    fn export_row(
+        &mut self,
+        frame: &Frame<'_>,
+        row: &Row,
+        found: &mut Found,
+        ranks: &mut Ranks,
+        exporter: &mut Exporter,
+    ) {
+        let (rank, row_id) = (ranks.get_mut(row.rank), frame.trace.rank_span_id(row.rank));
+        let compute = row.ending.as_ref().and_then(|ending| ending.compute_seconds);
+        let attributes = known([
+            (names::STEP_COMPUTE_TIME, compute.map(Value::Float)),
+            (names::STEP_DROPPED, (row.lost > 0).then_some(Value::count(row.lost))),
+        ]);
+        let (name, root) = (format!("rank {}", row.rank), frame.trace.root_span_id());
+        exporter.span(
+            &rank.resource,
+            frame.span(row_id, Some(root), name, row.time.clone(), key_values(attributes)),
+        );
+
+        let span_id = |call: &ReadCall| frame.trace.span_id(row.rank.into(), call.id);
+        for (call, parent) in row.calls.iter().zip(nesting::parents(&row.calls, row.replayed)) {
+            let (id, parent) =
+                (span_id(call), parent.map_or(row_id, |place| span_id(&row.calls[place])));
+            let this = SpanRef { trace: frame.trace, span: id };
+            rank.offer_exemplar(&call.site, call.call.start..call.call.end, this);
+            let links = found.take(this).map(|(send, message)| {
+                let attributes = known([
+                    (names::PEER, integer(Some(message.peer))),
+                    (names::TAG, integer(message.tag)),
+                    (names::BYTES, message.bytes.map(Value::count)),
+                ]);
+                link(send, key_values(attributes))
+            });
+            exporter.span(
+                &rank.resource,
+                Span { links: links.collect(), ..call_span(frame, call, id, parent) },
+            );
+        }
+        self.spans += 1 + row.calls.len() as u64;
+    }
+
+    /// The run's own span, once all of its steps are out.
+    pub fn export_run(
+        &mut self,
+        period: Range<u64>,
+        exit_code: Option<i32>,
+        ranks: &Ranks,
+        exporter: &mut Exporter,
+    ) {
+        let Some(first) = ranks.first().filter(|_| self.spans > 0) else { return };
+        let frame =
+            Frame { trace: self.run_span.trace, state: &self.caller.trace_state().header() };
+        let parent =
+            self.caller.is_valid().then(|| u64::from_be_bytes(self.caller.span_id().to_bytes()));
+        let mut attributes = std::mem::take(&mut self.run_attributes);
+        attributes.extend(key_values(known([("process.exit.code", integer(exit_code))])));
+        let span = frame.span(self.run_span.span, parent, "run".into(), period, attributes);
+        exporter.span(&first.resource, span);
+        self.spans += 1;
+    }
+}
+
+fn call_span(frame: &Frame<'_>, read: &ReadCall, id: u64, parent: u64) -> Span {
+    let ReadCall { call, site, fields, .. } = read;
+    let facts = CallFacts {
+        operation: &site.operation,
+        location: &site.location,
+        peer: call.peer,
+        bytes: call.bytes,
+        tag: call.tag,
+        communicator: read.communicator.as_deref(),
+        thread: read.thread,
+    };
+    let attributes = key_values(facts.attributes(fields.iter()));
+    let status = fields
+        .get(names::ERROR_TYPE)
+        .map(|_| Status { code: StatusCode::Error.into(), message: String::new() });
+    Span {
+        status,
+        ..frame.span(
+            id,
+            Some(parent),
+            site.operation.name.clone(),
+            call.start..call.end,
+            attributes,
+        )
+    }
+}
+
+fn link(target: SpanRef, attributes: Vec<KeyValue>) -> Link {
+    Link {
+        trace_id: target.trace.bytes(),
+        span_id: target.span.to_be_bytes().into(),
+        attributes,
+        ..Link::default()
+    }
+}

@@ -1,0 +1,215 @@
+//! Finds a call site's entry by its key, and adds sites, operations and names on first use.
+//!
+//! Keys are 64-bit hashes and are trusted: with a few thousand entries, the chance that two collide
+//! is about one in a million million.
+
+use super::layout::{self, LONGEST_NAME, OperationEntry, SiteEntry, Tables, Word, site_flags};
+use super::reader::settings_in_force;
+use crate::model::{Category, Direction, Level, Operation, Place, Runtime};
+use crate::model::{hash, settings::Sample, table};
+
+/// The name under which operations are counted once the table is full.
+const FURTHER_OPERATIONS: &str = "(other)";
+/// Room is kept for that name under every runtime and category,
+const NAMED_OPERATIONS: u64 =
+    (layout::OPERATIONS - Runtime::ALL.len() * Category::ALL.len()) as u64;
+/// and for a site with no place, at each level and for totals, for every operation.
+const PLACED_SITES: u64 = (layout::SITES - 4 * layout::OPERATIONS) as u64;
+/// Paths may not use up the room that operations' names need.
+const PATH_WORDS: u64 = layout::NAME_WORDS as u64 * 3 / 4;
+
+#[derive(Clone)]
+pub struct SiteDescription {
+    pub operation: Operation,
+    pub place: Place,
+    pub level: Level,
+    /// It holds the runtime's own totals. See [`site_flags::TOTALS`].
+    pub totals: bool,
+    /// False for a note, which is a span but no completed operation.
+    pub counted: bool,
+}
+
+impl SiteDescription {
+    pub fn new(operation: Operation, place: Place, level: Level) -> Self {
+        Self { operation, place, level, totals: false, counted: true }
+    }
+}
+
+/// A call site of one buffer.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub id: u16,
+    pub(super) flags: u32,
+    pub(super) entry: &'a SiteEntry,
+    pub(super) operation: &'a OperationEntry,
+}
+
+impl<'a> Site<'a> {
+    #[inline(always)]
+    pub(super) fn numbered(tables: &'a Tables, id: u16) -> Self {
+        let entry = &tables.sites[usize::from(id) % layout::SITES];
+        let description = entry.description.get();
+        let operation = &tables.operations[description as u16 as usize % layout::OPERATIONS];
+        Self { id, flags: (description >> 32) as u32, entry, operation }
+    }
+
+    /// Whether its calls go into the ring.
+    #[inline(always)]
+    pub fn is_traced(self) -> bool {
+        self.flags & site_flags::TRACED != 0
+    }
+
+    #[inline(always)]
+    pub fn is_counted(self) -> bool {
+        self.flags & site_flags::COUNTED != 0
+    }
+
+    #[inline(always)]
+    pub fn is_runtime(self) -> bool {
+        self.flags & site_flags::RUNTIME != 0
+    }
+
+    /// Which way its bytes move, going by the table.
+    #[inline]
+    pub fn direction(self) -> Option<Direction> {
+        match self.flags {
+            flags if flags & site_flags::TRANSMITS != 0 => Some(Direction::Transmit),
+            flags if flags & site_flags::RECEIVES != 0 => Some(Direction::Receive),
+            _ => None,
+        }
+    }
+}
+
+/// The entry that has `key`, or else the free place for it. An index is never more than 2/3 full,
+/// but a stray pointer may fill one, so the search is bounded.
+#[inline(always)]
+fn search<const WORDS: usize>(
+    index: &[Word; WORDS],
+    key: u64,
+    key_of: impl Fn(usize) -> u64,
+) -> Result<u16, usize> {
+    let mut place = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % (WORDS * 4);
+    for _ in 0..WORDS {
+        let Some(entry) = ((index[place / 4].get() >> (place % 4 * 16)) as u16).checked_sub(1)
+        else {
+            break;
+        };
+        if key_of(entry.into()) == key {
+            return Ok(entry);
+        }
+        place = (place + 1) % (WORDS * 4);
+    }
+    Err(place)
+}
+
+fn enter(index: &[Word], place: usize, entry: u64) {
+    index[place / 4].add((entry + 1) << (place % 4 * 16));
+}
+
+#[inline(always)]
+fn search_sites(tables: &Tables, key: u64) -> Result<u16, usize> {
+    search(&tables.site_index, key, |id| tables.sites[id % layout::SITES].key.get())
+}
+
+#[inline(always)]
+pub(super) fn find_site(tables: &Tables, key: u64) -> Option<Site<'_>> {
+    search_sites(tables, key).ok().map(|id| Site::numbered(tables, id))
+}
+
+#[cold]
+pub(super) fn add_site<'a>(tables: &'a Tables, key: u64, site: &SiteDescription) -> Site<'a> {
+    let operation = operation_id(tables, &site.operation);
+    let count = tables.activity.sites.get();
+    let (key, place) = if count < PLACED_SITES {
+        (key, &site.place)
+    } else {
+        let kind = if site.totals { Level::ALL.len() as u64 } else { site.level as u64 };
+        (hash::words(&[operation.into(), kind, site.counted.into()]), &Place::Unknown)
+    };
+    let free = match search_sites(tables, key) {
+        Ok(id) => return Site::numbered(tables, id),
+        Err(free) => free,
+    };
+    let Some(entry) = tables.sites.get(count as usize) else { return Site::numbered(tables, 0) };
+    let path_id = |path| {
+        if tables.activity.name_words.get() < PATH_WORDS { name_id(tables, path) } else { 0 }
+    };
+    let (name, position, place_flags) = match place {
+        Place::Unknown => (0, 0, 0),
+        Place::Source { file, line } => {
+            (path_id(file), line.map_or(0, |line| u64::from(line) + 1), 0)
+        }
+        Place::Code { module, address } => (path_id(module), *address, site_flags::CODE),
+    };
+    let flags = flags_for(tables, site) | place_flags;
+    entry.key.set(key);
+    entry.description.set(u64::from(operation) | u64::from(name) << 16 | u64::from(flags) << 32);
+    entry.position.set(position);
+    enter(&tables.site_index, free, count);
+    tables.activity.sites.publish(count + 1);
+    Site::numbered(tables, count as u16)
+}
+
+/// The masks are applied here, once, so that a call only tests a bit.
+fn flags_for(tables: &Tables, site: &SiteDescription) -> u32 {
+    let settings = settings_in_force(tables);
+    let operation = &site.operation;
+    let traced = settings.sample != Sample::Off
+        && site.level <= settings.level
+        && settings.mask.admits(operation);
+    let direction = table::direction(operation);
+    let flags = [
+        (traced && !site.totals, site_flags::TRACED),
+        (site.counted && settings.stats_mask.admits(operation), site_flags::COUNTED),
+        (operation.category != Category::User, site_flags::RUNTIME),
+        (direction == Some(Direction::Transmit), site_flags::TRANSMITS),
+        (direction == Some(Direction::Receive), site_flags::RECEIVES),
+        (site.totals, site_flags::TOTALS),
+    ];
+    flags.iter().filter(|(applies, _)| *applies).map(|(_, flag)| flag).sum()
+}
+
+fn operation_id(tables: &Tables, operation: &Operation) -> u16 {
+    let Operation { name, runtime, category, class } = operation;
+    let kind = u64::from(*runtime as u8) | u64::from(*category as u8) << 8;
+    let key = hash::words(&[hash::text(name), class.as_deref().map_or(0, hash::text), kind]);
+    let key_of = |id: usize| tables.operations[id % layout::OPERATIONS].key.get();
+    let free = match search(&tables.operation_index, key, key_of) {
+        Ok(id) => return id,
+        Err(free) => free,
+    };
+    let count = tables.activity.operations.get();
+    let further = name_id(tables, FURTHER_OPERATIONS);
+    let name = if count < NAMED_OPERATIONS { name_id(tables, name) } else { 0 };
+    if name == 0 && (operation.name != FURTHER_OPERATIONS || class.is_some()) {
+        let other = Operation { name: FURTHER_OPERATIONS.into(), class: None, ..*operation };
+        return operation_id(tables, &other);
+    }
+    let Some(entry) = tables.operations.get(count as usize) else { return 0 };
+    let class = class.as_deref().map_or(0, |class| name_id(tables, class));
+    let name = if name == 0 { further } else { name };
+    entry.key.set(key);
+    entry.description.set(u64::from(name) | u64::from(class) << 16 | kind << 32);
+    enter(&tables.operation_index, free, count);
+    tables.activity.operations.publish(count + 1);
+    count as u16
+}
+
+/// Interns a name. Gives zero when there is no room left.
+pub(super) fn name_id(tables: &Tables, name: &str) -> u16 {
+    let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
+    let key = hash::text(name);
+    let key_of = |id: usize| tables.names[id % layout::NAME_WORDS].get();
+    let free = match search(&tables.name_index, key, key_of) {
+        Ok(id) => return id,
+        Err(free) => free,
+    };
+    let start = tables.activity.name_words.get().clamp(1, layout::NAME_WORDS as u64) as usize;
+    let end = start + 2 + name.len().div_ceil(8);
+    let Some([key_word, text @ ..]) = tables.names.get(start..end) else { return 0 };
+    key_word.set(key);
+    layout::store_text(text, name);
+    enter(&tables.name_index, free, start as u64);
+    tables.activity.name_words.publish(end as u64);
+    start as u16
+}

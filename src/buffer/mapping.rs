@@ -1,0 +1,104 @@
+//! Creates and opens buffers. This is the only place where memory is taken to be a [`Buffer`].
+
+use super::layout::{Buffer, MAGIC, Slot, Tables, VERSION};
+use super::system::{self, Pages};
+use std::{fs::File, io, os::unix::fs::OpenOptionsExt, path::Path};
+
+/// The sizes of the two rings in slots, both powers of two.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub marks: usize,
+    pub records: usize,
+}
+
+impl Capacity {
+    /// For a process's first thread: 65,536 calls, even if each needs a second slot.
+    pub const FIRST: Self = Self { marks: 1 << 15, records: 1 << 17 };
+    pub const FURTHER: Self = Self { marks: 1 << 12, records: 1 << 16 };
+    /// For a writer whose reader makes room on demand, or that has no reader.
+    pub const SMALL: Self = Self { marks: 1 << 6, records: 1 << 9 };
+
+    pub fn bytes(self) -> usize {
+        size_of::<Tables>() + (self.marks + self.records) * size_of::<Slot>()
+    }
+
+    fn is_valid(self) -> bool {
+        [self.marks, self.records].iter().all(|n| n.is_power_of_two() && (8..=1 << 26).contains(n))
+    }
+}
+
+pub struct Mapping {
+    pages: Pages,
+    /// Our own copy: the header is within reach of a rank's stray pointers.
+    capacity: Capacity,
+}
+
+impl Mapping {
+    /// An empty buffer in a new file that only its owner can open, or in plain memory.
+    pub fn create(path: Option<&Path>, capacity: Capacity) -> io::Result<Self> {
+        assert!(capacity.is_valid(), "bug: a ring's size must be a power of two");
+        let file = path.map(|path| reserved_file(path, capacity.bytes())).transpose()?;
+        let mapping = Self { pages: Pages::map(file.as_ref(), capacity.bytes())?, capacity };
+        let header = &mapping.buffer().tables.header;
+        header.version.set(VERSION);
+        header.mark_slots.set(capacity.marks as u64);
+        header.record_slots.set(capacity.records as u64);
+        Ok(mapping)
+    }
+
+    /// Another process's buffer, or `None` while that is still setting it up.
+    pub fn open(path: &Path) -> io::Result<Option<Self>> {
+        use std::os::unix::fs::FileExt;
+        let file = File::options().read(true).write(true).open(path)?;
+        let mut head = [[0; 8]; 4];
+        file.read_at(head.as_flattened_mut(), 0)?;
+        let [magic, version, marks, records] = head.map(u64::from_ne_bytes);
+        if magic == 0 {
+            return Ok(None);
+        }
+        if magic == MAGIC && version != VERSION {
+            return Err(io::Error::other(format!(
+                "it has layout version {version}, and this rankspan reads version {VERSION}; \
+                 build the program with the same release of rankspan"
+            )));
+        }
+        let capacity = Capacity { marks: marks as usize, records: records as usize };
+        let size = file.metadata()?.len();
+        if magic != MAGIC || !capacity.is_valid() || size != capacity.bytes() as u64 {
+            return Err(io::Error::other("its header is damaged"));
+        }
+        let mapping = Self { pages: Pages::map(Some(&file), capacity.bytes())?, capacity };
+        // Answers the release store that ends the writer's set-up.
+        mapping.buffer().tables.header.magic.acquire();
+        Ok(Some(mapping))
+    }
+
+    #[inline]
+    pub fn buffer(&self) -> Buffer<'_> {
+        // SAFETY: the pages are `capacity.bytes()` long and live as long as `self`.
+        unsafe { Self::view(self.pages.start.as_ptr(), self.capacity) }
+    }
+
+    /// # Safety
+    /// `start` is the first of `capacity.bytes()` mapped bytes, which stay mapped for `'a`.
+    #[inline]
+    pub(super) unsafe fn view<'a>(start: *const u8, capacity: Capacity) -> Buffer<'a> {
+        // SAFETY: the three parts fill the mapping exactly, and a page is aligned for each. They
+        // consist of atomic words, for which any bits are valid and others may write at any time.
+        unsafe {
+            let tables = start.cast::<Tables>();
+            let marks = tables.add(1).cast::<Slot>();
+            Buffer {
+                tables: &*tables,
+                marks: std::slice::from_raw_parts(marks, capacity.marks),
+                records: std::slice::from_raw_parts(marks.add(capacity.marks), capacity.records),
+            }
+        }
+    }
+}
+
+fn reserved_file(path: &Path, size: usize) -> io::Result<File> {
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+    system::reserve(&file, size).inspect_err(|_| drop(std::fs::remove_file(path)))?;
+    Ok(file)
+}

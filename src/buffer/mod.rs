@@ -1,0 +1,19 @@
+//! The memory that a rank writes and the agent reads. [`layout`] specifies it.
+//!
+//! The probe compiles this module with a bare `rustc`, so it uses `std` alone.
+
+mod catalog;
+pub mod clock;
+pub mod fields;
+pub mod layout;
+pub mod local;
+mod mapping;
+pub mod reader;
+pub mod record;
+mod system;
+#[cfg(test)]
+mod tests;
+pub mod writer;
+
+pub use catalog::{Site, SiteDescription};
+pub use mapping::{Capacity, Mapping};

@@ -1,0 +1,326 @@
+//! Reads a buffer while its thread writes it. Nothing in a buffer is trusted: a rank with a stray
+//! pointer can put anything there, and that must yield nonsense at worst, never a panic or a hang.
+
+use super::fields::Fields;
+use super::layout::{self, Buffer, Extremes, Tables, Word, site_flags, slot_at};
+use super::record::{self, Call, Mark, Message, Position, Role};
+use crate::model::{Category, Operation, Place, Runtime, settings::Settings};
+use std::sync::atomic::{Ordering, fence};
+
+/// A call with all that its further slots hold.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub call: Call,
+    pub number: u32,
+    pub messages: Vec<Message>,
+    pub fields: Fields,
+}
+
+/// Where reading stops.
+#[derive(Clone, Copy)]
+pub enum Until {
+    Position(Position),
+    /// Before the first call that ends after these ticks.
+    Ticks(u64),
+}
+
+/// What one [`Buffer::read`] did.
+#[derive(Default)]
+pub struct Progress {
+    /// Records that were overwritten before they could be read.
+    pub lost: u64,
+    /// Whether it got as far as it was asked to.
+    pub arrived: bool,
+}
+
+/// A site's counters.
+#[derive(Clone, Copy, Default)]
+pub struct SiteCounts {
+    pub count: u64,
+    pub own_ticks: u64,
+    pub ticks: u64,
+    pub bytes: [u64; 2],
+    /// These are the runtime's own totals for the whole operation.
+    pub totals: bool,
+}
+
+pub struct Distribution {
+    pub buckets: Vec<u64>,
+    pub least: u64,
+    pub most: u64,
+}
+
+/// A call that has begun and not ended.
+#[derive(Clone, Copy)]
+pub struct OpenCall {
+    pub call: Call,
+    pub in_runtime: bool,
+    pub traced: bool,
+}
+
+pub(super) fn settings_in_force(tables: &Tables) -> Settings {
+    fn read<T: std::str::FromStr>(words: &[Word], default: T) -> T {
+        layout::load_text(words).parse().unwrap_or(default)
+    }
+    let (stored, default) = (&tables.settings, Settings::default());
+    Settings {
+        sample: read(&stored.sample, default.sample),
+        mask: read(&stored.mask, default.mask),
+        stats_mask: read(&stored.stats_mask, default.stats_mask),
+        level: read(&stored.level, default.level),
+    }
+}
+
+/// The tables.
+impl Buffer<'_> {
+    pub fn seconds_per_tick(&self) -> f64 {
+        let stored = f64::from_bits(self.tables.header.seconds_per_tick.get());
+        if (1e-12..1e-3).contains(&stored) { stored } else { 1e-9 }
+    }
+
+    pub fn name(&self, id: u16) -> Option<String> {
+        let written = self.tables.activity.name_words.acquire().min(layout::NAME_WORDS as u64);
+        let words = self.tables.names.get(usize::from(id) + 1..written as usize)?;
+        (id != 0).then(|| layout::load_text(words))
+    }
+
+    pub fn site_count(&self) -> u16 {
+        self.tables.activity.sites.acquire().min(layout::SITES as u64) as u16
+    }
+
+    /// The number of a site's operation, and its place.
+    pub fn site(&self, id: u16) -> Option<(u16, Place)> {
+        let entry = self.tables.sites[..self.site_count().into()].get(usize::from(id))?;
+        let (description, position) = (entry.description.get(), &entry.position);
+        let place = match self.name((description >> 16) as u16) {
+            None => Place::Unknown,
+            Some(module) if (description >> 32) as u32 & site_flags::CODE != 0 => {
+                Place::Code { module, address: position.get() }
+            }
+            Some(file) => Place::Source { file, line: position.get_known() },
+        };
+        Some((description as u16, place))
+    }
+
+    pub fn operation(&self, id: u16) -> Option<Operation> {
+        let description = self.tables.operations.get(usize::from(id))?.description.get();
+        Some(Operation {
+            name: self.name(description as u16)?,
+            class: self.name((description >> 16) as u16),
+            runtime: Runtime::numbered((description >> 32) as u8)?,
+            category: Category::numbered((description >> 40) as u8)?,
+        })
+    }
+
+    pub fn site_counts(&self, id: u16) -> SiteCounts {
+        let entry = &self.tables.sites[usize::from(id) % layout::SITES];
+        SiteCounts {
+            count: entry.count.get(),
+            own_ticks: entry.own_ticks.get(),
+            ticks: entry.ticks.get(),
+            bytes: entry.bytes.each_ref().map(Word::get),
+            totals: (entry.description.get() >> 32) as u32 & site_flags::TOTALS != 0,
+        }
+    }
+
+    /// An operation's durations, with the extremes in ticks.
+    pub fn durations(&self, operation: u16) -> Option<Distribution> {
+        let entry = self.tables.operations.get(usize::from(operation))?;
+        distribution(&entry.durations, &entry.ticks)
+    }
+
+    /// An operation's sizes, and their sum.
+    pub fn sizes(&self, operation: u16) -> Option<(Distribution, u64)> {
+        let entry = self.tables.operations.get(usize::from(operation))?;
+        Some((distribution(&entry.sizes, &entry.bytes)?, entry.byte_sum.get()))
+    }
+
+    /// Bytes by peer and direction. No rank stands for the peers that found no place.
+    pub fn peers(&self) -> impl Iterator<Item = (Option<u32>, [u64; 2])> {
+        let entries = self.tables.peers.iter();
+        let counts =
+            entries.map(|peer| (peer.rank.get_known(), peer.bytes.each_ref().map(Word::get)));
+        counts.filter(|(_, bytes)| *bytes != [0, 0])
+    }
+
+    /// The call into the runtime that the thread is in now.
+    pub fn pending_call(&self) -> Option<Call> {
+        self.open_calls().find(|open| open.in_runtime).map(|open| open.call)
+    }
+
+    /// The thread's time in the runtime up to `now`, with the call that it is in.
+    pub fn ticks_inside(&self, now: u64) -> u64 {
+        let finished = self.tables.activity.inside.get();
+        finished
+            .saturating_add(self.pending_call().map_or(0, |call| now.saturating_sub(call.start)))
+    }
+
+    /// The open calls, outermost first. Their `end` is their `start`.
+    pub fn open_calls(&self) -> impl DoubleEndedIterator<Item = OpenCall> {
+        let depth = self.tables.activity.depth.acquire().min(layout::FRAMES as u64);
+        self.tables.frames[..depth as usize].iter().map(|frame| {
+            let (word, start, region) = (frame.call.get(), frame.start.get(), frame.region.get());
+            let site = super::Site::numbered(self.tables, word as u16);
+            let call = Call {
+                site: site.id,
+                start,
+                end: start,
+                peer: ((word >> 32) as u32).checked_sub(1),
+                thread: self.tables.activity.thread.get() as u32,
+                parent: frame.outer.get(),
+                role: if region == 0 { Role::Plain } else { Role::Region(region) },
+                ..Call::default()
+            };
+            OpenCall { call, in_runtime: site.is_runtime(), traced: site.is_traced() }
+        })
+    }
+}
+
+fn distribution(buckets: &[Word], extremes: &Extremes) -> Option<Distribution> {
+    let least = !extremes.least.get();
+    (least != u64::MAX).then(|| Distribution {
+        buckets: buckets.iter().map(Word::get).collect(),
+        least,
+        most: extremes.most.get().max(least),
+    })
+}
+
+/// The rings.
+impl Buffer<'_> {
+    /// Appends up to `most` marks from `next` on, and moves `next` past them and any that were lost.
+    pub fn read_marks(&self, next: &mut u64, most: u64, marks: &mut Vec<Mark>) {
+        let (head_word, capacity) = (&self.tables.activity.mark_head, self.marks.len() as u64);
+        // The slot at the head may be half written, and it is the oldest one's too.
+        let oldest = |head: u64| head.saturating_sub(capacity - 1);
+        let head = head_word.acquire();
+        let first = (*next).clamp(oldest(head), head);
+        *next = head.min(first.saturating_add(most));
+        let before = marks.len();
+        marks.extend((first..*next).map(|at| Mark::unpack(record::load(slot_at(self.marks, at)))));
+        // Answers the release fence in `Writer::end_step`.
+        fence(Ordering::Acquire);
+        let overwritten = oldest(head_word.get()).saturating_sub(first).min(*next - first);
+        marks.drain(before..before + overwritten as usize);
+    }
+
+    pub fn end_of_records(&self) -> Position {
+        let activity = &self.tables.activity;
+        Position { slot: activity.record_head.acquire(), number: activity.records.get() as u32 }
+    }
+
+    /// The first slot that the writer cannot have reached when its head was `head`.
+    fn oldest_slot(&self, head: u64) -> u64 {
+        head.saturating_sub(self.records.len() as u64 - self.longest_record())
+    }
+
+    /// Appends up to `most` records from `cursor` on, and moves `cursor` past them.
+    pub fn read(
+        &self,
+        cursor: &mut Position,
+        until: Until,
+        most: usize,
+        out: &mut Vec<Record>,
+    ) -> Progress {
+        let head = self.tables.activity.record_head.acquire();
+        let (end, latest) = match until {
+            Until::Position(position) => (position.slot.min(head), u64::MAX),
+            Until::Ticks(ticks) => (head, ticks),
+        };
+        let (first, before) = (cursor.slot.max(self.oldest_slot(head)), out.len());
+        let mut starts = Vec::new();
+        let (mut slot, mut arrived) = (first, true);
+        while slot < end {
+            if starts.len() == most {
+                arrived = false;
+                break;
+            }
+            let Some((record, slots)) = self.record_at(slot) else {
+                slot += 1;
+                continue;
+            };
+            if record.call.end > latest {
+                break;
+            }
+            starts.push(slot);
+            out.push(record);
+            slot = slot.saturating_add(slots);
+        }
+        // Answers the release fence in `Writer::commit`.
+        fence(Ordering::Acquire);
+        let oldest = self.oldest_slot(self.tables.activity.record_head.get());
+        out.drain(before..before + starts.partition_point(|&start| start < oldest));
+
+        // Losses show as a gap in the records' numbers, once there is a good number to compare with.
+        let gap =
+            |number: u32| u64::from((number.wrapping_sub(cursor.number) as i32).max(0) as u32);
+        let (lost, next) = match (&out[before..], until) {
+            (read @ [first, ..], _) => {
+                let number = read[read.len() - 1].number.wrapping_add(1);
+                (gap(first.number), Position { slot, number })
+            }
+            ([], Until::Position(position)) if arrived && position.slot > cursor.slot => {
+                (gap(position.number), position)
+            }
+            ([], _) => (0, *cursor),
+        };
+        *cursor = next;
+        Progress { lost, arrived }
+    }
+
+    fn record_at(&self, slot: u64) -> Option<(Record, u64)> {
+        let words = record::load(slot_at(self.records, slot));
+        if words[0] as u8 != record::CALL {
+            return None;
+        }
+        let (call, number, more) = Call::unpack(words);
+        let more = more.min(self.longest_record() - 1);
+        let mut record = Record { call, number, ..Record::default() };
+        for further in (1..=more).map(|offset| slot_at(self.records, slot.wrapping_add(offset))) {
+            let [first, rest @ ..] = further;
+            match first.get().to_le_bytes() {
+                [record::MESSAGE, ..] => {
+                    record.messages.push(Message::unpack(record::load(further)))
+                }
+                [record::TEXT, length, ..] => {
+                    record.fields.0.extend(layout::load_bytes(rest, length.into()))
+                }
+                _ => {}
+            }
+        }
+        Some((record, 1 + more))
+    }
+
+    /// Moves `cursor` as [`Buffer::read`] would, in a time that does not grow with the records passed.
+    pub fn skip(&self, cursor: &mut Position, until: Until) {
+        let target = match until {
+            Until::Position(position) => Some(position),
+            Until::Ticks(ticks) => self.position_after(cursor.slot, ticks),
+        };
+        *cursor = target.filter(|target| target.slot > cursor.slot).unwrap_or(*cursor);
+    }
+
+    /// Calls are recorded as they end, so the ring is sorted by their ends.
+    fn position_after(&self, from: u64, ticks: u64) -> Option<Position> {
+        let head = self.tables.activity.record_head.acquire();
+        let (mut low, mut high) = (from.max(self.oldest_slot(head)), head);
+        let mut found = None;
+        while low < high {
+            let middle = low.midpoint(high);
+            let next_call = (middle..high).find_map(|slot| {
+                let words = record::load(slot_at(self.records, slot));
+                (words[0] as u8 == record::CALL).then(|| (slot, Call::unpack(words)))
+            });
+            match next_call {
+                Some((slot, (call, number, more))) if call.end <= ticks => {
+                    low = slot.saturating_add(1 + more).min(head);
+                    found = Some((slot, Position { slot: low, number: number.wrapping_add(1) }));
+                }
+                _ => high = middle,
+            }
+        }
+        // As in `read`.
+        fence(Ordering::Acquire);
+        let oldest = self.oldest_slot(self.tables.activity.record_head.get());
+        found.filter(|(slot, _)| *slot >= oldest).map(|(_, position)| position)
+    }
+}

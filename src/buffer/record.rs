@@ -1,0 +1,236 @@
+//! Calls, messages and marks, and how each is packed into a slot. [`super::layout`] has the drawing.
+
+use super::layout::Slot;
+use crate::model::Direction;
+
+pub(super) const CALL: u8 = 1;
+pub(super) const MESSAGE: u8 = 2;
+pub(super) const TEXT: u8 = 3;
+/// Bytes in a text slot.
+pub(super) const TEXT_BYTES: usize = 56;
+
+const HAS_PEER: u64 = 1 << 8;
+const HAS_TAG: u64 = 1 << 9;
+const HAS_BYTES: u64 = 1 << 10;
+const IS_REGION: u64 = 1 << 11;
+const SENDS: u64 = 1 << 12;
+const RECEIVES: u64 = 1 << 13;
+const OVERTOOK: u64 = 1 << 14;
+
+const REGION_BITS: u64 = (1 << 48) - 1;
+
+/// A finished call.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Call {
+    pub site: u16,
+    pub start: u64,
+    pub end: u64,
+    pub peer: Option<u32>,
+    pub tag: Option<i32>,
+    pub bytes: Option<u64>,
+    /// The id of the communicator's name, or zero.
+    pub communicator: u16,
+    pub thread: u32,
+    /// The region that it ran in, or zero.
+    pub parent: u64,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Plain,
+    /// Other calls name it as their parent by this id.
+    Region(u64),
+    /// It moved one message, which its own peer, tag, bytes and communicator describe.
+    Message(Order),
+}
+
+/// What the agent needs to match a receive with its send.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Order {
+    pub direction: Direction,
+    /// Counts the messages to this peer, or the completed receives from it.
+    pub number: u32,
+    /// A receive's place in posting order.
+    pub posted: u32,
+    /// A receive that was posted earlier, and could match the same message, was still pending.
+    pub overtook: bool,
+}
+
+/// One of several messages that a call moved.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Message {
+    pub peer: u32,
+    pub tag: Option<i32>,
+    pub bytes: Option<u64>,
+    pub communicator: u16,
+    pub order: Order,
+}
+
+/// The end of a step, which is the start of the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mark {
+    /// The number of the step that ends, from zero.
+    pub step: u64,
+    pub next_id: u64,
+    pub end: u64,
+    /// When this rank reached the call that ends the step.
+    pub arrival: u64,
+    pub records: Position,
+    /// Ticks in the runtime since the thread began.
+    pub inside: u64,
+    /// The collective that ended the step. A step that the program marked itself has none.
+    pub site: Option<u16>,
+}
+
+/// A place in the ring of records.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Position {
+    pub slot: u64,
+    /// How many records precede it. It wraps, and only differences mean anything.
+    pub number: u32,
+}
+
+#[inline(always)]
+fn flag(present: bool, flag: u64) -> u64 {
+    if present { flag } else { 0 }
+}
+
+#[inline(always)]
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+#[inline(always)]
+pub(super) fn store(slot: &Slot, words: [u64; 8]) {
+    for (word, value) in slot.iter().zip(words) {
+        word.set(value);
+    }
+}
+
+#[inline]
+pub(super) fn load(slot: &Slot) -> [u64; 8] {
+    slot.each_ref().map(|word| word.get())
+}
+
+impl Order {
+    #[inline(always)]
+    fn pack(self) -> (u64, u64) {
+        let direction = if self.direction == Direction::Transmit { SENDS } else { RECEIVES };
+        (direction | flag(self.overtook, OVERTOOK), pair(self.number, self.posted))
+    }
+
+    fn unpack(flags: u64, word: u64) -> Self {
+        Self {
+            direction: if flags & SENDS != 0 { Direction::Transmit } else { Direction::Receive },
+            number: word as u32,
+            posted: (word >> 32) as u32,
+            overtook: flags & OVERTOOK != 0,
+        }
+    }
+}
+
+impl Call {
+    #[inline(always)]
+    pub(super) fn pack(&self, number: u32, more_slots: u64) -> [u64; 8] {
+        let (role_flags, role) = match self.role {
+            Role::Plain => (0, 0),
+            Role::Region(id) => (IS_REGION, id),
+            Role::Message(order) => order.pack(),
+        };
+        let flags = role_flags
+            | flag(self.peer.is_some(), HAS_PEER)
+            | flag(self.tag.is_some(), HAS_TAG)
+            | flag(self.bytes.is_some(), HAS_BYTES);
+        [
+            u64::from(CALL) | flags | u64::from(self.site) << 16 | u64::from(number) << 32,
+            self.start,
+            self.end,
+            self.bytes.unwrap_or(0),
+            pair(self.peer.unwrap_or(0), self.tag.unwrap_or(0) as u32),
+            self.parent & REGION_BITS | more_slots << 48,
+            role,
+            pair(self.thread, self.communicator.into()),
+        ]
+    }
+
+    /// The call, its number, and how many more slots belong to it.
+    pub(super) fn unpack(words: [u64; 8]) -> (Self, u32, u64) {
+        let [head, start, end, bytes, address, nesting, role, origin] = words;
+        let call = Self {
+            site: (head >> 16) as u16,
+            start,
+            end,
+            peer: (head & HAS_PEER != 0).then_some(address as u32),
+            tag: (head & HAS_TAG != 0).then_some((address >> 32) as i32),
+            bytes: (head & HAS_BYTES != 0).then_some(bytes),
+            communicator: (origin >> 32) as u16,
+            thread: origin as u32,
+            parent: nesting & REGION_BITS,
+            role: match head {
+                _ if head & IS_REGION != 0 => Role::Region(role),
+                _ if head & (SENDS | RECEIVES) != 0 => Role::Message(Order::unpack(head, role)),
+                _ => Role::Plain,
+            },
+        };
+        (call, (head >> 32) as u32, nesting >> 48)
+    }
+
+    /// The message that the call itself describes.
+    pub fn message(&self) -> Option<Message> {
+        let Role::Message(order) = self.role else { return None };
+        let Self { tag, bytes, communicator, .. } = *self;
+        Some(Message { peer: self.peer?, tag, bytes, communicator, order })
+    }
+}
+
+impl Message {
+    #[inline]
+    pub(super) fn pack(&self) -> [u64; 8] {
+        let (order_flags, order) = self.order.pack();
+        let flags = flag(self.tag.is_some(), HAS_TAG) | flag(self.bytes.is_some(), HAS_BYTES);
+        let head = u64::from(MESSAGE) | order_flags | flags;
+        let address = pair(self.peer, self.tag.unwrap_or(0) as u32);
+        [head, self.bytes.unwrap_or(0), address, self.communicator.into(), order, 0, 0, 0]
+    }
+
+    pub(super) fn unpack([head, bytes, address, communicator, order, ..]: [u64; 8]) -> Self {
+        Self {
+            peer: address as u32,
+            tag: (head & HAS_TAG != 0).then_some((address >> 32) as i32),
+            bytes: (head & HAS_BYTES != 0).then_some(bytes),
+            communicator: communicator as u16,
+            order: Order::unpack(head, order),
+        }
+    }
+}
+
+impl Mark {
+    /// The words that hold [`Mark::records`].
+    pub(super) const SLOT_WORD: usize = 4;
+    pub(super) const NUMBER_WORD: usize = 6;
+
+    #[inline]
+    pub(super) fn pack(&self) -> [u64; 8] {
+        let ending = self.site.map_or(0, |site| u32::from(site) | 1 << 16);
+        let Position { slot, number } = self.records;
+        [
+            self.step,
+            self.next_id,
+            self.end,
+            self.arrival,
+            slot,
+            self.inside,
+            pair(number, ending),
+            0,
+        ]
+    }
+
+    pub(super) fn unpack(words: [u64; 8]) -> Self {
+        let [step, next_id, end, arrival, slot, inside, last, _] = words;
+        let records = Position { slot, number: last as u32 };
+        let site = (last >> 48 & 1 != 0).then_some((last >> 32) as u16);
+        Self { step, next_id, end, arrival, records, inside, site }
+    }
+}

@@ -1,0 +1,64 @@
+//! `rankspan import`
+
+use super::options::{Output, Selection, parse_start};
+use super::{exit_code, summary};
+use crate::export::resource::Run;
+use crate::import::{Format, Import, Sources, Start};
+use crate::model::{launcher, settings::Sample};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+/// Work that is over sooner shows no bar.
+const LONG_WORK: Duration = Duration::from_millis(300);
+
+/// Bridge trace files that a runtime wrote
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  rankspan import --endpoint http://collector:4318 --start now trace.*"
+)]
+pub struct Arguments {
+    /// Files, folders, or - for standard input. They may be gzipped
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The files' format [default: told from their content]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Move the recording so that it starts at TIME, or with `now` so that it has just ended
+    #[arg(long, value_name = "TIME", value_parser = parse_start)]
+    start: Option<Start>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let Arguments { paths, format, start, output, selection } = arguments;
+    let run =
+        Run::new(launcher::new_run_id(), output.job.clone().or_else(launcher::job_id), Vec::new());
+    let destination = output.destination(&run)?;
+    let import = Import {
+        sources: Sources::find(&paths, format)?,
+        run,
+        settings: selection.settings(Sample::All),
+        start,
+    };
+
+    // It draws only on a terminal.
+    let (bar, began) = (ProgressBar::no_length(), Instant::now());
+    let template = "reading {wide_bar} {binary_bytes}, {binary_bytes_per_sec}, {eta} left";
+    bar.set_style(ProgressStyle::with_template(template)?);
+    let result = import.export(destination, &|done, total| {
+        if began.elapsed() > LONG_WORK {
+            total.into_iter().for_each(|total| bar.set_length(total));
+            bar.set_position(done);
+        }
+    });
+    bar.finish_and_clear();
+
+    let (found, remarks) = result?;
+    summary::print(&found, &remarks.notes);
+    Ok(exit_code(found.outcome.is_complete() && !remarks.failed))
+}

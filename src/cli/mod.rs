@@ -1,0 +1,62 @@
+//! Arguments and terminal output.
+
+mod config;
+mod import;
+mod options;
+mod run;
+mod send;
+mod summary;
+
+use crate::model::say;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::process::ExitCode;
+
+/// See which rank of a parallel job is late, at which source line, in Jaeger and Prometheus
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Each option also has a RANKSPAN_* variable and a key in rankspan.toml. \
+                                 A flag beats a variable, which beats the file."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Arguments),
+    Import(import::Arguments),
+    Send(send::Arguments),
+}
+
+/// The user asked for something that cannot be done as written. It gives exit status 2.
+#[derive(Debug)]
+struct WrongUsage(String);
+
+impl std::fmt::Display for WrongUsage {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WrongUsage {}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let result = config::parse::<Arguments>(Arguments::command()).and_then(|arguments| {
+        match arguments.command {
+            Command::Run(arguments) => run::execute(arguments),
+            Command::Import(arguments) => import::execute(arguments),
+            Command::Send(arguments) => send::execute(&arguments),
+        }
+    });
+    result.unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        if error.is::<WrongUsage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+    })
+}
+
+fn exit_code(succeeded: bool) -> ExitCode {
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,114 @@
+//! The options that several commands share.
+
+use super::WrongUsage;
+use crate::export::endpoint::{Endpoint, EndpointOptions, Protocol};
+use crate::export::{Destination, Signal, folder, resource::Run};
+use crate::import::Start;
+use crate::model::settings::{Sample, Settings};
+use crate::model::{Level, mask::Mask};
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use std::path::PathBuf;
+
+#[derive(Args)]
+#[command(next_help_heading = "Where it goes")]
+pub struct Endpoints {
+    /// OTLP receiver for traces and metrics, such as http://collector:4318
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
+    /// Receiver for traces alone, used as given, such as http://jaeger:4317
+    #[arg(long, value_name = "URL")]
+    traces_endpoint: Option<String>,
+    /// Receiver for metrics alone, used as given, such as http://prometheus:9090/api/v1/otlp/v1/metrics
+    #[arg(long, value_name = "URL")]
+    metrics_endpoint: Option<String>,
+    /// grpc, http/protobuf or http/json [default: grpc for port 4317, else http/protobuf]
+    #[arg(long)]
+    protocol: Option<Protocol>,
+}
+
+#[derive(Args)]
+pub struct Output {
+    #[command(flatten)]
+    endpoints: Endpoints,
+    /// Folder for a full copy [default: rankspan-JOB, for what no endpoint takes]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The job's id [default: the scheduler's, else the run's]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub job: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What is kept")]
+pub struct Selection {
+    /// Which steps become spans: all, off, or a ratio such as 0.01. Metrics do not depend on it [default: all]
+    #[arg(long, value_name = "STEPS")]
+    sample: Option<Sample>,
+    /// Which operations become spans, such as put,get or all,-lock or gasnet:GPB [default: all]
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    mask: Option<Mask>,
+    /// Which operations are counted [default: all]
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    stats_mask: Option<Mask>,
+    /// Detail of spans: terse, typical or verbose [default: typical]
+    #[arg(long)]
+    level: Option<Level>,
+}
+
+impl Endpoints {
+    /// By signal.
+    pub fn resolve(&self) -> Result<[Option<Endpoint>; 2], WrongUsage> {
+        let options = EndpointOptions {
+            both: self.endpoint.clone(),
+            traces: self.traces_endpoint.clone(),
+            metrics: self.metrics_endpoint.clone(),
+            protocol: self.protocol,
+        };
+        let [traces, metrics] =
+            Signal::BOTH.map(|signal| options.resolve(signal).map_err(WrongUsage));
+        Ok([traces?, metrics?])
+    }
+}
+
+impl Output {
+    pub fn destination(&self, run: &Run) -> Result<Destination, WrongUsage> {
+        let folder = self
+            .out
+            .clone()
+            .unwrap_or_else(|| format!("rankspan-{}", folder::file_name(&run.job)).into());
+        Ok(Destination {
+            endpoints: self.endpoints.resolve()?,
+            folder: Some(folder),
+            full_copy: self.out.is_some(),
+        })
+    }
+}
+
+impl Selection {
+    pub fn settings(self, default_sample: Sample) -> Settings {
+        let default = Settings::default();
+        Settings {
+            sample: self.sample.unwrap_or(default_sample),
+            mask: self.mask.unwrap_or(default.mask),
+            stats_mask: self.stats_mask.unwrap_or(default.stats_mask),
+            level: self.level.unwrap_or(default.level),
+        }
+    }
+}
+
+pub fn parse_start(text: &str) -> Result<Start, String> {
+    if text.eq_ignore_ascii_case("now") {
+        return Ok(Start::Now);
+    }
+    let local = || {
+        text.parse::<jiff::civil::DateTime>()
+            .ok()?
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .ok()
+    };
+    let time = text.parse::<jiff::Timestamp>().ok().or_else(|| Some(local()?.timestamp()));
+    let ns = time.and_then(|time| i64::try_from(time.as_nanosecond()).ok()?.try_into().ok());
+    ns.map(Start::At)
+        .ok_or_else(|| "use `now`, or a time after 1970 such as 2026-03-01T14:00:00Z".into())
+}

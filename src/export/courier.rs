@@ -1,0 +1,141 @@
+//! Delivers one signal's requests in order, tries again where OTLP allows it, and explains failures.
+
+use super::endpoint::Endpoint;
+use super::transport::{Accepted, Failure, FailureKind, Transport};
+use super::{Request, Signal};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use tokio::time::sleep;
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+/// How long one request is tried for, unless the receiver itself asks for longer waits.
+const PATIENCE: Duration = Duration::from_secs(3);
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(30);
+/// After a request was given up, the next ones are not even tried for this long.
+const REST: Duration = Duration::from_secs(5);
+
+/// The time by which all delivery must have ended. It is set when the job ends.
+pub type Deadline = Arc<OnceLock<Instant>>;
+
+pub struct Courier {
+    runtime: tokio::runtime::Runtime,
+    transport: Transport,
+    endpoint: Endpoint,
+    deadline: Deadline,
+    /// Until when the receiver is taken to be down, and why.
+    resting: Option<(Instant, String)>,
+}
+
+impl Courier {
+    pub fn new(endpoint: Endpoint, deadline: Deadline) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let transport = runtime.block_on(async { Transport::new(&endpoint) })?;
+        Ok(Self { runtime, transport, endpoint, deadline, resting: None })
+    }
+
+    /// The error is a sentence for the user.
+    pub fn deliver(&mut self, request: &Request) -> Result<Accepted, String> {
+        if let Some((_, reason)) =
+            self.resting.as_ref().filter(|(until, _)| Instant::now() < *until)
+        {
+            return Err(reason.clone());
+        }
+        let result = self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = self.deadline_passes() => Err(passing("it had not answered when the job was over")),
+                result = self.keep_trying(request) => result,
+            }
+        });
+        result.map_err(|failure| {
+            let reason = self.explain(&failure);
+            if matches!(failure.kind, FailureKind::Passing(_)) {
+                self.resting = Some((Instant::now() + REST, reason.clone()));
+            }
+            reason
+        })
+    }
+
+    /// A name lookup that hangs must not hold up the exit.
+    pub fn stop(self) {
+        self.runtime.shutdown_background();
+    }
+
+    async fn deadline_passes(&self) {
+        while self.deadline.get().is_none_or(|deadline| Instant::now() < *deadline) {
+            sleep(FIRST_WAIT).await;
+        }
+    }
+
+    async fn keep_trying(&self, request: &Request) -> Result<Accepted, Failure> {
+        let (began, mut backoff) = (Instant::now(), FIRST_WAIT);
+        loop {
+            let attempt =
+                tokio::time::timeout(self.endpoint.timeout, self.transport.send(request)).await;
+            let failure = match attempt {
+                Ok(Ok(accepted)) => return Ok(accepted),
+                Ok(Err(failure)) => failure,
+                Err(_) => passing(&format!("no answer within {:?}", self.endpoint.timeout)),
+            };
+            // The jitter keeps a cluster's nodes from all coming back at once.
+            let jittered = backoff.mul_f64(0.5 + fastrand::f64());
+            let (wait, limit) = match failure.kind {
+                FailureKind::Passing(Some(asked)) => (asked.max(jittered), LONGEST_ASKED_WAIT),
+                FailureKind::Passing(None) => (jittered, PATIENCE),
+                FailureKind::NotServed | FailureKind::Refused => return Err(failure),
+            };
+            if began.elapsed().saturating_add(wait) > limit {
+                return Err(failure);
+            }
+            sleep(wait).await;
+            backoff *= 2;
+        }
+    }
+
+    fn explain(&self, failure: &Failure) -> String {
+        const OLD: [&str; 3] = ["out of bounds", "too old sample", "out of order sample"];
+        let signal = self.endpoint.signal;
+        let advice = match (failure.kind, signal) {
+            (FailureKind::Passing(_), _) => {
+                "Check that it runs, and that the address and --protocol are right."
+            }
+            (FailureKind::NotServed, Signal::Traces) => {
+                "Prometheus takes only metrics: give it as --metrics-endpoint. \
+                 Over HTTP, --traces-endpoint needs the whole path, such as http://jaeger:4318/v1/traces."
+            }
+            (FailureKind::NotServed, Signal::Metrics) => {
+                "Jaeger takes only traces: give it as --traces-endpoint. Prometheus needs \
+                 --web.enable-otlp-receiver, and --metrics-endpoint http://prometheus:9090/api/v1/otlp/v1/metrics."
+            }
+            _ if OLD.iter().any(|words| failure.message.contains(words)) => {
+                "Prometheus refuses samples older than those it has: add --start now."
+            }
+            _ if failure.message.contains("too far in the future") => {
+                "The times lie ahead of Prometheus's clock: add --start now."
+            }
+            _ => "",
+        };
+        format!(
+            "{} did not take the {} ({}). {advice}",
+            self.endpoint,
+            signal.name(),
+            self.quote(&failure.message)
+        )
+    }
+
+    /// One short line of what the receiver said. It may repeat a header, which is a secret.
+    pub fn quote(&self, message: &str) -> String {
+        let mut line = message.lines().next().unwrap_or_default().to_owned();
+        let values = self.endpoint.headers.values().filter_map(|value| value.to_str().ok());
+        for secret in
+            values.filter_map(|value| value.rsplit(' ').next()).filter(|secret| secret.len() > 3)
+        {
+            line = line.replace(secret, "…");
+        }
+        line.trim_end_matches([' ', ':']).chars().take(200).collect()
+    }
+}
+
+fn passing(message: &str) -> Failure {
+    Failure { message: message.into(), kind: FailureKind::Passing(None) }
+}

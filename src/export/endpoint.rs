@@ -1,0 +1,141 @@
+//! Works out each signal's receiver from rankspan's options and the standard variables.
+
+use super::{Signal, milliseconds, pairs, tls::Tls};
+use crate::model::{say, variable};
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use std::{fmt, str::FromStr, time::Duration};
+
+const GRPC_PORT: u16 = 4317;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protocol {
+    Grpc,
+    HttpProtobuf,
+    HttpJson,
+}
+
+/// What the user gave rankspan itself. It beats the standard variables.
+#[derive(Clone, Default)]
+pub struct EndpointOptions {
+    pub both: Option<String>,
+    pub traces: Option<String>,
+    pub metrics: Option<String>,
+    pub protocol: Option<Protocol>,
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub signal: Signal,
+    pub url: Url,
+    pub protocol: Protocol,
+    pub headers: HeaderMap,
+    pub timeout: Duration,
+    pub gzip: bool,
+    pub tls: Tls,
+}
+
+/// The name of the standard variable that is in force: the signal's own, else the general one.
+pub(super) fn standard_name(signal: Signal, setting: &str) -> String {
+    let own = format!("OTEL_EXPORTER_OTLP_{}_{setting}", signal.name().to_uppercase());
+    if variable(&own).is_some() { own } else { format!("OTEL_EXPORTER_OTLP_{setting}") }
+}
+
+impl EndpointOptions {
+    /// The receiver of a signal, if one was named.
+    pub fn resolve(&self, signal: Signal) -> Result<Option<Endpoint>, String> {
+        let name = |setting| standard_name(signal, setting);
+        let own = if signal == Signal::Traces { &self.traces } else { &self.metrics };
+        // A general endpoint is a base, to which HTTP adds the signal's path.
+        let (text, is_base) = match (own, &self.both, variable(&name("ENDPOINT"))) {
+            (Some(own), ..) => (own.clone(), false),
+            (_, Some(both), _) => (both.clone(), true),
+            (.., Some(standard)) => (standard, name("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT"),
+            (None, None, None) => return Ok(None),
+        };
+        let insecure =
+            variable(&name("INSECURE")).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let mut url = parse_url(text.trim(), insecure)?;
+        let by_port =
+            if url.port() == Some(GRPC_PORT) { Protocol::Grpc } else { Protocol::HttpProtobuf };
+        let protocol =
+            self.protocol.or_else(|| choice(&name("PROTOCOL"), str::parse)).unwrap_or(by_port);
+        if is_base && protocol != Protocol::Grpc {
+            url.set_path(&format!("{}/v1/{}", url.path().trim_end_matches('/'), signal.name()));
+        }
+        let gzip = choice(&name("COMPRESSION"), |text| match text.to_lowercase().as_str() {
+            "gzip" => Ok(true),
+            "none" => Ok(false),
+            _ => Err(format!("`{text}` is no compression; use gzip or none")),
+        });
+        Ok(Some(Endpoint {
+            signal,
+            tls: if url.scheme() == "https" {
+                Tls::from_environment(signal)?
+            } else {
+                Tls::default()
+            },
+            url,
+            protocol,
+            headers: headers(&name("HEADERS"))?,
+            timeout: milliseconds(&name("TIMEOUT")).unwrap_or(Duration::from_secs(10)),
+            gzip: gzip.unwrap_or(false),
+        }))
+    }
+}
+
+/// One of a few values. A bad one gives a warning, as OpenTelemetry specifies.
+pub fn choice<T>(name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+    parse(variable(name)?.trim())
+        .inspect_err(|error| say(format_args!("ignoring {name}: {error}")))
+        .ok()
+}
+
+fn parse_url(text: &str, insecure: bool) -> Result<Url, String> {
+    let with_scheme =
+        if insecure && !text.contains("://") { format!("http://{text}") } else { text.into() };
+    let url = Url::parse(&with_scheme).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        let shown = text.rsplit('@').next().unwrap_or(text);
+        format!("the endpoint `{shown}` is no URL; write it like http://collector:4318, or with https://")
+    })
+}
+
+/// Values are secrets, so no message may show one.
+fn headers(name: &str) -> Result<HeaderMap, String> {
+    let header = |(key, value): (String, String)| {
+        let mut value = HeaderValue::from_str(&value).ok()?;
+        value.set_sensitive(true);
+        Some((HeaderName::from_str(&key).ok()?, value))
+    };
+    let parsed = pairs(&variable(name).unwrap_or_default())
+        .and_then(|pairs| pairs.into_iter().map(header).collect());
+    parsed.ok_or_else(|| {
+        format!("{name} is malformed; write it as name=value,name=value, with percent-encoding")
+    })
+}
+
+impl FromStr for Protocol {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "grpc" => Ok(Self::Grpc),
+            "http/protobuf" => Ok(Self::HttpProtobuf),
+            "http/json" => Ok(Self::HttpJson),
+            _ => Err(format!("`{text}` is no protocol; use grpc, http/protobuf or http/json")),
+        }
+    }
+}
+
+/// Without the password or query that a URL may hold.
+impl fmt::Display for Endpoint {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            out,
+            "{}{}",
+            self.url.origin().ascii_serialization(),
+            self.url.path().trim_end_matches('/')
+        )
+    }
+}

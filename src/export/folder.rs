@@ -1,0 +1,157 @@
+//! The output folder: `*.jsonl` files, plain or gzipped, with one OTLP/JSON request on each line.
+
+use super::wire::metrics::ResourceMetrics;
+use super::wire::trace::ResourceSpans;
+use super::wire::{self, InstrumentationScope, any_value};
+use super::{Request, Signal};
+use anyhow::{Context, Result, bail};
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+/// No request of ours comes near this, and no receiver takes one that does.
+const LONGEST_LINE: u64 = 64 << 20;
+
+/// Appends one signal's requests to a file, which is made on first use.
+pub struct Appender {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl Appender {
+    /// `writer` tells this file from those of other runs and nodes in the same folder.
+    pub fn new(folder: &Path, signal: Signal, writer: &str) -> Self {
+        Self {
+            path: folder.join(format!("{}-{}.jsonl", signal.name(), file_name(writer))),
+            file: None,
+        }
+    }
+
+    pub fn append(&mut self, request: &Request) -> Result<()> {
+        self.write(request).with_context(|| {
+            format!(
+                "cannot write {}; name a folder with room, that you may write to, in --out",
+                self.path.display()
+            )
+        })
+    }
+
+    fn write(&mut self, request: &Request) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            empty => {
+                fs::create_dir_all(self.path.parent().unwrap_or(Path::new(".")))?;
+                empty.insert(File::options().create(true).append(true).open(&self.path)?)
+            }
+        };
+        let mut line = request.to_json();
+        line.push(b'\n');
+        let whole = file.metadata()?.len();
+        // Half a line would also spoil the next one.
+        file.write_all(&line).inspect_err(|_| drop(file.set_len(whole)))
+    }
+}
+
+/// Text made safe to be part of a file's name.
+pub fn file_name(text: &str) -> String {
+    let safe = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };
+    text.chars().take(100).map(safe).collect()
+}
+
+/// The request files in a folder and below it, by name.
+pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
+        let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
+        let name = entry.file_name().to_string_lossy();
+        if entry.file_type().is_file() && (name.ends_with(".jsonl") || name.ends_with(".jsonl.gz"))
+        {
+            found.push(entry.into_path());
+        }
+    }
+    if found.is_empty() {
+        bail!(
+            "{} holds no *.jsonl files; name a folder that `rankspan run` or `import` wrote",
+            folder.display()
+        );
+    }
+    Ok(found)
+}
+
+/// Gives each of a file's requests to `each`, or why its line is none.
+pub fn read(path: &Path, mut each: impl FnMut(Result<Request>)) -> Result<()> {
+    let context = || format!("cannot read {}", path.display());
+    let file = File::open(path).with_context(context)?;
+    let is_gzip = path.extension().is_some_and(|extension| extension == "gz");
+    let bytes: Box<dyn Read> =
+        if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let (mut reader, mut line) = (BufReader::new(bytes), Vec::new());
+    for number in 1.. {
+        line.clear();
+        if reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).with_context(context)?
+            == 0
+        {
+            break;
+        }
+        if line.len() as u64 == LONGEST_LINE {
+            bail!(
+                "line {number} of {} is longer than 64 MiB, so it is no OTLP request",
+                path.display()
+            );
+        }
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        if !text.is_empty() {
+            each(parse(text).with_context(|| format!("line {number} of {}", path.display())));
+        }
+    }
+    Ok(())
+}
+
+fn parse(text: &[u8]) -> Result<Request> {
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Line {
+        resource_spans: Option<Vec<ResourceSpans>>,
+        resource_metrics: Option<Vec<ResourceMetrics>>,
+    }
+    match serde_json::from_slice(text).context("it is cut short, or is not OTLP/JSON")? {
+        Line { resource_spans: Some(resource_spans), .. } => {
+            check_format(
+                resource_spans
+                    .iter()
+                    .flat_map(|of| &of.scope_spans)
+                    .filter_map(|of| of.scope.as_ref()),
+            )?;
+            Ok(Request::Traces(ExportTraceServiceRequest { resource_spans }))
+        }
+        Line { resource_metrics: Some(resource_metrics), .. } => {
+            check_format(
+                resource_metrics
+                    .iter()
+                    .flat_map(|of| &of.scope_metrics)
+                    .filter_map(|of| of.scope.as_ref()),
+            )?;
+            Ok(Request::Metrics(ExportMetricsServiceRequest { resource_metrics }))
+        }
+        _ => bail!("it holds neither spans nor metrics"),
+    }
+}
+
+fn check_format<'a>(scopes: impl Iterator<Item = &'a InstrumentationScope>) -> Result<()> {
+    let stated = scopes
+        .flat_map(|scope| &scope.attributes)
+        .filter(|attribute| attribute.key == wire::FORMAT_KEY);
+    for value in stated.filter_map(|attribute| attribute.value.as_ref()?.value.as_ref()) {
+        if let any_value::Value::IntValue(format) = value
+            && *format > wire::FORMAT
+        {
+            bail!(
+                "it has format {format}, and this rankspan reads up to {}; install a newer one",
+                wire::FORMAT
+            );
+        }
+    }
+    Ok(())
+}

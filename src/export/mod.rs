@@ -1,0 +1,86 @@
+//! OTLP: where it goes, how it is sent, and the folder that takes what is not.
+
+pub mod endpoint;
+pub mod resource;
+pub mod tls;
+
+#[cfg(feature = "cli")]
+mod batch;
+#[cfg(feature = "cli")]
+mod courier;
+#[cfg(feature = "cli")]
+mod exporter;
+#[cfg(feature = "cli")]
+pub mod folder;
+#[cfg(feature = "cli")]
+mod request;
+#[cfg(feature = "cli")]
+pub mod resend;
+#[cfg(feature = "cli")]
+mod transport;
+#[cfg(feature = "cli")]
+pub mod wire;
+
+#[cfg(feature = "cli")]
+pub use {
+    exporter::{Destination, Exporter, Outcome, Pace},
+    request::Request,
+};
+
+use crate::model::{say, variable};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Traces,
+    Metrics,
+}
+
+impl Signal {
+    pub const BOTH: [Self; 2] = [Self::Traces, Self::Metrics];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Traces => "traces",
+            Self::Metrics => "metrics",
+        }
+    }
+
+    /// What its requests are made of.
+    pub fn items(self) -> &'static str {
+        match self {
+            Self::Traces => "spans",
+            Self::Metrics => "metric points",
+        }
+    }
+
+    /// False when the standard variables switch it off.
+    pub fn is_enabled(self) -> bool {
+        let is = |name: &str, value: &str| {
+            variable(name).is_some_and(|found| found.eq_ignore_ascii_case(value))
+        };
+        !is("OTEL_SDK_DISABLED", "true")
+            && !is(&format!("OTEL_{}_EXPORTER", self.name().to_uppercase()), "none")
+    }
+}
+
+/// A standard variable that holds milliseconds. A bad one gives a warning, as OpenTelemetry specifies.
+pub fn milliseconds(name: &str) -> Option<std::time::Duration> {
+    let parsed = variable(name)?.trim().parse().ok().filter(|&number| number > 0);
+    if parsed.is_none() {
+        say(format_args!("ignoring {name}: it must be a positive number of milliseconds"));
+    }
+    parsed.map(std::time::Duration::from_millis)
+}
+
+/// Reads `key=value,key=value`, with percent-encoding. `None` if any entry is malformed.
+fn pairs(list: &str) -> Option<Vec<(String, String)>> {
+    let decode = |text: &str| {
+        Some(percent_encoding::percent_decode_str(text.trim()).decode_utf8().ok()?.into_owned())
+    };
+    let entries = list.split(',').filter(|entry| !entry.trim().is_empty());
+    entries
+        .map(|entry| {
+            entry.split_once('=').and_then(|(key, value)| Some((decode(key)?, decode(value)?)))
+        })
+        .collect()
+}

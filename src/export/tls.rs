@@ -1,0 +1,74 @@
+//! The certificates that the standard variables name, for both kinds of client.
+
+use super::{Signal, endpoint::standard_name};
+use crate::model::variable;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+
+/// PEM files' contents.
+#[derive(Clone, Default)]
+pub struct Tls {
+    /// Without it, the system's authorities are trusted.
+    authority: Option<Vec<u8>>,
+    /// A certificate and its key.
+    identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Tls {
+    pub fn from_environment(signal: Signal) -> Result<Self, String> {
+        let read = |setting: &str, is_valid: fn(&[u8]) -> bool| {
+            let name = standard_name(signal, setting);
+            let Some(path) = variable(&name) else { return Ok(None) };
+            match std::fs::read(&path) {
+                Ok(pem) if is_valid(&pem) => Ok(Some(pem)),
+                Ok(_) => Err(format!(
+                    "{path}, which {name} names, is not in PEM format; convert it with openssl"
+                )),
+                Err(error) => Err(format!("cannot read {path}, which {name} names: {error}")),
+            }
+        };
+        let is_certificate = |pem: &[u8]| CertificateDer::from_pem_slice(pem).is_ok();
+        let key = read("CLIENT_KEY", |pem| PrivateKeyDer::from_pem_slice(pem).is_ok())?;
+        let identity = match (read("CLIENT_CERTIFICATE", is_certificate)?, key) {
+            (Some(certificate), Some(key)) => Some((certificate, key)),
+            (None, None) => None,
+            _ => return Err("set both OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY, or neither".into()),
+        };
+        Ok(Self { authority: read("CERTIFICATE", is_certificate)?, identity })
+    }
+
+    pub fn for_grpc(&self) -> ClientTlsConfig {
+        let config = match &self.authority {
+            Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+            None => ClientTlsConfig::new().with_native_roots(),
+        };
+        match &self.identity {
+            Some((certificate, key)) => config.identity(Identity::from_pem(certificate, key)),
+            None => config,
+        }
+    }
+
+    pub fn for_http(&self, url: &reqwest::Url) -> reqwest::Result<reqwest::ClientBuilder> {
+        // Fails only when the application has chosen a provider already, which then serves us too.
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum ciphers, but builds quickly with any C compiler"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut client =
+            reqwest::Client::builder().user_agent(concat!("rankspan/", env!("CARGO_PKG_VERSION")));
+        // A redirect would take the headers to a host that the user never named.
+        client = client.redirect(reqwest::redirect::Policy::none());
+        if let Some(pem) = &self.authority {
+            client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(pem)?);
+        } else if url.scheme() == "http" {
+            // A compute node may have no authorities at all, and plain HTTP needs none.
+            client = client.tls_certs_only([]);
+        }
+        if let Some((certificate, key)) = &self.identity {
+            client = client
+                .identity(reqwest::Identity::from_pem(&[certificate, &b"\n"[..], key].concat())?);
+        }
+        Ok(client)
+    }
+}

@@ -1,0 +1,99 @@
+//! OTLP over gRPC.
+
+use super::{Accepted, Answer, Failure, FailureKind, root_cause};
+use crate::export::{Request, Signal, endpoint::Endpoint};
+use bytes::BufMut;
+use std::error::Error;
+use tonic::codec::{Codec, CompressionEncoding, EncodeBuf, Encoder};
+use tonic::codegen::http::uri::PathAndQuery;
+use tonic::{Code, Status, client::Grpc, metadata::MetadataMap, transport::Channel};
+use tonic_prost::ProstDecoder;
+use tonic_types::StatusExt;
+
+pub struct Client {
+    grpc: Grpc<Channel>,
+    metadata: MetadataMap,
+}
+
+impl Client {
+    pub fn new(endpoint: &Endpoint) -> anyhow::Result<Self> {
+        let mut channel = Channel::from_shared(endpoint.url.origin().ascii_serialization())?;
+        if endpoint.url.scheme() == "https" {
+            channel = channel.tls_config(endpoint.tls.for_grpc())?;
+        }
+        let mut grpc = Grpc::new(channel.connect_lazy());
+        if endpoint.gzip {
+            grpc = grpc
+                .send_compressed(CompressionEncoding::Gzip)
+                .accept_compressed(CompressionEncoding::Gzip);
+        }
+        Ok(Self { grpc, metadata: MetadataMap::from_headers(endpoint.headers.clone()) })
+    }
+
+    pub async fn send(&self, request: &Request) -> Result<Accepted, Failure> {
+        let path = PathAndQuery::from_static(match request.signal() {
+            Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+            Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+        });
+        let message = tonic::Request::from_parts(
+            self.metadata.clone(),
+            Default::default(),
+            request.to_protobuf(),
+        );
+        let mut grpc = self.grpc.clone();
+        grpc.ready().await.map_err(|error| failure(&Status::from_error(error.into())))?;
+        let answer = grpc.unary(message, path, Encoded).await.map_err(|status| failure(&status))?;
+        Ok(answer.into_inner().into())
+    }
+}
+
+fn failure(status: &Status) -> Failure {
+    let hint = status.get_details_retry_info().map(|info| info.retry_delay);
+    let kind = match status.code() {
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => FailureKind::Passing(hint.flatten()),
+        Code::ResourceExhausted if hint.is_some() => FailureKind::Passing(hint.flatten()),
+        // A status with a cause is tonic's own word for a broken connection, not the receiver's.
+        _ if status.source().is_some() => FailureKind::Passing(None),
+        Code::Unimplemented => FailureKind::NotServed,
+        _ => FailureKind::Refused,
+    };
+    let message = match status.source() {
+        Some(cause) => root_cause(cause),
+        None => format!("{:?}: {}", status.code(), status.message()),
+    };
+    Failure { message, kind }
+}
+
+/// Sends a message that is encoded already. The generated clients take theirs by value, so each try
+/// would cost a deep copy.
+struct Encoded;
+
+impl Codec for Encoded {
+    type Encode = Vec<u8>;
+    type Decode = Answer;
+    type Encoder = Self;
+    type Decoder = ProstDecoder<Answer>;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self::Decoder {
+        ProstDecoder::default()
+    }
+}
+
+impl Encoder for Encoded {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, message: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put_slice(&message);
+        Ok(())
+    }
+}

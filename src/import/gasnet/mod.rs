@@ -1,0 +1,396 @@
+//! GASNet-1 and GASNet-EX trace and statistics files.
+
+mod body;
+mod header;
+mod line;
+mod operations;
+mod rank;
+mod statistics;
+mod teams;
+#[cfg(test)]
+mod tests;
+mod thread;
+
+use super::Remarks;
+use super::format::{self, Likeness, Reached};
+use super::input::Input;
+use super::scan::Scan;
+use crate::layer::replay::HIGHEST_RANK;
+use crate::model::Level;
+use anyhow::{Result, bail};
+use header::{Info, Process};
+use line::{EventLine, Line};
+use rank::{Job, Rank};
+use rustc_hash::FxHashMap;
+use statistics::Statistics;
+use teams::{Member, NotYetKnown, Teams};
+use thread::Stamped;
+
+pub const EXPECTED: &str =
+    "GASNet lines such as `0 0.362533s> (P) PUT: sz = 8, …` or `0> GASNet Statistical Summary:`";
+
+const LINES_A_TURN: usize = 512;
+
+pub fn likeness(bytes: &[u8]) -> Likeness {
+    let mut events = 0;
+    for text in bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end) {
+        let starts = std::iter::once(0).chain(line::later_starts(text, |_| true));
+        match starts.into_iter().find_map(|start| line::parse(&text[start..])) {
+            Some(Line::Event(_)) if events == 2 => return Likeness::Clear,
+            Some(Line::Event(_)) => events += 1,
+            Some(Line::Info { text, .. })
+                if text.0 == b"GASNet Statistical Summary:" || header::parse(text).is_some() =>
+            {
+                return Likeness::Clear;
+            }
+            _ => {}
+        }
+    }
+    if events > 0 { Likeness::Slight } else { Likeness::None }
+}
+
+pub struct Parser {
+    job: Job,
+    wants_client_text: bool,
+    ranks: FxHashMap<u32, Rank>,
+    inputs: Vec<InputState>,
+    teams: Teams,
+    statistics: Statistics,
+    unplaced_peers: u64,
+    /// Files that repeat another's lines.
+    copies: usize,
+}
+
+#[derive(Clone, Default)]
+struct InputState {
+    name: String,
+    rank: Option<u32>,
+    is_shared: bool,
+    is_copy: bool,
+    /// Its last record may go on in lines without a prefix: in indented ones, or in any.
+    continues: Continues,
+    /// The member that its next line names, and that it has let the other inputs look for.
+    awaited: Option<Member>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Continues {
+    #[default]
+    No,
+    Indented,
+    Freely,
+}
+
+enum Taken {
+    Record,
+    EndOfStep,
+    NoRecord,
+    /// It has not been taken, because the job rank of its peer is still to be learned.
+    Awaits(Member),
+}
+
+impl format::Parser for Parser {
+    fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>> {
+        let number = input.number;
+        self.inputs.resize_with(self.inputs.len().max(number + 1), InputState::default);
+        if self.inputs[number].name.is_empty() {
+            self.inputs[number].name.clone_from(&input.name);
+        }
+        if let Some(member) = self.inputs[number].awaited.take() {
+            self.teams.give_up_on(member);
+        }
+        for _ in 0..LINES_A_TURN {
+            let Some((text, length)) = input.peek_line() else { return Ok(None) };
+            match self.take_line(number, text)? {
+                Taken::Record => input.consume_line(length, true),
+                Taken::NoRecord => input.consume_line(length, false),
+                Taken::EndOfStep => {
+                    input.consume_line(length, true);
+                    // Where ranks share the input, there is nobody to give way to.
+                    if !self.inputs[number].is_shared {
+                        break;
+                    }
+                }
+                Taken::Awaits(member) => {
+                    self.inputs[number].awaited = Some(member);
+                    self.learn_teams_ahead(input);
+                    return Ok(Some(Reached { ns: u64::MAX, ..self.reached(number) }));
+                }
+            }
+        }
+        Ok(Some(self.reached(number)))
+    }
+
+    fn finish(&mut self, remarks: &mut Remarks) {
+        let mut ranks: Vec<_> = self
+            .ranks
+            .iter_mut()
+            .filter(|(number, rank)| rank.is_real() || self.statistics.has(**number))
+            .collect();
+        ranks.sort_unstable_by_key(|(number, _)| **number);
+        let mut unended = Vec::new();
+        for (&number, rank) in ranks {
+            rank.finish(number, &self.job);
+            self.statistics.emit(number, |input| self.inputs[input].is_shared);
+            unended.extend(rank.run_time.is_none().then_some(number));
+        }
+        let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
+        let who = match unended[..] {
+            [only] => format!("rank {only} has"),
+            _ => format!(
+                "rank {} and {} more have",
+                unended.first().unwrap_or(&0),
+                unended.len().saturating_sub(1)
+            ),
+        };
+        note(
+            !unended.is_empty(),
+            format!("{who} no footer: killed or still running, so the last lines may be missing"),
+        );
+        note(
+            !self.job.is_dated,
+            "no header says when the job ran, so it starts at the time of import; --start moves it"
+                .into(),
+        );
+        note(
+            self.copies > 0,
+            format!("{} of the files repeat another's ranks, and were counted once", self.copies),
+        );
+        let unplaced = self.unplaced_peers;
+        note(
+            unplaced > 0,
+            format!(
+                "{unplaced} operations on teams have no peer; that needs O in GASNET_TRACEMASK and every member's file"
+            ),
+        );
+    }
+}
+
+impl Parser {
+    pub fn new(now: u64, level: Level) -> Self {
+        Self {
+            job: Job { world_size: None, origin: now, is_dated: false },
+            wants_client_text: level == Level::Verbose,
+            ranks: FxHashMap::default(),
+            inputs: Vec::new(),
+            teams: Teams::default(),
+            statistics: Statistics::default(),
+            unplaced_peers: 0,
+            copies: 0,
+        }
+    }
+
+    fn reached(&self, input: usize) -> Reached {
+        self.inputs[input]
+            .rank
+            .and_then(|rank| self.ranks.get(&rank))
+            .map(Rank::reached)
+            .unwrap_or_default()
+    }
+
+    #[inline]
+    fn rank_limit(&self) -> u32 {
+        self.job.world_size.unwrap_or(HIGHEST_RANK)
+    }
+
+    #[inline]
+    fn take_line(&mut self, input: usize, text: &[u8]) -> Result<Taken> {
+        match self.take_record(input, text, true)? {
+            Taken::NoRecord => self.take_unusual_line(input, text),
+            taken => Ok(taken),
+        }
+    }
+
+    fn take_unusual_line(&mut self, input: usize, text: &[u8]) -> Result<Taken> {
+        let bare = line::without_label(text);
+        let goes_on = match self.inputs[input].continues {
+            Continues::Indented => [&b" "[..], b"\t", b"src: ", b"dst: ", b"list="]
+                .iter()
+                .any(|start| bare.starts_with(start)),
+            _ => false,
+        };
+        // A dump's text column is the application's data, and may look like anything.
+        if goes_on && bare.trim_ascii_start().starts_with(b"0x") {
+            return Ok(Taken::Record);
+        }
+        let limit = self.rank_limit();
+        for start in line::later_starts(text, |rank| rank < limit) {
+            match self.take_record(input, &text[start..], start == text.len() - bare.len())? {
+                Taken::NoRecord => {}
+                taken => return Ok(taken),
+            }
+        }
+        let is_gasnets = goes_on
+            || self.inputs[input].continues == Continues::Freely
+            || bare.starts_with(b"*** ");
+        Ok(if is_gasnets || bare.is_empty() { Taken::Record } else { Taken::NoRecord })
+    }
+
+    #[inline]
+    fn take_record(&mut self, input: usize, text: &[u8], starts_line: bool) -> Result<Taken> {
+        match line::parse(text) {
+            Some(Line::Event(event)) if event.rank < self.rank_limit() => {
+                Ok(self.take_event(input, &event))
+            }
+            Some(Line::Info { rank, text }) if rank <= HIGHEST_RANK => {
+                self.take_info(input, rank, text, starts_line)
+            }
+            _ => Ok(Taken::NoRecord),
+        }
+    }
+
+    #[inline]
+    fn take_event(&mut self, input: usize, event: &EventLine<'_>) -> Taken {
+        let is_prose = matches!(event.letter, b'C' | b'D' | b'H' | b'N' | b'O' | b'U');
+        let Some(parsed) = (if is_prose { None } else { body::parse(event.letter, event.text) })
+        else {
+            return self.take_prose(input, event, is_prose);
+        };
+        let peer = match parsed.peer.map(|member| (member, self.teams.job_rank(member))) {
+            Some((member, Err(NotYetKnown))) => return Taken::Awaits(member),
+            Some((_, Ok(None))) => {
+                self.unplaced_peers += 1;
+                None
+            }
+            Some((_, Ok(peer))) => peer.filter(|peer| *peer < self.rank_limit()),
+            None => None,
+        };
+        self.inputs[input].continues = Continues::No;
+        let ended_step = self.with_thread(input, event, peer, |thread, line| {
+            thread.take(parsed.operation, parsed.body, line)
+        });
+        if ended_step { Taken::EndOfStep } else { Taken::Record }
+    }
+
+    /// Does nothing where the input only repeats another. `work` says whether a step has ended.
+    #[inline]
+    fn with_thread(
+        &mut self,
+        input: usize,
+        event: &EventLine<'_>,
+        peer: Option<u32>,
+        work: impl FnOnce(&mut thread::Thread, &Stamped<'_>) -> bool,
+    ) -> bool {
+        let (state, rank) = (&mut self.inputs[input], self.ranks.entry(event.rank).or_default());
+        state.is_shared |=
+            state.rank.replace(event.rank).is_some_and(|before| before != event.rank);
+        // A file without the rank's header is no copy: it goes on where another stopped.
+        if rank.owner != Some(input)
+            && rank.headed_inputs.contains(&input)
+            && *rank.owner.get_or_insert(input) != input
+        {
+            self.copies += usize::from(!std::mem::replace(&mut state.is_copy, true));
+            return false;
+        }
+        rank.latest = rank.latest.max(event.ns);
+        let file = event.place.map(|(file, line)| {
+            (str::from_utf8(file).map_or_else(|_| String::from_utf8_lossy(file), Into::into), line)
+        });
+        let ns = rank.origin(event.rank, &self.job).saturating_add(event.ns);
+        let line = Stamped {
+            rank: event.rank,
+            ns,
+            place: file.as_ref().map(|(file, line)| (&**file, *line)),
+            peer,
+        };
+        let ended_step = work(rank.thread(event.thread), &line);
+        if ended_step {
+            rank.end_step();
+        }
+        ended_step
+    }
+
+    fn take_prose(&mut self, input: usize, event: &EventLine<'_>, is_prose: bool) -> Taken {
+        let mut text = event.text;
+        match event.letter {
+            b'O' => self.teams.learn(event.rank, text),
+            b'U' if text.accept("Stats have been RESET") => {
+                self.statistics.reset(event.rank, input)
+            }
+            b'H' if self.wants_client_text && !is_environment(text) => {
+                self.with_thread(input, event, None, |thread, line| {
+                    thread.take_client_text(line, &String::from_utf8_lossy(text.0));
+                    false
+                });
+            }
+            b'I' => {}
+            // Under the operations' letters, a name in capitals is an operation's, or a torn one.
+            _ if !is_prose && !matches!(text.0, [b'A'..=b'Z', b'a'..=b'z', ..]) => {
+                return Taken::NoRecord;
+            }
+            _ => {}
+        }
+        self.inputs[input].continues = Continues::Indented;
+        Taken::Record
+    }
+
+    fn take_info(
+        &mut self,
+        input: usize,
+        number: u32,
+        text: Scan<'_>,
+        starts_line: bool,
+    ) -> Result<Taken> {
+        let info = header::parse(text);
+        let is_entry = info.is_none()
+            && number < self.rank_limit()
+            && self.statistics.take(number, input, text).is_some();
+        if info.is_none() && !is_entry {
+            // The rest of the header, and a conduit's notes. In mid-line it is the program's output.
+            let is_note = matches!(text.0, [b'(', _, b')', ..]);
+            self.inputs[input].continues = if is_note { Continues::Freely } else { Continues::No };
+            return Ok(if starts_line { Taken::Record } else { Taken::NoRecord });
+        }
+        let (state, rank) = (&mut self.inputs[input], self.ranks.entry(number).or_default());
+        state.is_shared |= state.rank.replace(number).is_some_and(|before| before != number);
+        match info {
+            Some(Info::Started(process)) => self.take_header(input, number, process)?,
+            Some(Info::WorldSize(size)) => {
+                self.job.world_size = self.job.world_size.max(Some(size))
+            }
+            Some(Info::RunTime { ns }) => rank.run_time = Some(ns),
+            None => {}
+        }
+        Ok(Taken::Record)
+    }
+
+    fn take_header(&mut self, input: usize, number: u32, process: Process) -> Result<()> {
+        let rank = self.ranks.entry(number).or_default();
+        if let (Some(earlier), Some(&other)) = (&rank.process, rank.headed_inputs.first())
+            && (earlier.pid, &earlier.host) != (process.pid, &process.host)
+        {
+            bail!(
+                "rank {number} is process {} in {} and process {} in {}; these are two runs, so import each on its own",
+                earlier.pid,
+                self.inputs[other].name,
+                process.pid,
+                self.inputs[input].name
+            );
+        }
+        if let Some(start) = process.start_ns.filter(|_| !self.job.is_dated) {
+            (self.job.origin, self.job.is_dated) = (start, true);
+        }
+        rank.process = Some(process);
+        rank.headed_inputs.push(input);
+        Ok(())
+    }
+
+    /// Where ranks share an input, the awaited member's line may be further down in it.
+    fn learn_teams_ahead(&mut self, input: &mut Input) {
+        input.fill();
+        for text in input.ahead().split(|&byte| byte == b'\n') {
+            if let Some(Line::Event(event @ EventLine { letter: b'O', .. })) =
+                line::parse(line::without_label(text))
+            {
+                self.teams.learn(event.rank, event.text);
+            }
+        }
+    }
+}
+
+/// GASNet logs the variables that it reads under H too. Their values may be private.
+fn is_environment(text: Scan<'_>) -> bool {
+    [&b"gasnet_getenv("[..], b"ENV parameter: ", b"GASNET_"]
+        .iter()
+        .any(|start| text.0.starts_with(start))
+}

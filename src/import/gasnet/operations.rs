@@ -1,0 +1,116 @@
+//! GASNet's operations, with the letter and the form of each one's line.
+//!
+//! Two torn lines can join into one that looks right, so only these names become spans and series.
+
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// `sz = 8,  peer = TM0:1`. Vector transfers and collectives name no peer.
+    Sized,
+    Atomic,
+    /// `waittime = 2.5us`: a duration that ends at the line's time.
+    Timed,
+    /// Like that, but the time was the program's own: a lock's hold, or work within a barrier.
+    Interval,
+    /// `success = 1`
+    Tried,
+    /// Nothing on the line matters.
+    Bare,
+    /// GASNet's statistics do not count it, so neither do we.
+    Uncounted,
+    Send,
+    Prepare,
+    Commit,
+    Handler,
+    BarrierNotify,
+    /// Its first line opens it, and its second has the duration.
+    Barrier,
+    /// It has no lines.
+    StatisticsOnly,
+}
+
+#[derive(Debug)]
+pub struct Operation {
+    pub name: String,
+    pub letter: &'static str,
+    pub form: Form,
+}
+
+/// Every name that joins one part of each list.
+const FAMILIES: &[(&str, Form, &[&[&str]])] = &[
+    ("G", Form::Sized, &[&["GET"], MODES, &["", "_BULK", "_VAL"], &["", "_LOCAL"]]),
+    ("P", Form::Sized, &[&["PUT"], MODES, &["", "_BULK", "_VAL"], &["", "_LOCAL"]]),
+    ("P", Form::Sized, &[&["MEMSET"], MODES, &["", "_LOCAL"]]),
+    ("G", Form::Sized, &[&["GETV", "GETI", "GETS"], MODES, &["_BULK"]]),
+    ("P", Form::Sized, &[&["PUTV", "PUTI", "PUTS"], MODES, &["_BULK"]]),
+    (
+        "R",
+        Form::Atomic,
+        &[&["RATOMIC_NB", "RATOMIC_NBI"], &["_I32", "_U32", "_I64", "_U64", "_FLT", "_DBL"]],
+    ),
+    ("S", Form::Timed, &[&["WAIT_SYNCNB"], &["", "_ALL", "_SOME", "_VALGET"]]),
+    ("S", Form::Timed, &[&["WAIT_SYNCNBI"], IMPLICIT]),
+    ("S", Form::Tried, &[&["TEST_SYNCNB", "TRY_SYNCNB"], SETS, &["", "_NP"]]),
+    ("S", Form::Tried, &[&["TEST_SYNCNBI", "TRY_SYNCNBI"], IMPLICIT]),
+    ("S", Form::Uncounted, &[&["BEGIN_NBI_ACCESSREGION"]]),
+    ("S", Form::Bare, &[&["END_NBI_ACCESSREGION"]]),
+    ("W", Form::Sized, &[&["COLL_"], COLLECTIVES, &["", "_M"], &["", "_NB"]]),
+    ("W", Form::Timed, &[&["COLL_WAIT_SYNC"], SETS]),
+    ("W", Form::Tried, &[&["COLL_TRY_SYNC"], SETS]),
+    ("B", Form::BarrierNotify, &[&["BARRIER_NOTIFY"]]),
+    ("B", Form::Interval, &[&["BARRIER_NOTIFYWAIT"]]),
+    ("B", Form::Timed, &[&["BARRIER_WAIT"]]),
+    ("B", Form::Tried, &[&["BARRIER_TRY"]]),
+    ("B", Form::Barrier, &[&["BARRIER"]]),
+    // Its interval counts from the last notify of any barrier, and so means nothing.
+    ("B", Form::Bare, &[&["BARRIER_ASYNC_COMPLETION", "COLL_BARRIER", "COLL_BARRIER_NB"]]),
+    ("L", Form::Timed, &[&["HSL_LOCK"]]),
+    ("L", Form::Interval, &[&["HSL_UNLOCK"]]),
+    ("L", Form::Tried, &[&["HSL_TRYLOCK"]]),
+    ("A", Form::Send, &[&["AMREQUEST", "AMREPLY"], &["_SHORT", "_MEDIUM", "_LONG", "_LONGASYNC"]]),
+    (
+        "A",
+        Form::Handler,
+        &[&["AMREQUEST", "AMREPLY"], &["_SHORT", "_MEDIUM", "_LONG"], &["_HANDLER"]],
+    ),
+    ("A", Form::Prepare, &[&["PREP"], NEGOTIATED]),
+    ("A", Form::Commit, &[&["COMMIT"], NEGOTIATED]),
+    ("A", Form::Bare, &[&["CANCEL"], NEGOTIATED]),
+    ("X", Form::Bare, &[&["AMPOLL"]]),
+    ("I", Form::StatisticsOnly, &[&["GASNET_MALLOC", "GASNET_FREE"]]),
+];
+
+const MODES: &[&str] = &["", "_NB", "_NBI"];
+const SETS: &[&str] = &["", "_ALL", "_SOME"];
+const IMPLICIT: &[&str] = &["", "_ALL", "_GETS", "_PUTS"];
+const NEGOTIATED: &[&str] = &["_REQUEST_MEDIUM", "_REQUEST_LONG", "_REPLY_MEDIUM", "_REPLY_LONG"];
+const COLLECTIVES: &[&str] =
+    &["BROADCAST", "SCATTER", "GATHER", "GATHER_ALL", "EXCHANGE", "REDUCE", "REDUCE_ALL", "SCAN"];
+
+static OPERATIONS: LazyLock<FxHashMap<Box<[u8]>, Operation>> = LazyLock::new(|| {
+    let mut operations = FxHashMap::default();
+    for &(letter, form, lists) in FAMILIES {
+        let join = |names: Vec<String>, parts: &&[&str]| {
+            names
+                .iter()
+                .flat_map(|name| parts.iter().map(move |part| format!("{name}{part}")))
+                .collect()
+        };
+        for name in lists.iter().fold(vec![String::new()], join) {
+            operations.insert(name.as_bytes().into(), Operation { name, letter, form });
+        }
+    }
+    operations
+});
+
+#[inline]
+pub fn named(name: &[u8]) -> Option<&'static Operation> {
+    OPERATIONS.get(name)
+}
+
+#[inline]
+pub fn is_name_byte(byte: u8) -> bool {
+    matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_')
+}

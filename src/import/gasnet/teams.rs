@@ -1,0 +1,75 @@
+//! Translates ranks within a team to ranks of the job. Each member logs its own place when a team is made.
+
+use crate::import::scan::Scan;
+use rustc_hash::FxHashMap;
+
+/// Members remembered. A program that makes teams without end forgets the old ones.
+const MOST_MEMBERS: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    /// Zero is the whole job.
+    team: u32,
+    rank: u32,
+}
+
+impl Member {
+    /// `TM2001:3`, `JOB:3`, `TM_PAIR(0,1):3`, or GASNet-1's bare `3`.
+    #[inline]
+    pub fn parse(scan: &mut Scan<'_>) -> Option<Self> {
+        let mut team = 0;
+        if scan.accept("TM") {
+            if scan.accept("_PAIR(") {
+                scan.past(")")?;
+            } else {
+                team = scan.hexadecimal()?;
+            }
+            scan.literal(":")?;
+        } else {
+            scan.accept("JOB:");
+        }
+        Some(Self { team, rank: scan.number()? })
+    }
+}
+
+/// A member with no job rank has been looked for in vain.
+#[derive(Default)]
+pub struct Teams(FxHashMap<Member, Option<u32>>);
+
+/// The member's own line may be yet to come.
+pub struct NotYetKnown;
+
+impl Teams {
+    /// Learns from an O line of `rank`, if it is one that makes a team.
+    pub fn learn(&mut self, rank: u32, mut text: Scan<'_>) {
+        if (text.accept("gex_TM_Split: parent=") || text.accept("gex_TM_Create: parent="))
+            && text.past(" result=").is_some()
+            && let Some(member) = Member::parse(&mut text)
+        {
+            self.insert(member, Some(rank));
+        }
+    }
+
+    #[inline]
+    pub fn job_rank(&self, member: Member) -> Result<Option<u32>, NotYetKnown> {
+        if member.team == 0 {
+            Ok(Some(member.rank))
+        } else {
+            self.0.get(&member).copied().ok_or(NotYetKnown)
+        }
+    }
+
+    /// Stops waiting for a member. It is still learned if its line turns up.
+    pub fn give_up_on(&mut self, member: Member) {
+        if !self.0.contains_key(&member) {
+            self.insert(member, None);
+        }
+    }
+
+    fn insert(&mut self, member: Member, rank: Option<u32>) {
+        if self.0.len() == MOST_MEMBERS {
+            self.0.clear();
+        }
+        self.0.insert(member, rank);
+    }
+}

@@ -1,0 +1,306 @@
+//! Turns one thread's lines into events. Some operations take several lines, and most are instants.
+
+use super::body::{Body, Message};
+use super::operations::{self, Form, Operation};
+use crate::import::event::{Event, emit};
+use crate::model::names;
+
+/// Handlers nest only where a rank sends to itself. More open ones than this have lost their ends.
+const DEEPEST_HANDLERS: usize = 8;
+/// Lines are stamped in microseconds, and durations are given in nanoseconds.
+const STAMP_NS: u64 = 1_000;
+
+/// A line, with its time since 1970 and its peer in the job.
+pub struct Stamped<'a> {
+    pub rank: u32,
+    pub ns: u64,
+    pub place: Option<(&'a str, u32)>,
+    pub peer: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    pub id: Option<u32>,
+    /// The end of its latest event.
+    pub latest: u64,
+    handlers: Vec<(Begun, Message, Option<String>)>,
+    prepared_peer: Option<u32>,
+    /// When it notified the split barrier that it is in.
+    notified: Option<u64>,
+    /// The barrier or the wait for one that it has entered.
+    blocked: Option<Begun>,
+}
+
+/// An operation whose last line is yet to come.
+struct Begun {
+    operation: &'static Operation,
+    ns: u64,
+    place: Option<(String, u32)>,
+    peer: Option<u32>,
+}
+
+/// The fields that few events have.
+#[derive(Default)]
+struct Rare<'a> {
+    arrival_ns: Option<u64>,
+    note: Option<bool>,
+    error: Option<&'a str>,
+}
+
+impl Begun {
+    fn new(operation: &'static Operation, line: &Stamped<'_>, ns: u64) -> Self {
+        Self {
+            operation,
+            ns,
+            place: line.place.map(|(file, line)| (file.into(), line)),
+            peer: line.peer,
+        }
+    }
+
+    fn line(&self, rank: u32) -> Stamped<'_> {
+        Stamped {
+            rank,
+            ns: self.ns,
+            place: self.place.as_ref().map(|(file, line)| (file.as_str(), *line)),
+            peer: self.peer,
+        }
+    }
+}
+
+/// Locks, polls and active messages are mostly GASNet's own doing, and so are not terse.
+macro_rules! emit_at_level {
+    ($event:expr $(, $($more:tt)+)?) => {
+        match $event.class {
+            "A" | "L" | "X" => emit!("gasnet", DEBUG, $event $(, $($more)+)?),
+            _ => emit!("gasnet", INFO, $event $(, $($more)+)?),
+        }
+    };
+}
+
+impl Thread {
+    pub fn new(id: Option<u32>) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    /// Emits what a line completes. Says whether that ended a step.
+    #[inline]
+    pub fn take(
+        &mut self,
+        operation: &'static Operation,
+        body: Body<'_>,
+        line: &Stamped<'_>,
+    ) -> bool {
+        let left_barrier =
+            self.blocked.is_some() && self.leave_untimed_barrier(operation, &body, line);
+        let now = self.in_order(line.ns);
+        let event = self.event(operation, line, now);
+        let mut ends_step = false;
+        match body {
+            Body::Sized { bytes } => emit!("gasnet", INFO, &Event { bytes, ..event }),
+            Body::Atomic { opcode } => emit!("gasnet", INFO, &event, gasnet.opcode = opcode),
+            Body::Timed { ns } => {
+                return self.take_timed(operation, event, line.ns, ns) || left_barrier;
+            }
+            Body::Interval { ns } => {
+                if operation.letter == "B" {
+                    self.blocked =
+                        operations::named(b"BARRIER_WAIT").map(|wait| Begun::new(wait, line, now));
+                }
+                emit_at_level!(&event, gasnet.interval_ns = ns);
+            }
+            Body::Tried { success } if success && operation.letter == "B" => {
+                let arrival = self.notified.take().unwrap_or(now);
+                emit!("gasnet", INFO, &event, gasnet.success = true, rankspan.arrival_ns = arrival);
+                ends_step = true;
+            }
+            Body::Tried { success } => emit_at_level!(&event, gasnet.success = success),
+            Body::Bare if matches!(operation.form, Form::Uncounted | Form::BarrierNotify) => {
+                self.notified = if operation.letter == "B" { Some(now) } else { self.notified };
+                emit_rare(&event, &Rare { note: Some(true), ..Rare::default() });
+            }
+            Body::Bare => emit_at_level!(&event),
+            Body::Send(message) => emit_message(&event, message, None, None),
+            Body::PrepareCall => self.prepared_peer = line.peer,
+            Body::PrepareReturn { bytes } => {
+                emit!(
+                    "gasnet",
+                    DEBUG,
+                    &Event { bytes, peer: self.prepared_peer, ..event },
+                    rankspan.carrier = true
+                );
+            }
+            Body::Commit(message) => emit_message(
+                &Event { peer: self.prepared_peer.take(), ..event },
+                message,
+                None,
+                None,
+            ),
+            Body::HandlerStart(message) => {
+                if self.handlers.len() == DEEPEST_HANDLERS {
+                    self.end_handlers(line.rank, None);
+                }
+                self.handlers.push((Begun::new(operation, line, now), message, None));
+            }
+            Body::HandlerName(name) => {
+                if let Some((_, _, known)) = self.handlers.last_mut().filter(|_| name != b"(none)")
+                {
+                    *known = Some(String::from_utf8_lossy(name).into_owned());
+                }
+            }
+            Body::HandlerEnd => {
+                if let Some((begun, message, name)) =
+                    self.handlers.pop_if(|(begun, ..)| std::ptr::eq(begun.operation, operation))
+                {
+                    let line = begun.line(line.rank);
+                    let event =
+                        Event { end_ns: Some(now), ..self.event(operation, &line, begun.ns) };
+                    emit_message(&event, message, name.as_deref(), None);
+                }
+            }
+            Body::BarrierStart => self.blocked = Some(Begun::new(operation, line, now)),
+        }
+        self.latest = now;
+        ends_step || left_barrier
+    }
+
+    /// Lines within one microsecond keep their order.
+    #[inline]
+    fn in_order(&self, ns: u64) -> u64 {
+        if ns <= self.latest && self.latest - ns < 2 * STAMP_NS { self.latest + 1 } else { ns }
+    }
+
+    #[inline]
+    fn event<'a>(
+        &self,
+        operation: &'static Operation,
+        line: &Stamped<'a>,
+        start_ns: u64,
+    ) -> Event<'a> {
+        let (file, number) = line.place.unzip();
+        Event {
+            op: &operation.name,
+            class: operation.letter,
+            rank: line.rank,
+            thread: self.id,
+            start_ns,
+            end_ns: None,
+            peer: line.peer,
+            bytes: None,
+            file,
+            line: number,
+        }
+    }
+
+    #[inline]
+    fn take_timed(
+        &mut self,
+        operation: &Operation,
+        event: Event<'_>,
+        stamp: u64,
+        duration: u64,
+    ) -> bool {
+        // A start just before the previous line is the stamp's rounding, and no sign of nesting.
+        let start_ns = self.in_order(stamp.saturating_sub(duration));
+        self.latest = start_ns.saturating_add(duration.min(stamp));
+        let event = Event { start_ns, end_ns: Some(self.latest), ..event };
+        if operation.letter != "B" {
+            emit_at_level!(&event);
+            return false;
+        }
+        let entered = self.blocked.take();
+        // A timed barrier that no line opened was a team's, or GASNet's own.
+        let arrival_ns = match operation.form {
+            Form::Barrier => entered.map(|_| start_ns),
+            _ => Some(self.notified.take().unwrap_or(start_ns)),
+        };
+        emit_rare(&event, &Rare { arrival_ns, ..Rare::default() });
+        arrival_ns.is_some()
+    }
+
+    /// Some conduits' barriers write no second line. The program's next operation shows that one is over.
+    #[cold]
+    fn leave_untimed_barrier(
+        &mut self,
+        next: &Operation,
+        body: &Body<'_>,
+        line: &Stamped<'_>,
+    ) -> bool {
+        let is_programs = matches!(body, Body::BarrierStart)
+            || matches!(next.form, Form::Sized | Form::Atomic | Form::BarrierNotify);
+        let is_over = |begun: &mut Begun| {
+            is_programs && self.handlers.is_empty() && begun.operation.form == Form::Barrier
+        };
+        let Some(begun) = self.blocked.take_if(is_over) else { return false };
+        self.latest = self.in_order(line.ns);
+        let opening = begun.line(line.rank);
+        let event = self.event(begun.operation, &opening, self.latest);
+        emit_rare(&event, &Rare { arrival_ns: Some(begun.ns), note: Some(true), error: None });
+        true
+    }
+
+    /// Emits what is still open. `death` is the last sign of a rank that did not end in order.
+    pub fn finish(&mut self, rank: u32, death: Option<u64>) {
+        self.end_handlers(rank, death);
+        if let (Some(begun), Some(death)) = (self.blocked.take(), death) {
+            let line = begun.line(rank);
+            let event = Event {
+                end_ns: Some(death.max(begun.ns)),
+                ..self.event(begun.operation, &line, begun.ns)
+            };
+            emit_rare(
+                &event,
+                &Rare { arrival_ns: None, note: Some(true), error: Some(names::UNFINISHED) },
+            );
+        }
+    }
+
+    /// Handlers without an end are instants: a mask changed, or the rank died in them.
+    fn end_handlers(&mut self, rank: u32, death: Option<u64>) {
+        for (begun, message, name) in std::mem::take(&mut self.handlers) {
+            let line = begun.line(rank);
+            emit_message(
+                &self.event(begun.operation, &line, begun.ns),
+                message,
+                name.as_deref(),
+                death.map(|_| names::UNFINISHED),
+            );
+        }
+    }
+
+    /// Text that the program wrote with `GASNETT_TRACE_PRINTF`.
+    pub fn take_client_text(&mut self, line: &Stamped<'_>, text: &str) {
+        self.latest = self.in_order(line.ns);
+        let (file, number) = line.place.unzip();
+        let (rank, thread, start_ns) = (line.rank, self.id, self.latest);
+        let event = Event {
+            op: "TRACE_PRINTF",
+            class: "H",
+            rank,
+            thread,
+            start_ns,
+            end_ns: None,
+            peer: None,
+            bytes: None,
+            file,
+            line: number,
+        };
+        emit!("gasnet", TRACE, &event, rankspan.note = true, gasnet.message = text);
+    }
+}
+
+fn emit_rare(event: &Event<'_>, rare: &Rare<'_>) {
+    emit!("gasnet", INFO, event, rankspan.arrival_ns = rare.arrival_ns, rankspan.note = rare.note, error.type = rare.error);
+}
+
+#[inline]
+fn emit_message(event: &Event<'_>, message: Message, name: Option<&str>, error: Option<&str>) {
+    emit!(
+        "gasnet",
+        DEBUG,
+        &Event { bytes: message.bytes, ..*event },
+        rankspan.carrier = message.is_internal(),
+        gasnet.handler.id = message.handler,
+        gasnet.handler.name = name,
+        error.type = error
+    );
+}

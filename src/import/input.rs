@@ -1,0 +1,202 @@
+//! One file or stream, as bytes or lines: unpacked, without a byte-order mark, in bounded memory.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+/// Where an input's bytes come from.
+#[derive(Clone)]
+pub enum Origin {
+    File(PathBuf),
+    /// A pipe, which can be read only once.
+    Stream(PathBuf),
+    StandardInput,
+}
+
+pub struct Input {
+    /// Its place among the import's inputs, and its name for messages.
+    pub number: usize,
+    pub name: String,
+    /// Its size on disk, and how much of that has been read.
+    pub size: Option<u64>,
+    pub position: Rc<Cell<u64>>,
+    reader: Box<dyn Read>,
+    buffer: Box<[u8]>,
+    /// The part of `buffer` that has been filled and not consumed.
+    start: usize,
+    end: usize,
+    is_exhausted: bool,
+    /// Why reading stopped early.
+    pub error: Option<io::Error>,
+    /// Lines consumed, how many of them were no records, and the first of those.
+    pub lines: u64,
+    pub skipped: u64,
+    pub first_skipped: u64,
+    /// It ends in the middle of a line, which is left out: a cut number would still parse.
+    pub is_cut: bool,
+}
+
+impl Origin {
+    pub fn open(&self) -> io::Result<Box<dyn Read>> {
+        Ok(match self {
+            Self::File(path) => Box::new(Reopening { path: path.clone(), offset: 0 }),
+            Self::Stream(path) => Box::new(File::open(path)?),
+            Self::StandardInput => Box::new(io::stdin()),
+        })
+    }
+}
+
+impl Input {
+    /// `capacity` is also the longest line. Of a longer one only the end is seen.
+    pub fn open(origin: &Origin, name: String, capacity: usize) -> io::Result<Self> {
+        let size =
+            if let Origin::File(path) = origin { Some(path.metadata()?.len()) } else { None };
+        let position = Rc::new(Cell::new(0));
+        let mut raw = Counting { inner: origin.open()?, position: position.clone() };
+        let mut magic = Vec::new();
+        raw.by_ref().take(2).read_to_end(&mut magic)?;
+        let is_gzip = magic == [0x1f, 0x8b];
+        let raw = io::Cursor::new(magic).chain(raw);
+        let bytes: Box<dyn Read> =
+            if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(raw)) } else { Box::new(raw) };
+        let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
+        Ok(Self { size, position, ..Self::of(Box::new(text), name, capacity) })
+    }
+
+    pub fn of(reader: Box<dyn Read>, name: String, capacity: usize) -> Self {
+        Self {
+            number: 0,
+            name,
+            size: None,
+            position: Rc::default(),
+            reader,
+            buffer: vec![0; capacity].into(),
+            start: 0,
+            end: 0,
+            is_exhausted: false,
+            error: None,
+            lines: 0,
+            skipped: 0,
+            first_skipped: 0,
+            is_cut: false,
+        }
+    }
+
+    /// The bytes that have been read ahead.
+    pub fn ahead(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Reads ahead as far as the buffer allows. False if that gave nothing new.
+    pub fn fill(&mut self) -> bool {
+        let mut grew = false;
+        while self.ahead().len() < self.buffer.len() && self.read_more() {
+            grew = true;
+        }
+        grew
+    }
+
+    fn read_more(&mut self) -> bool {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        while !self.is_exhausted {
+            match self.reader.read(&mut self.buffer[self.end..]) {
+                Ok(0) => self.is_exhausted = true,
+                Ok(count) => {
+                    self.end += count;
+                    return true;
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => (self.error, self.is_exhausted) = (Some(error), true),
+            }
+        }
+        false
+    }
+
+    /// The next whole line without its ending, and its length with it. It stays next until consumed.
+    #[inline]
+    pub fn peek_line(&mut self) -> Option<(&[u8], usize)> {
+        let length = match memchr::memchr(b'\n', self.ahead()) {
+            Some(length) => length,
+            None => self.read_to_line_end()?,
+        };
+        Some((self.buffer[self.start..self.start + length].trim_ascii_end(), length + 1))
+    }
+
+    #[cold]
+    fn read_to_line_end(&mut self) -> Option<usize> {
+        loop {
+            if self.ahead().len() == self.buffer.len() {
+                // A program's output may be any length, and a record may follow it on its line.
+                self.start += self.buffer.len() / 2;
+            }
+            if !self.read_more() {
+                self.is_cut |= !self.ahead().trim_ascii().is_empty();
+                self.start = self.end;
+                return None;
+            }
+            if let Some(length) = memchr::memchr(b'\n', self.ahead()) {
+                return Some(length);
+            }
+        }
+    }
+
+    /// Moves past the line that [`Input::peek_line`] gave.
+    #[inline]
+    pub fn consume_line(&mut self, length: usize, was_record: bool) {
+        self.start += length;
+        self.lines += 1;
+        if !was_record {
+            self.skipped += 1;
+            if self.skipped == 1 {
+                self.first_skipped = self.lines;
+            }
+        }
+    }
+
+    /// Skips the lines that have been read ahead, or half of one that fills the buffer.
+    pub fn skip_ahead(&mut self) -> usize {
+        let before = self.start;
+        while let Some(length) = memchr::memchr(b'\n', self.ahead()) {
+            let is_blank = self.ahead()[..length].trim_ascii().is_empty();
+            self.consume_line(length + 1, is_blank);
+        }
+        if self.start == before {
+            self.start += self.ahead().len().div_ceil(2);
+        }
+        self.start - before
+    }
+}
+
+/// A file that is open only during a read, so that thousands can be merged.
+struct Reopening {
+    path: PathBuf,
+    offset: u64,
+}
+
+impl Read for Reopening {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = File::open(&self.path)?.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+struct Counting {
+    inner: Box<dyn Read>,
+    position: Rc<Cell<u64>>,
+}
+
+impl Read for Counting {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner
+            .read(buffer)
+            .inspect(|&count| self.position.update(|before| before + count as u64))
+    }
+}

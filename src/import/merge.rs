@@ -1,0 +1,64 @@
+//! Reads all inputs side by side, always the one that is furthest behind.
+
+use super::Remarks;
+use super::format::{Parser, Reached};
+use super::input::Input;
+use anyhow::Result;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// `each_round` hears of the bytes read and of their total, about once for every input's turn.
+pub fn read(
+    parser: &mut dyn Parser,
+    inputs: &mut [Input],
+    remarks: &mut Remarks,
+    mut each_round: impl FnMut(u64, Option<u64>) -> Result<()>,
+) -> Result<()> {
+    let total = inputs.iter().map(|input| input.size).sum();
+    let mut queue: BinaryHeap<_> =
+        (0..inputs.len()).map(|number| Reverse((Reached::default(), number))).collect();
+    let mut turns = 0;
+    while let Some(Reverse((_, number))) = queue.pop() {
+        if let Some(reached) = parser.turn(&mut inputs[number])? {
+            queue.push(Reverse((reached, number)));
+        }
+        turns += 1;
+        if turns % inputs.len() == 0 {
+            each_round(inputs.iter().map(|input| input.position.get()).sum(), total)?;
+        }
+    }
+    parser.finish(remarks);
+    remark_on(inputs, remarks);
+    each_round(total.unwrap_or(0), total)
+}
+
+fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
+    if let Some(first) = inputs.iter().find(|input| input.skipped > 0) {
+        let skipped: u64 = inputs.iter().map(|input| input.skipped).sum();
+        let lines = if skipped == 1 {
+            "line that is no whole record"
+        } else {
+            "lines that are no whole records"
+        };
+        remarks.notes.push(format!(
+            "skipped {skipped} {lines}; the first is line {} of {}",
+            first.first_skipped, first.name
+        ));
+    }
+    let mut cut = inputs.iter().filter(|input| input.is_cut);
+    if let Some(first) = cut.next() {
+        let more = match cut.count() {
+            0 => String::new(),
+            count => format!(", and of {count} more files"),
+        };
+        remarks
+            .notes
+            .push(format!("skipped 1 line that was cut short, at the end of {}{more}", first.name));
+    }
+    for (input, error) in inputs.iter().filter_map(|input| Some((input, input.error.as_ref()?))) {
+        let is_cut = error.kind() == std::io::ErrorKind::UnexpectedEof;
+        remarks.failed |= !is_cut;
+        let what = if is_cut { "is cut short" } else { "cannot be read" };
+        remarks.notes.push(format!("{} {what} after line {}: {error}", input.name, input.lines));
+    }
+}

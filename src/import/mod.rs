@@ -1,0 +1,172 @@
+//! Bridges trace files. A parser only emits `tracing` events; the layer and the agent do the rest.
+
+mod discover;
+mod event;
+mod format;
+mod gasnet;
+mod input;
+mod merge;
+mod scan;
+
+pub use discover::Sources;
+pub use format::Format;
+
+use crate::agent::{Agent, Timeline, summary::Summary};
+use crate::buffer::Mapping;
+use crate::export::resource::Run;
+use crate::export::{Destination, Exporter, Pace, milliseconds};
+use crate::layer::Layer;
+use crate::layer::replay::{self, Consumer, Lanes};
+use crate::model::{mask::Mask, settings::Settings};
+use anyhow::{Result, bail};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use tracing_subscriber::layer::SubscriberExt;
+
+/// Metrics are exported this often in recorded time. The interval doubles again and again, so that
+/// a recording of days does not bury the back end.
+const METRICS_EVERY_NS: u64 = 5_000_000_000;
+const EXPORTS_BEFORE_DOUBLING: u32 = 32;
+
+/// Where a recording is moved to.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// So that it has just ended.
+    Now,
+    /// So that it begins at this time, in nanoseconds since 1970.
+    At(u64),
+}
+
+impl Start {
+    pub fn shift(self, recording: Range<u64>) -> i64 {
+        match self {
+            Self::Now => crate::buffer::clock::unix_ns().wrapping_sub(recording.end) as i64,
+            Self::At(time) => time.wrapping_sub(recording.start) as i64,
+        }
+    }
+}
+
+pub struct Import {
+    pub sources: Sources,
+    pub run: Run,
+    pub settings: Settings,
+    pub start: Option<Start>,
+}
+
+/// What a reader should know about the input.
+#[derive(Default)]
+pub struct Remarks {
+    pub notes: Vec<String>,
+    /// A file could not be read to its end.
+    pub failed: bool,
+}
+
+impl Import {
+    /// `progress` hears of the bytes read so far, and of how many there are.
+    pub fn export(
+        mut self,
+        destination: Destination,
+        progress: &dyn Fn(u64, Option<u64>),
+    ) -> Result<(Summary, Remarks)> {
+        let Some(start) = self.start else {
+            return self.pass(&self.settings, 0, destination, progress);
+        };
+        // Where a recording ends is known only once it has been read, so it is read twice.
+        self.sources.keep_streams()?;
+        let silent = Settings {
+            mask: Mask::nothing(),
+            stats_mask: Mask::nothing(),
+            ..self.settings.clone()
+        };
+        let (measured, _) = self.pass(&silent, 0, Destination::default(), progress)?;
+        self.pass(&self.settings, start.shift(measured.period), destination, progress)
+    }
+
+    fn pass(
+        &self,
+        settings: &Settings,
+        shift: i64,
+        destination: Destination,
+        progress: &dyn Fn(u64, Option<u64>),
+    ) -> Result<(Summary, Remarks)> {
+        let mut remarks = Remarks::default();
+        let (format, mut inputs) = self.sources.open(&mut remarks)?;
+        let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
+        let agent = Agent::new(self.run.clone(), settings, Timeline::Replay { shift }, exporter);
+        let agent = SharedAgent(Arc::new(Mutex::new(Some(agent))));
+        let lanes = Lanes::new(settings.clone(), Some(Box::new(agent.clone())));
+        let subscriber = tracing_subscriber::registry().with(Layer::replaying(lanes.clone()));
+
+        let mut schedule = MetricsSchedule::new();
+        let mut parser = format.parser(self.sources.opened_at, settings);
+        tracing::subscriber::with_default(subscriber, || {
+            merge::read(parser.as_mut(), &mut inputs, &mut remarks, |done, total| {
+                progress(done, total);
+                agent.with(|agent| schedule.follow(agent));
+                if replay::lock(&lanes).refused > 0 {
+                    bail!(
+                        "the input has more than {} ranks and threads, or a rank above {}; import it in parts",
+                        replay::MOST_LANES,
+                        replay::HIGHEST_RANK
+                    );
+                }
+                Ok(())
+            })
+        })?;
+        let agent = agent.lock().take().expect("bug: the agent is finished once");
+        Ok((agent.finish(None), remarks))
+    }
+}
+
+/// The agent runs on the parser's thread, whenever a buffer needs room.
+#[derive(Clone)]
+struct SharedAgent(Arc<Mutex<Option<Agent>>>);
+
+impl SharedAgent {
+    fn lock(&self) -> MutexGuard<'_, Option<Agent>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Agent) -> T) {
+        self.lock().as_mut().map(work);
+    }
+}
+
+impl Consumer for SharedAgent {
+    fn attach(&mut self, mapping: Arc<Mapping>) {
+        self.with(|agent| agent.attach(&mapping));
+    }
+
+    fn drain(&mut self, process: u64) {
+        self.with(|agent| agent.drain(process));
+    }
+}
+
+struct MetricsSchedule {
+    interval: u64,
+    due: Option<u64>,
+    exports: u32,
+}
+
+impl MetricsSchedule {
+    fn new() -> Self {
+        let given = milliseconds("OTEL_METRIC_EXPORT_INTERVAL")
+            .and_then(|interval| interval.as_nanos().try_into().ok());
+        Self { interval: given.unwrap_or(METRICS_EVERY_NS), due: None, exports: 0 }
+    }
+
+    fn follow(&mut self, agent: &mut Agent) {
+        let now = agent.latest();
+        if now == 0 || self.due.is_some_and(|due| now < due) {
+            return;
+        }
+        if self.due.is_some() {
+            agent.export_metrics();
+            self.exports += 1;
+            if self.exports.is_multiple_of(EXPORTS_BEFORE_DOUBLING) {
+                self.interval = self.interval.saturating_mul(2);
+            }
+        }
+        self.due = Some(now.saturating_add(self.interval));
+    }
+}

@@ -1,0 +1,81 @@
+//! A cursor over one line's bytes. Lines need not be UTF-8, and there are millions of them.
+
+#[derive(Clone, Copy)]
+pub struct Scan<'a>(pub &'a [u8]);
+
+impl<'a> Scan<'a> {
+    #[inline]
+    pub fn literal(&mut self, expected: &str) -> Option<()> {
+        self.0 = self.0.strip_prefix(expected.as_bytes())?;
+        Some(())
+    }
+
+    /// Passes `expected` if it comes next.
+    #[inline]
+    pub fn accept(&mut self, expected: &str) -> bool {
+        self.literal(expected).is_some()
+    }
+
+    #[inline]
+    pub fn spaces(&mut self) -> &mut Self {
+        while let [b' ', rest @ ..] = self.0 {
+            self.0 = rest;
+        }
+        self
+    }
+
+    #[inline]
+    pub fn take_while(&mut self, belongs: impl Fn(u8) -> bool) -> &'a [u8] {
+        let length = self.0.iter().position(|&byte| !belongs(byte)).unwrap_or(self.0.len());
+        let taken;
+        (taken, self.0) = self.0.split_at(length);
+        taken
+    }
+
+    /// Moves behind the next `marker`, and gives what came before it.
+    #[inline]
+    pub fn past(&mut self, marker: &str) -> Option<&'a [u8]> {
+        let (marker, bytes) = (marker.as_bytes(), self.0);
+        // Lines are short, so setting up a proper search would take longer than this.
+        let place = memchr::memchr_iter(marker[0], bytes)
+            .find(|&place| bytes[place..].starts_with(marker))?;
+        self.0 = &bytes[place + marker.len()..];
+        Some(&bytes[..place])
+    }
+
+    #[inline]
+    pub fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
+        let (mut number, mut digits) = (0u64, 0);
+        while let Some(digit @ 0..=9) = self.0.get(digits).map(|byte| byte.wrapping_sub(b'0')) {
+            number = number.wrapping_mul(10).wrapping_add(digit.into());
+            digits += 1;
+        }
+        self.0 = &self.0[digits..];
+        (1..20).contains(&digits).then(|| number.try_into().ok())?
+    }
+
+    /// Its low 32 bits.
+    #[inline]
+    pub fn hexadecimal(&mut self) -> Option<u32> {
+        let digits = self.take_while(|byte| byte.is_ascii_hexdigit());
+        let value =
+            |number: u32, &digit: &u8| number << 4 | char::from(digit).to_digit(16).unwrap_or(0);
+        (!digits.is_empty()).then(|| digits.iter().fold(0, value))
+    }
+
+    /// A number with exactly `DECIMALS` decimals, in units of its last one.
+    #[inline]
+    pub fn fixed<const DECIMALS: u32>(&mut self) -> Option<u64> {
+        let whole: u64 = self.number()?;
+        self.literal(".")?;
+        let before = self.0.len();
+        let fraction: u64 = self.number()?;
+        (before - self.0.len() == DECIMALS as usize)
+            .then(|| whole.checked_mul(10u64.pow(DECIMALS))?.checked_add(fraction))?
+    }
+
+    #[inline]
+    pub fn end(&self) -> Option<()> {
+        self.0.is_empty().then_some(())
+    }
+}

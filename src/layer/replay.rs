@@ -1,0 +1,272 @@
+//! Events that say whose they were and when: each rank and thread gets a buffer, its *lane*.
+//!
+//! A lane's events come in the order in which they ended. Besides the public fields, importers use:
+//!
+//! | Field | Meaning |
+//! | --- | --- |
+//! | `rankspan.thread` | The thread within the rank |
+//! | `rankspan.arrival_ns` | The event ends a step, and the rank reached it at this time |
+//! | `rankspan.note` | A span that is no completed operation, and is not counted |
+//! | `rankspan.carrier` | Its bytes are another operation's too, and count for the peer only there |
+//! | `rankspan.total`, `rankspan.total_ns` | The runtime's own count and time for `op` so far, with `bytes` |
+//!
+//! An event with the target [`RANK_TARGET`] describes a rank: `rank`, `start_ns`, `end_ns`,
+//! `program`, `host`, `pid` and `world_size`. It should come before the rank's other events.
+
+use super::Finished;
+use super::values::{Numbers, Values};
+use crate::buffer::record::Call;
+use crate::buffer::writer::{Origin, StepEnd, Writer};
+use crate::buffer::{Capacity, Mapping, clock, local};
+use crate::model::{attributes::Value, hash, launcher, settings::Settings};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+pub const RANK_TARGET: &str = "rankspan::rank";
+
+/// The highest rank, and the most ranks and threads together. Each lane takes about 100 KiB.
+pub const HIGHEST_RANK: u32 = (1 << 24) - 1;
+pub const MOST_LANES: usize = 1 << 15;
+
+/// How many finished calls a lane remembers, to take their time off a call that turns out to enclose them.
+const REMEMBERED_CALLS: usize = 256;
+
+/// A reader in this process, which the writer waits for and so never overtakes.
+pub trait Consumer: Send {
+    fn attach(&mut self, mapping: Arc<Mapping>);
+    /// Reads all that the buffers of this process hold.
+    fn drain(&mut self, process: u64);
+}
+
+pub struct Lanes {
+    key: u64,
+    settings: Settings,
+    /// Without one, buffers go where the node's agent finds them.
+    consumer: Option<Box<dyn Consumer>>,
+    /// By rank.
+    ranks: Vec<Vec<Lane>>,
+    lanes: usize,
+    /// Events of ranks and threads past the limits.
+    pub refused: u64,
+}
+
+struct Lane {
+    thread: Option<u32>,
+    mapping: Arc<Mapping>,
+    finished: Vec<Interval>,
+    /// The heads of the records and the marks when the consumer last drained them.
+    drained: [u64; 2],
+}
+
+struct Interval {
+    start: u64,
+    end: u64,
+    /// The time in it that was given to calls.
+    accounted: u64,
+}
+
+pub fn lock(lanes: &Mutex<Lanes>) -> MutexGuard<'_, Lanes> {
+    lanes.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Lanes {
+    pub fn new(settings: Settings, consumer: Option<Box<dyn Consumer>>) -> Arc<Mutex<Self>> {
+        let key = hash::text(&launcher::new_run_id());
+        Arc::new(Mutex::new(Self {
+            key,
+            settings,
+            consumer,
+            ranks: Vec::new(),
+            lanes: 0,
+            refused: 0,
+        }))
+    }
+
+    pub fn of_this_process() -> Arc<Mutex<Self>> {
+        static LANES: LazyLock<Arc<Mutex<Lanes>>> =
+            LazyLock::new(|| Lanes::new(local::settings().clone(), None));
+        LANES.clone()
+    }
+
+    #[inline]
+    pub(super) fn replay(&mut self, values: &Values, finish: impl FnOnce(&Finished<'_>)) {
+        let Numbers { start_ns, end_ns, thread, .. } = values.numbers;
+        let start = start_ns.or(end_ns).unwrap_or_else(clock::unix_ns);
+        let end = end_ns.unwrap_or(start).max(start);
+        let Some((rank, lane)) = self.find(values, start) else { return };
+        let lanes = &mut self.ranks[rank];
+        let ticks = start_ns.and(end_ns).map(|_| end - start);
+        let own_ticks = ticks.map_or(0, |_| lanes[lane].own_ticks(start, end));
+        let writer = writer(lanes, lane);
+        let site = values.site(writer);
+        if let Some(count) = values.numbers.total {
+            let Numbers { total_ns, bytes, .. } = values.numbers;
+            return writer.count_totals(site, count, total_ns.unwrap_or(0), bytes.unwrap_or(0));
+        }
+        writer.account(site, own_ticks);
+        let call = Call { thread: thread.unwrap_or(0), ..values.call(site, start, end) };
+        finish(&Finished { writer, site, call, ticks, own_ticks });
+        if let Some(arrival) = values.numbers.arrival_ns {
+            let id = hash::mix(1, writer.process.steps.get());
+            writer.end_step(StepEnd::Collective { site, id, arrival }, end);
+        }
+        if let Some(consumer) = &mut self.consumer {
+            lanes[lane].make_room(consumer.as_mut());
+        }
+    }
+
+    pub(super) fn describe_rank(&mut self, values: &Values) {
+        let Numbers { start_ns, end_ns, .. } = values.numbers;
+        let Some((rank, _)) = self.find(values, start_ns.unwrap_or_else(clock::unix_ns)) else {
+            return;
+        };
+        let writer = writer(&self.ranks[rank], 0);
+        describe(writer, values);
+        if let Some(end) = end_ns {
+            writer.process.ended.set(end);
+        }
+    }
+
+    /// Ends a step on every replayed rank, after its latest event. Says whether there were any.
+    pub(super) fn end_steps(&mut self) -> bool {
+        for lanes in self.ranks.iter().filter(|lanes| !lanes.is_empty()) {
+            let latest =
+                lanes.iter().map(|lane| lane.mapping.buffer().tables.activity.latest.get());
+            writer(lanes, 0).end_step(StepEnd::Marked, latest.max().unwrap_or(0));
+        }
+        self.lanes > 0
+    }
+
+    #[inline]
+    fn find(&mut self, values: &Values, start: u64) -> Option<(usize, usize)> {
+        let (rank, thread) =
+            (values.numbers.rank.unwrap_or_else(launcher::rank), values.numbers.thread);
+        let lanes = self.ranks.get(rank as usize).map_or(&[][..], Vec::as_slice);
+        let found = lanes.iter().position(|lane| lane.thread == thread || thread.is_none());
+        let lane = found.or_else(|| self.add(rank, values, start));
+        self.refused += u64::from(lane.is_none());
+        Some((rank as usize, lane?))
+    }
+
+    #[cold]
+    fn add(&mut self, rank: u32, values: &Values, start: u64) -> Option<usize> {
+        if rank > HIGHEST_RANK || self.lanes == MOST_LANES {
+            return None;
+        }
+        let (thread, process) = (values.numbers.thread, hash::mix(self.key, rank.into()));
+        self.ranks.resize_with(self.ranks.len().max(rank as usize + 1), Vec::new);
+        let lanes = &mut self.ranks[rank as usize];
+        // The lane that a rank's description made goes to its first thread.
+        if let Some(first) = lanes.first_mut().filter(|first| first.thread.is_none()) {
+            first.thread = thread;
+            return Some(0);
+        }
+        let lane = lanes.len();
+        let mapping = Arc::new(match self.consumer {
+            Some(_) => Mapping::create(None, Capacity::SMALL).ok()?,
+            None => local::new_mapping(process, lane as u64, Capacity::FURTHER)?,
+        });
+        lanes.push(Lane {
+            thread,
+            mapping: mapping.clone(),
+            finished: Vec::new(),
+            drained: [0; 2],
+        });
+        self.lanes += 1;
+
+        let writer = writer(lanes, lane);
+        writer.describe(&Origin {
+            process,
+            lane: lane as u64,
+            seconds_per_tick: None,
+            settings: &self.settings,
+        });
+        writer.adopt(thread.unwrap_or(0));
+        if lane == 0 {
+            if self.consumer.is_none() {
+                local::introduce(writer, rank);
+            }
+            writer.process.rank.set(rank.into());
+            writer.process.started.set(start);
+            describe(writer, values);
+        }
+        writer.publish();
+        if let Some(consumer) = &mut self.consumer {
+            consumer.attach(mapping);
+        }
+        Some(lane)
+    }
+}
+
+#[inline]
+fn writer(lanes: &[Lane], lane: usize) -> Writer<'_> {
+    Writer {
+        buffer: lanes[lane].mapping.buffer(),
+        process: &lanes[0].mapping.buffer().tables.process,
+    }
+}
+
+fn describe(writer: Writer<'_>, values: &Values) {
+    if values.metadata.target() != RANK_TARGET {
+        return;
+    }
+    let process = writer.process;
+    for field in values.fields.iter() {
+        match field {
+            ("program", Value::Text(name)) => process.program.set(writer.name_id(name).into()),
+            ("host", Value::Text(name)) => process.host.set(writer.name_id(name).into()),
+            ("pid", Value::Integer(pid)) => process.pid.set_known(pid.try_into().ok()),
+            ("world_size", Value::Integer(size)) => {
+                process.world_size.set_known(size.try_into().ok())
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Lane {
+    /// The part of a call's time that no earlier call has taken.
+    #[inline]
+    fn own_ticks(&mut self, start: u64, end: u64) -> u64 {
+        let mut nested = 0;
+        while let Some(inner) = self.finished.pop_if(|earlier| earlier.start >= start) {
+            nested += inner.accounted;
+        }
+        let mut overlap = 0;
+        if let Some(earlier) = self.finished.last_mut().filter(|earlier| earlier.end > start) {
+            // Exact for a single call, and a fair share of calls that were merged.
+            let share = u128::from(earlier.accounted) * u128::from(earlier.end - start);
+            overlap = (share / u128::from(earlier.end - earlier.start)) as u64;
+            (earlier.end, earlier.accounted) = (start, earlier.accounted - overlap);
+        }
+        if self.finished.len() == REMEMBERED_CALLS {
+            self.merge_oldest();
+        }
+        self.finished.push(Interval { start, end, accounted: end - start });
+        (end - start).saturating_sub(nested + overlap)
+    }
+
+    /// Joins the older half in pairs, so that the past is remembered ever more coarsely.
+    #[cold]
+    fn merge_oldest(&mut self) {
+        for place in 0..REMEMBERED_CALLS / 4 {
+            let (first, second) = (&self.finished[2 * place], &self.finished[2 * place + 1]);
+            let accounted = first.accounted.saturating_add(second.accounted);
+            self.finished[place] = Interval { start: first.start, end: second.end, accounted };
+        }
+        self.finished.drain(REMEMBERED_CALLS / 4..REMEMBERED_CALLS / 2);
+    }
+
+    /// Has the buffer read before either ring can overwrite anything.
+    #[inline]
+    fn make_room(&mut self, consumer: &mut dyn Consumer) {
+        let buffer = self.mapping.buffer();
+        let activity = &buffer.tables.activity;
+        let heads = [activity.record_head.get(), activity.mark_head.get()];
+        if heads[0] - self.drained[0] >= buffer.longest_record()
+            || heads[1] - self.drained[1] >= buffer.marks.len() as u64 / 2
+        {
+            consumer.drain(buffer.tables.header.process.get());
+            self.drained = heads;
+        }
+    }
+}

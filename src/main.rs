@@ -1,0 +1,5 @@
+//! The `rankspan` command.
+
+fn main() -> std::process::ExitCode {
+    rankspan::cli::main()
+}

@@ -1,0 +1,110 @@
+//! The attributes of spans and series. The agent and the in-process export both take them from here.
+
+use super::{Operation, Place, names};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    Integer(i64),
+    Float(f64),
+    Bool(bool),
+    Text(&'a str),
+}
+
+pub type Attribute<'a> = (&'a str, Value<'a>);
+
+/// A [`Place`] as people read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Location {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub function: Option<String>,
+}
+
+/// What is known of one call.
+pub struct CallFacts<'a> {
+    pub operation: &'a Operation,
+    pub location: &'a Location,
+    pub peer: Option<u32>,
+    pub bytes: Option<u64>,
+    pub tag: Option<i32>,
+    pub communicator: Option<&'a str>,
+    pub thread: Option<u32>,
+}
+
+impl Value<'_> {
+    pub fn count(number: u64) -> Self {
+        Self::Integer(number.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+/// The attributes that have a value.
+pub fn known<'a, const N: usize>(
+    attributes: [(&'a str, Option<Value<'a>>); N],
+) -> impl Iterator<Item = Attribute<'a>> + Clone {
+    attributes.into_iter().filter_map(|(key, value)| Some((key, value?)))
+}
+
+pub fn integer(number: Option<impl Into<i64>>) -> Option<Value<'static>> {
+    number.map(|number| Value::Integer(number.into()))
+}
+
+impl<'a> CallFacts<'a> {
+    /// The span's attributes. One of the program's own `fields` gives way to ours of the same name.
+    pub fn attributes(
+        &self,
+        fields: impl Iterator<Item = Attribute<'a>>,
+    ) -> impl Iterator<Item = Attribute<'a>> {
+        let ours = known([
+            (names::RUNTIME, Some(Value::Text(self.operation.runtime.name()))),
+            (names::CATEGORY, Some(Value::Text(self.operation.category.name()))),
+            (names::CLASS, self.operation.class.as_deref().map(Value::Text)),
+            (names::PEER, integer(self.peer)),
+            (names::BYTES, self.bytes.map(Value::count)),
+            (names::TAG, integer(self.tag)),
+            (names::COMMUNICATOR, self.communicator.map(Value::Text)),
+            (names::THREAD, integer(self.thread)),
+        ])
+        .chain(self.location.attributes());
+        let taken = ours.clone();
+        ours.chain(fields.filter(move |(key, _)| taken.clone().all(|(ours, _)| ours != *key)))
+    }
+}
+
+impl Location {
+    /// An address needs the agent's debug information, so it gives nothing here.
+    pub fn of(place: Place) -> Self {
+        match place {
+            Place::Source { file, line } => Self { file: Some(file), line, function: None },
+            Place::Unknown | Place::Code { .. } => Self::default(),
+        }
+    }
+
+    pub fn attributes(&self) -> impl Iterator<Item = Attribute<'_>> + Clone {
+        known([
+            (names::FILE, self.file.as_deref().map(Value::Text)),
+            (names::LINE, integer(self.line)),
+            (names::FUNCTION, self.function.as_deref().map(Value::Text)),
+        ])
+    }
+
+    /// `halo.c:26`, or the function's name where there is no file.
+    pub fn short(&self) -> Option<String> {
+        let file = self.file.as_deref().and_then(|path| path.rsplit('/').next());
+        match (file, self.line) {
+            (Some(file), Some(line)) => Some(format!("{file}:{line}")),
+            (Some(file), None) => Some(file.into()),
+            (None, _) => self.function.clone(),
+        }
+    }
+}
+
+impl Operation {
+    /// What tells an operation's series apart.
+    pub fn attributes(&self) -> [Attribute<'_>; 3] {
+        [
+            (names::OPERATION, Value::Text(&self.name)),
+            (names::RUNTIME, Value::Text(self.runtime.name())),
+            (names::CATEGORY, Value::Text(self.category.name())),
+        ]
+    }
+}

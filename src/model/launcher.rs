@@ -1,0 +1,97 @@
+//! What launchers and schedulers tell a process about its place in the job.
+
+use super::{hash, variable};
+use std::sync::LazyLock;
+
+/// Each launcher's variables for rank and size. Slurm's come last, because ranks that `mpiexec`
+/// starts inherit the batch script's own.
+const PLACES: [(&str, &str); 6] = [
+    ("RANKSPAN_RANK", "RANKSPAN_WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+];
+
+const SLURM_ATTRIBUTES: [(&str, &str); 5] = [
+    ("slurm.job.id", "SLURM_JOB_ID"),
+    ("slurm.cluster.name", "SLURM_CLUSTER_NAME"),
+    ("slurm.partition", "SLURM_JOB_PARTITION"),
+    ("slurm.job.user", "SLURM_JOB_USER"),
+    ("slurm.job.account", "SLURM_JOB_ACCOUNT"),
+];
+
+fn number(name: &str) -> Option<u32> {
+    variable(name)?.trim().parse().ok()
+}
+
+pub fn rank() -> u32 {
+    PLACES.iter().find_map(|(rank, _)| number(rank)).unwrap_or(0)
+}
+
+pub fn world_size() -> Option<u32> {
+    PLACES.iter().find_map(|(_, size)| number(size))
+}
+
+/// The scheduler's bare job id: PBS appends its server's name.
+pub fn job_id() -> Option<String> {
+    let pbs = || Some(variable("PBS_JOBID")?.split('.').next()?.to_owned());
+    variable("SLURM_JOB_ID")
+        .or_else(pbs)
+        .or_else(|| variable("LSB_JOBID"))
+        .or_else(|| variable("FLUX_JOB_ID"))
+}
+
+/// Resource attributes that describe the allocation.
+pub fn allocation() -> Vec<(&'static str, String)> {
+    SLURM_ATTRIBUTES.iter().filter_map(|&(key, name)| Some((key, variable(name)?))).collect()
+}
+
+pub fn host_name() -> Option<String> {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok()?;
+    Some(name.trim().to_owned())
+}
+
+/// The name that this program was started by.
+pub fn program_name() -> Option<String> {
+    let path = std::path::PathBuf::from(std::env::args_os().next()?);
+    Some(path.file_name()?.to_string_lossy().into_owned())
+}
+
+/// An id for one launch: a random number, as 16 hexadecimal digits.
+pub fn new_run_id() -> String {
+    use std::hash::BuildHasher;
+    format!("{:016x}", std::hash::RandomState::new().hash_one(std::process::id()))
+}
+
+/// The run id of a process that no `rankspan run` stands outside of.
+pub fn own_run_id() -> &'static str {
+    static ID: LazyLock<String> =
+        LazyLock::new(|| launch().map_or_else(new_run_id, |launch| format!("{launch:016x}")));
+    &ID
+}
+
+/// A number that all ranks of one launch share, on every node, and no other launch has.
+pub fn launch() -> Option<u64> {
+    let slurm_step = || {
+        let restarts = variable("SLURM_RESTART_COUNT").unwrap_or_default();
+        Some(format!("{}.{restarts}", variable("SLURM_STEP_ID")?))
+    };
+    let name = variable("PMIX_NAMESPACE").or_else(hydra_launch).or_else(slurm_step)?;
+    Some(hash::mix(hash::text(&name), hash::text(&job_id().unwrap_or_default())))
+}
+
+/// Hydra sets no variable for this, but its proxy, an ancestor of every rank, has it as arguments.
+fn hydra_launch() -> Option<String> {
+    variable("PMI_RANK")?;
+    let parent_of = |pid: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+    };
+    std::iter::successors(Some(std::os::unix::process::parent_id()), parent_of).find_map(|pid| {
+        let line = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        let value_of = |option: &str| line.split('\0').skip_while(|word| *word != option).nth(1);
+        Some(format!("{}/{}", value_of("--control-port")?, value_of("--pgid")?))
+    })
+}

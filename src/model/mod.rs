@@ -1,0 +1,67 @@
+//! The words that every other part shares: categories, the class table, masks, settings and ids.
+//!
+//! The probe compiles this module with a bare `rustc`, so it uses `std` alone.
+
+pub mod attributes;
+pub mod hash;
+pub mod histogram;
+pub mod launcher;
+pub mod mask;
+pub mod names;
+pub mod settings;
+pub mod table;
+mod vocabulary;
+
+pub use vocabulary::{Category, Direction, Level, Runtime};
+
+/// What is counted under one name: `PUT_NB`, `MPI_Send`, a user's region.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Operation {
+    pub name: String,
+    pub runtime: Runtime,
+    pub category: Category,
+    /// The runtime's own class, such as GASNet's letter.
+    pub class: Option<String>,
+}
+
+/// Where in the user's program an operation was called.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Place {
+    #[default]
+    Unknown,
+    Source {
+        file: String,
+        line: Option<u32>,
+    },
+    /// A return address, relative to the load address of its program or library.
+    Code {
+        module: String,
+        address: u64,
+    },
+}
+
+/// Writes one line of rankspan's own to standard error. Unlike `eprintln!`, it cannot panic.
+pub fn say(message: impl std::fmt::Display) {
+    use std::io::Write;
+    // One write, so that the lines of many ranks do not interleave.
+    let line = format!("rankspan: {}\n", printable(&message.to_string()));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Escapes control characters, so that text from a trace cannot drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// An environment variable's value. An empty one counts as unset, as OpenTelemetry specifies.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,65 @@
+//! The names of attributes and metrics. Users' dashboards depend on them, so none may change.
+
+pub const SCOPE: &str = "rankspan";
+
+pub const SERVICE_NAME: &str = "service.name";
+pub const SERVICE_INSTANCE: &str = "service.instance.id";
+pub const HOST: &str = "host.name";
+pub const PID: &str = "process.pid";
+pub const JOB: &str = "hpc.job.id";
+pub const RUN: &str = "hpc.run.id";
+pub const RANK: &str = "hpc.rank";
+pub const WORLD_SIZE: &str = "hpc.world.size";
+
+pub const OPERATION: &str = "hpc.operation.name";
+pub const RUNTIME: &str = "hpc.runtime.name";
+pub const CATEGORY: &str = "hpc.category";
+pub const CLASS: &str = "hpc.class";
+pub const PEER: &str = "hpc.peer.rank";
+pub const BYTES: &str = "hpc.bytes";
+pub const TAG: &str = "hpc.tag";
+pub const COMMUNICATOR: &str = "hpc.comm.name";
+pub const FILE: &str = "code.file.path";
+pub const LINE: &str = "code.line.number";
+pub const FUNCTION: &str = "code.function.name";
+pub const THREAD: &str = "thread.id";
+pub const ERROR_TYPE: &str = "error.type";
+pub const DIRECTION: &str = "network.io.direction";
+pub const OVERFLOW: &str = "otel.metric.overflow";
+pub const DROP_REASON: &str = "rankspan.drop.reason";
+
+pub const STEP_NUMBER: &str = "hpc.step.number";
+pub const STEP_PARTIAL: &str = "hpc.step.partial";
+pub const STEP_COMPUTE_TIME: &str = "hpc.step.compute.time";
+pub const STEP_DROPPED: &str = "rankspan.span.dropped";
+
+/// The `error.type` of a call that was still open when its rank died.
+pub const UNFINISHED: &str = "unfinished";
+/// The `error.type` of a failure that names no type of its own.
+pub const OTHER_ERROR: &str = "_OTHER";
+
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Metric {
+    pub name: &'static str,
+    pub unit: &'static str,
+    pub description: &'static str,
+}
+
+const fn metric(name: &'static str, unit: &'static str, description: &'static str) -> Metric {
+    Metric { name, unit, description }
+}
+
+pub const OPERATIONS: Metric = metric("hpc.operations", "{operation}", "Completed operations");
+pub const OPERATION_TIME: Metric =
+    metric("hpc.operation.time", "s", "Time in operations, without those nested in them");
+pub const OPERATION_IO: Metric = metric("hpc.operation.io", "By", "Payload moved by operations");
+pub const OPERATION_DURATION: Metric =
+    metric("hpc.operation.duration", "s", "How long single operations took");
+pub const OPERATION_SIZE: Metric =
+    metric("hpc.operation.size", "By", "Payload of single operations");
+pub const SITE_TIME: Metric = metric("hpc.site.time", "s", "Time in operations, by source line");
+pub const PEER_IO: Metric = metric("hpc.peer.io", "By", "Payload moved, by the other rank");
+pub const COMPUTE_TIME: Metric = metric("hpc.compute.time", "s", "Time outside the runtime");
+pub const PENDING_AGE: Metric = metric("hpc.pending.age", "s", "Time spent in the current call");
+pub const SPANS_DROPPED: Metric =
+    metric("rankspan.span.dropped", "{span}", "Sampled spans that were lost");

@@ -1,0 +1,156 @@
+//! The one table: the category of each runtime's own classes. `docs/categories.md` is made from it.
+
+use super::Category::{self, *};
+use super::{Direction, Operation, Runtime};
+
+pub type Classes = &'static [(&'static str, Category)];
+
+pub const GASNET: Classes = &[
+    ("G", Get),
+    ("P", Put),
+    ("R", Atomic),
+    ("S", Sync),
+    ("W", Collective),
+    ("X", Progress),
+    ("B", Barrier),
+    ("L", Lock),
+    ("A", Am),
+    ("I", Internal),
+    ("O", Lifecycle),
+    ("C", Transport),
+    ("D", Internal),
+    ("N", Internal),
+    ("H", User),
+    ("U", Internal),
+];
+
+pub const MPICH: Classes = &[
+    ("PT2PT", P2p),
+    ("BSEND", P2p),
+    ("RMA", Put),
+    ("COLL", Collective),
+    ("REQUEST", Sync),
+    ("THREAD", Lock),
+    ("COMM", Comm),
+    ("DATATYPE", Datatype),
+    ("HANDLE", Memory),
+    ("REFCOUNT", Memory),
+    ("ROMIO", Io),
+    ("INIT", Lifecycle),
+    ("PM", Lifecycle),
+    ("ERRHAND", Error),
+    ("ASSERT", Error),
+    ("ROUTINE", Internal),
+    ("ROUTINE_ENTER", Internal),
+    ("ROUTINE_EXIT", Internal),
+    ("SYSCALL", Internal),
+    ("STRING", Internal),
+    ("OTHER", Internal),
+    ("CH3", Transport),
+    ("CH3_CONNECT", Transport),
+    ("CH3_DISCONNECT", Transport),
+    ("CH3_PROGRESS", Progress),
+    ("CH3_CHANNEL", Transport),
+    ("CH3_OTHER", Transport),
+    ("CH3_MSG", Transport),
+    ("CH4", Transport),
+    ("CH4_MAP", Transport),
+    ("CH4_COMM", Comm),
+    ("CH4_MEMORY", Memory),
+    ("CH4_IPC", Transport),
+    ("SHM_IPC", Transport),
+    ("SHM_IPC_XPMEM", Transport),
+    ("NEM_SOCK_FUNC", Transport),
+    ("NEM_SOCK_DET", Transport),
+    ("SOCK_CONNECT", Transport),
+    ("VC", Transport),
+];
+
+pub const GASP: Classes = &[
+    ("GASP_C_FUNC", User),
+    ("GASP_C_MALLOC", Memory),
+    ("GASP_C_REALLOC", Memory),
+    ("GASP_C_FREE", Memory),
+    ("GASP_UPC_COLLECTIVE_EXIT", Lifecycle),
+    ("GASP_UPC_NONCOLLECTIVE_EXIT", Lifecycle),
+    ("GASP_UPC_NOTIFY", Barrier),
+    ("GASP_UPC_WAIT", Barrier),
+    ("GASP_UPC_BARRIER", Barrier),
+    ("GASP_UPC_FENCE", Sync),
+    ("GASP_UPC_FORALL", User),
+    ("GASP_UPC_GLOBAL_ALLOC", Memory),
+    ("GASP_UPC_ALL_ALLOC", Memory),
+    ("GASP_UPC_ALLOC", Memory),
+    ("GASP_UPC_FREE", Memory),
+    ("GASP_UPC_GLOBAL_LOCK_ALLOC", Lock),
+    ("GASP_UPC_ALL_LOCK_ALLOC", Lock),
+    ("GASP_UPC_LOCK_FREE", Lock),
+    ("GASP_UPC_LOCK", Lock),
+    ("GASP_UPC_LOCK_ATTEMPT", Lock),
+    ("GASP_UPC_UNLOCK", Lock),
+    ("GASP_UPC_MEMCPY", Put),
+    ("GASP_UPC_MEMGET", Get),
+    ("GASP_UPC_MEMPUT", Put),
+    ("GASP_UPC_MEMSET", Put),
+    ("GASP_UPC_GET", Get),
+    ("GASP_UPC_PUT", Put),
+    ("GASP_UPC_NB_GET_INIT", Get),
+    ("GASP_UPC_NB_GET_DATA", Get),
+    ("GASP_UPC_NB_PUT_INIT", Put),
+    ("GASP_UPC_NB_PUT_DATA", Put),
+    ("GASP_UPC_NB_SYNC", Sync),
+    ("GASP_UPC_CACHE_MISS", Memory),
+    ("GASP_UPC_CACHE_HIT", Memory),
+    ("GASP_UPC_CACHE_INVALIDATE", Memory),
+    ("GASP_UPC_ALL_BROADCAST", Collective),
+    ("GASP_UPC_ALL_SCATTER", Collective),
+    ("GASP_UPC_ALL_GATHER", Collective),
+    ("GASP_UPC_ALL_GATHER_ALL", Collective),
+    ("GASP_UPC_ALL_EXCHANGE", Collective),
+    ("GASP_UPC_ALL_PERMUTE", Collective),
+    ("GASP_UPC_ALL_REDUCE", Collective),
+    ("GASP_UPC_ALL_PREFIX_REDUCE", Collective),
+    ("GASP_UPC_USEREVT", User),
+    ("GASP_BUPC_NB_TRYSYNC", Sync),
+    ("GASP_BUPC_NB_MEMGET_INIT", Get),
+    ("GASP_BUPC_NB_MEMPUT_INIT", Put),
+    ("GASP_BUPC_NB_MEMCPY_INIT", Put),
+    ("GASP_BUPC_STATIC_SHARED", Memory),
+];
+
+/// The runtimes that report through GASP, and so share its events.
+pub const GASP_MODELS: &[Runtime] =
+    &[Runtime::Upc, Runtime::Titanium, Runtime::Caf, Runtime::Shmem];
+
+pub fn classes(runtime: Runtime) -> Classes {
+    match runtime {
+        Runtime::Gasnet => GASNET,
+        Runtime::Mpich => MPICH,
+        Runtime::Upc | Runtime::Titanium | Runtime::Caf | Runtime::Shmem => GASP,
+        Runtime::App | Runtime::Mpi | Runtime::Picl => &[],
+    }
+}
+
+/// The category of an operation that names none itself.
+pub fn category(runtime: Runtime, class: Option<&str>, name: &str) -> Category {
+    let class = class.unwrap_or(name);
+    let listed = classes(runtime).iter().find(|(known, _)| known.eq_ignore_ascii_case(class));
+    match listed {
+        Some(&(_, category)) => category,
+        None if runtime == Runtime::App => User,
+        None => Internal,
+    }
+}
+
+/// Which way an operation's bytes move, for sources that give a size but no direction.
+pub fn direction(operation: &Operation) -> Option<Direction> {
+    const RECEIVING: [&str; 4] = ["recv", "receive", "read", "_handler"];
+    let name = operation.name.to_ascii_lowercase();
+    match operation.category {
+        // Their sizes are no payload: nothing leaves or reaches the rank.
+        Memory | Datatype => None,
+        Get | Sync => Some(Direction::Receive),
+        _ if RECEIVING.iter().any(|word| name.contains(word)) => Some(Direction::Receive),
+        _ => Some(Direction::Transmit),
+    }
+}

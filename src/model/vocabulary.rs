@@ -1,0 +1,114 @@
+//! The closed sets of names that all runtimes are mapped to.
+
+/// An enum whose values have a public name, and a number in the shared buffer. Add at the end only.
+macro_rules! vocabulary {
+    ($(#[$doc:meta])* $set:ident { $($value:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[repr(u8)]
+        pub enum $set { $($value,)* }
+
+        impl $set {
+            pub const ALL: &[Self] = &[$(Self::$value,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$value => $name,)* }
+            }
+
+            /// Finds a value by its name, in any letter case.
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|value| value.name().eq_ignore_ascii_case(name))
+            }
+
+            pub fn numbered(number: u8) -> Option<Self> {
+                Self::ALL.get(usize::from(number)).copied()
+            }
+
+            /// Every name, for a message that lists what is accepted.
+            pub fn listed() -> String {
+                [$($name,)*].join(", ")
+            }
+        }
+    };
+}
+
+vocabulary! {
+    /// What an operation does, whichever runtime it belongs to.
+    Category {
+        P2p = "p2p",
+        Get = "get",
+        Put = "put",
+        Atomic = "atomic",
+        Sync = "sync",
+        Collective = "collective",
+        Barrier = "barrier",
+        Lock = "lock",
+        Am = "am",
+        Progress = "progress",
+        Comm = "comm",
+        Datatype = "datatype",
+        Memory = "memory",
+        Io = "io",
+        Transport = "transport",
+        Lifecycle = "lifecycle",
+        Error = "error",
+        Internal = "internal",
+        User = "user",
+    }
+}
+
+vocabulary! {
+    /// Whose operation it is.
+    Runtime {
+        App = "app",
+        Mpi = "mpi",
+        Mpich = "mpich",
+        Gasnet = "gasnet",
+        Upc = "upc",
+        Titanium = "titanium",
+        Caf = "caf",
+        Shmem = "shmem",
+        Picl = "picl",
+    }
+}
+
+vocabulary! {
+    /// How much detail becomes spans. These are MPICH's three levels.
+    Level {
+        Terse = "terse",
+        Typical = "typical",
+        Verbose = "verbose",
+    }
+}
+
+/// Which way a payload moves, seen from the rank that records it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Direction {
+    Transmit,
+    Receive,
+}
+
+impl Direction {
+    pub const BOTH: [Self; 2] = [Self::Transmit, Self::Receive];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Transmit => "transmit",
+            Self::Receive => "receive",
+        }
+    }
+}
+
+impl std::str::FromStr for Level {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim() {
+            "0" => Ok(Self::Terse),
+            "50" => Ok(Self::Typical),
+            "99" => Ok(Self::Verbose),
+            name => Self::named(name)
+                .ok_or_else(|| format!("`{name}` is no level; use one of {}", Self::listed())),
+        }
+    }
+}
