@@ -214,6 +214,6 @@ impl Agent {
         // Spans first, so that an exemplar never points at a trace that has not arrived.
         self.flush_spans();
         self.export_metrics();
-        Summary::new(self.ranks, &self.worlds, self.traces.spans, period, self.exporter.finish())
+        Summary::new(self.ranks, &self.worlds, period, self.exporter.finish())
     }
 }

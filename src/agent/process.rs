@@ -291,15 +291,12 @@ impl Process {
             };
             call.start = reading.timeline.ns(call.start, self.replayed);
             call.end = reading.timeline.ns(call.end, self.replayed).max(call.start);
-            let messages = call.message().into_iter().chain(messages);
             calls.push(ReadCall {
                 site,
                 id: (lane as u64) << 32 | u64::from(number),
                 thread: has_threads.then_some(call.thread),
-                communicator: thread.name(call.communicator),
-                messages: messages
-                    .map(|message| (message, thread.name(message.communicator)))
-                    .collect(),
+
+                messages,
                 call,
                 fields,
             });

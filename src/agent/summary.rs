@@ -17,7 +17,6 @@ pub struct Summary {
     pub totals: Totals,
     pub steps: u64,
     pub exported_steps: u64,
-    pub spans: u64,
     /// In nanoseconds since 1970.
     pub period: Range<u64>,
     pub outcome: Outcome,
@@ -27,7 +26,6 @@ impl Summary {
     pub(super) fn new(
         mut ranks: Ranks,
         worlds: &[World],
-        spans: u64,
         period: Range<u64>,
         outcome: Outcome,
     ) -> Self {
@@ -44,7 +42,6 @@ impl Summary {
             totals,
             steps: worlds.iter().map(|world| world.steps).fold(0, u64::saturating_add),
             exported_steps: worlds.iter().map(|world| world.exported).sum(),
-            spans,
             period,
             outcome,
         }

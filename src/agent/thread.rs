@@ -4,7 +4,6 @@ use super::sites::{Site, Sites};
 use crate::buffer::Mapping;
 use crate::buffer::layout::Buffer;
 use crate::buffer::record::{Mark, Position};
-use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -20,7 +19,6 @@ pub struct Thread {
     next_mark: u64,
     marks: VecDeque<Mark>,
     sites: Vec<Option<(Arc<Site>, u16)>>,
-    names: FxHashMap<u16, Option<Arc<str>>>,
 }
 
 impl Thread {
@@ -32,7 +30,6 @@ impl Thread {
             next_mark: 0,
             marks: VecDeque::new(),
             sites: Vec::new(),
-            names: FxHashMap::default(),
         }
     }
 
@@ -70,15 +67,5 @@ impl Thread {
             self.sites.extend(new.map(|id| sites.read(buffer, id)));
         }
         self.sites.get(usize::from(id))?.as_ref()
-    }
-
-    pub fn name(&mut self, id: u16) -> Option<Arc<str>> {
-        if id == 0 {
-            return None;
-        }
-        self.names
-            .entry(id)
-            .or_insert_with(|| self.mapping.buffer().name(id).map(Into::into))
-            .clone()
     }
 }

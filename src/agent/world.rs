@@ -32,9 +32,8 @@ pub struct ReadCall {
     /// Its buffer's lane, and below that its number there.
     pub id: u64,
     pub thread: Option<u32>,
-    pub communicator: Option<Arc<str>>,
-    /// Each with its communicator's name.
-    pub messages: Vec<(Message, Option<Arc<str>>)>,
+    /// Besides the one that `call` itself may describe.
+    pub messages: Vec<Message>,
     pub fields: Fields,
 }
 

@@ -28,8 +28,8 @@ pub struct Call {
     pub peer: Option<u32>,
     pub tag: Option<i32>,
     pub bytes: Option<u64>,
-    /// The id of the communicator's name, or zero.
-    pub communicator: u16,
+    /// See [`crate::model::mpi::communicator_name`].
+    pub communicator: u32,
     pub thread: u32,
     /// The region that it ran in, or zero.
     pub parent: u64,
@@ -64,7 +64,7 @@ pub struct Message {
     pub peer: u32,
     pub tag: Option<i32>,
     pub bytes: Option<u64>,
-    pub communicator: u16,
+    pub communicator: u32,
     pub order: Order,
 }
 
@@ -151,7 +151,7 @@ impl Call {
             pair(self.peer.unwrap_or(0), self.tag.unwrap_or(0) as u32),
             self.parent & REGION_BITS | more_slots << 48,
             role,
-            pair(self.thread, self.communicator.into()),
+            pair(self.thread, self.communicator),
         ]
     }
 
@@ -165,7 +165,7 @@ impl Call {
             peer: (head & HAS_PEER != 0).then_some(address as u32),
             tag: (head & HAS_TAG != 0).then_some((address >> 32) as i32),
             bytes: (head & HAS_BYTES != 0).then_some(bytes),
-            communicator: (origin >> 32) as u16,
+            communicator: (origin >> 32) as u32,
             thread: origin as u32,
             parent: nesting & REGION_BITS,
             role: match head {
@@ -200,7 +200,7 @@ impl Message {
             peer: address as u32,
             tag: (head & HAS_TAG != 0).then_some((address >> 32) as i32),
             bytes: (head & HAS_BYTES != 0).then_some(bytes),
-            communicator: communicator as u16,
+            communicator: communicator as u32,
             order: Order::unpack(head, order),
         }
     }

@@ -56,7 +56,7 @@ fn record(number: u32) -> Record {
         peer: random.bool().then(|| random.u32(..)),
         tag: random.bool().then(|| random.i32(..)),
         bytes: random.bool().then(|| random.u64(..)),
-        communicator: random.u16(..),
+        communicator: random.u32(..),
         thread: random.u32(..),
         parent: random.u64(..1 << 48),
         role: [Role::Plain, Role::Region(7), Role::Message(order)][random.usize(..3)],

@@ -7,6 +7,7 @@ pub mod hash;
 pub mod histogram;
 pub mod launcher;
 pub mod mask;
+pub mod mpi;
 pub mod names;
 pub mod settings;
 pub mod table;

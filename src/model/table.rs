@@ -1,7 +1,7 @@
 //! The one table: the category of each runtime's own classes. `docs/categories.md` is made from it.
 
 use super::Category::{self, *};
-use super::{Direction, Operation, Runtime};
+use super::{Direction, Operation, Runtime, mpi};
 
 pub type Classes = &'static [(&'static str, Category)];
 
@@ -133,6 +133,9 @@ pub fn classes(runtime: Runtime) -> Classes {
 
 /// The category of an operation that names none itself.
 pub fn category(runtime: Runtime, class: Option<&str>, name: &str) -> Category {
+    if let (Runtime::Mpi | Runtime::Mpich, Some(function)) = (runtime, mpi::function_named(name)) {
+        return function.category;
+    }
     let class = class.unwrap_or(name);
     let listed = classes(runtime).iter().find(|(known, _)| known.eq_ignore_ascii_case(class));
     match listed {

@@ -20,6 +20,7 @@ macro_rules! vocabulary {
                 Self::ALL.iter().copied().find(|value| value.name().eq_ignore_ascii_case(name))
             }
 
+            #[allow(dead_code, reason = "not every set is stored in the buffer")]
             pub fn numbered(number: u8) -> Option<Self> {
                 Self::ALL.get(usize::from(number)).copied()
             }

@@ -12,7 +12,6 @@ use crate::buffer::record::Message;
 use crate::model::Direction;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 /// Unmatched messages between two ranks, beyond which matching starts afresh.
 const MOST_IN_FLIGHT: usize = 1 << 14;
@@ -29,7 +28,7 @@ pub struct Found(FxHashMap<SpanRef, Vec<(SpanRef, Message)>>);
 struct Pair {
     /// By direction: the first number since the last gap, and the one expected next.
     runs: [Option<(u32, u32)>; 2],
-    channels: FxHashMap<(Option<Arc<str>>, Option<i32>), Channel>,
+    channels: FxHashMap<(u32, Option<i32>), Channel>,
 }
 
 #[derive(Default)]
@@ -38,11 +37,9 @@ struct Channel {
     receives: Vec<End>,
 }
 
-#[derive(Clone)]
 struct End {
     span: SpanRef,
     message: Message,
-    communicator: Option<Arc<str>>,
 }
 
 impl Found {
@@ -56,21 +53,18 @@ pub fn find(pieces: &[Piece], world: &mut World) -> Found {
     for (piece, row) in
         pieces.iter().flat_map(|piece| piece.rows.iter().map(move |row| (piece, row)))
     {
-        for call in row.calls.iter().filter(|call| !call.messages.is_empty()) {
-            let span =
-                SpanRef { trace: piece.trace, span: piece.trace.span_id(row.rank.into(), call.id) };
-            for (message, communicator) in
-                call.messages.iter().filter(|(message, _)| world.has_rank(message.peer))
-            {
+        for read in &row.calls {
+            let messages = read.call.message().into_iter().chain(read.messages.iter().copied());
+            for message in messages.filter(|message| world.has_rank(message.peer)) {
                 let pair = match message.order.direction {
                     Direction::Transmit => (row.rank, message.peer),
                     Direction::Receive => (message.peer, row.rank),
                 };
-                batches.entry(pair).or_default().push(End {
-                    span,
-                    message: *message,
-                    communicator: communicator.clone(),
-                });
+                let span = SpanRef {
+                    trace: piece.trace,
+                    span: piece.trace.span_id(row.rank.into(), read.id),
+                };
+                batches.entry(pair).or_default().push(End { span, message });
             }
         }
     }
@@ -94,7 +88,7 @@ impl Pair {
         }
         for end in ends {
             let channel =
-                self.channels.entry((end.communicator.clone(), end.message.tag)).or_default();
+                self.channels.entry((end.message.communicator, end.message.tag)).or_default();
             match end.message.order.direction {
                 Direction::Transmit => channel.sends.push_back(end),
                 Direction::Receive => channel.receives.push(end),
@@ -158,7 +152,6 @@ mod tests {
         End {
             span: span(id),
             message: Message { peer: 0, tag: Some(7), bytes: None, communicator: 0, order },
-            communicator: None,
         }
     }
 

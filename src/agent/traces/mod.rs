@@ -16,7 +16,7 @@ use crate::export::wire::trace::span::{Link, SpanKind};
 use crate::export::wire::trace::{Span, Status, status::StatusCode};
 use crate::export::wire::{KeyValue, key_values};
 use crate::model::attributes::{CallFacts, Value, integer, known};
-use crate::model::{hash, names, settings::Settings};
+use crate::model::{hash, mpi, names, settings::Settings};
 use ids::TraceId;
 use links::Found;
 use opentelemetry::trace::{SpanContext, TraceContextExt};
@@ -34,7 +34,7 @@ pub struct Traces {
     run_attributes: Vec<KeyValue>,
     /// Counts the pieces that large steps were split into, to give each its own id.
     pieces: u64,
-    pub spans: u64,
+    has_spans: bool,
 }
 
 /// The spans of one trace that are alike in everything but their content.
@@ -88,7 +88,7 @@ impl Traces {
                 in_force.iter().map(|(key, value)| (key.as_str(), Value::Text(value))),
             ),
             pieces: 0,
-            spans: 0,
+            has_spans: false,
         }
     }
 
@@ -114,7 +114,6 @@ impl Traces {
                     &ranks.get(first.rank).resource,
                     self.root_span(&frame, &piece, key.number),
                 );
-                self.spans += 1;
             }
             for row in &piece.rows {
                 self.export_row(&frame, row, &mut found, ranks, exporter);
@@ -180,7 +179,7 @@ impl Traces {
                 Span { links: links.collect(), ..call_span(frame, call, id, parent) },
             );
         }
-        self.spans += 1 + row.calls.len() as u64;
+        self.has_spans = true;
     }
 
     /// The run's own span, once all of its steps are out.
@@ -191,7 +190,7 @@ impl Traces {
         ranks: &Ranks,
         exporter: &mut Exporter,
     ) {
-        let Some(first) = ranks.first().filter(|_| self.spans > 0) else { return };
+        let Some(first) = ranks.first().filter(|_| self.has_spans) else { return };
         let frame =
             Frame { trace: self.run_span.trace, state: &self.caller.trace_state().header() };
         let parent =
@@ -200,19 +199,19 @@ impl Traces {
         attributes.extend(key_values(known([("process.exit.code", integer(exit_code))])));
         let span = frame.span(self.run_span.span, parent, "run".into(), period, attributes);
         exporter.span(&first.resource, span);
-        self.spans += 1;
     }
 }
 
 fn call_span(frame: &Frame<'_>, read: &ReadCall, id: u64, parent: u64) -> Span {
     let ReadCall { call, site, fields, .. } = read;
+    let communicator = mpi::communicator_name(call.communicator);
     let facts = CallFacts {
         operation: &site.operation,
         location: &site.location,
         peer: call.peer,
         bytes: call.bytes,
         tag: call.tag,
-        communicator: read.communicator.as_deref(),
+        communicator: communicator.as_deref(),
         thread: read.thread,
     };
     let attributes = key_values(facts.attributes(fields.iter()));

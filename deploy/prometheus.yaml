@@ -1,0 +1,6 @@
+# prometheus --config.file=deploy/prometheus.yaml --web.listen-address=127.0.0.1:9090 \
+#   --web.enable-otlp-receiver --enable-feature=exemplar-storage
+storage:
+  tsdb:
+    # Lets in trace files that are imported later, and output folders that are sent later.
+    out_of_order_time_window: 14d

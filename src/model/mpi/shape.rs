@@ -1,0 +1,146 @@
+//! What an MPI function's arguments mean. Numbers are places in the C argument list, from zero.
+
+use crate::model::{Category, Direction};
+
+pub struct Function {
+    /// Its plain C name.
+    pub name: &'static str,
+    pub category: Category,
+    /// How many arguments it takes in C.
+    pub arguments: u8,
+    pub shape: Shape,
+    pub mode: Mode,
+    /// It has a large-count form, whose name ends in `_c`.
+    pub has_large_form: bool,
+}
+
+/// Unless it is blocking, a function's last argument receives a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Blocking,
+    Immediate,
+    Persistent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// Only its time is recorded.
+    Plain,
+    Init,
+    Finalize,
+    SessionInit,
+    SessionFinalize,
+    /// Buffer, count, type, peer, tag, communicator.
+    Send,
+    Receive,
+    /// Like those, with the number of partitions after the buffer.
+    Partitioned(Direction),
+    /// It begins as a send. From `source` on come source, tag and communicator.
+    SendReceive {
+        source: u8,
+    },
+    /// Source, tag, communicator, then a flag if it polls, and a message if it matches one.
+    Probe {
+        polls: bool,
+        matches: bool,
+    },
+    /// Buffer, count, type, message.
+    MatchedReceive,
+    Complete {
+        which: Which,
+        polls: bool,
+    },
+    Start {
+        many: bool,
+    },
+    FreeRequest,
+    Cancel,
+    Collective {
+        pattern: Pattern,
+        communicator: u8,
+    },
+    /// Buffer, count, type and target come first.
+    OneSided {
+        direction: Direction,
+        window: u8,
+    },
+    /// It sends and fetches. Without a count it moves one element, and without an operation it compares.
+    Fetch {
+        count: Option<u8>,
+        datatype: u8,
+        target: u8,
+        operation: Option<u8>,
+        window: u8,
+    },
+    /// It synchronises a window, which is its last argument.
+    Window {
+        target: Option<u8>,
+    },
+    /// The new handle is the last argument.
+    NewWindow {
+        communicator: u8,
+    },
+    FreeWindow,
+    NewCommunicator {
+        parent: Option<u8>,
+    },
+    /// The parent is the first argument, and the copy is the last before any request.
+    Duplicate,
+    /// The type follows the count.
+    FileAccess {
+        direction: Direction,
+        count: u8,
+        has_status: bool,
+    },
+}
+
+/// Which of its requests a wait or a test completes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Which {
+    One,
+    Any,
+    Some,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pattern {
+    Barrier,
+    Broadcast,
+    Reduce,
+    AllReduce,
+    Scan,
+    ExclusiveScan,
+    ReduceScatter(Counts),
+    Gather(Counts),
+    Scatter(Counts),
+    AllGather(Counts),
+    AllToAll(Counts),
+    NeighborAllGather(Counts),
+    NeighborAllToAll(Counts),
+}
+
+/// One count for all ranks, a count for each (`v`), or a count and a type for each (`w`).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Counts {
+    Same,
+    Each,
+    EachTyped,
+}
+
+impl Function {
+    /// Whether it ends a step, when it has any payload and its communicator is as large as the world.
+    ///
+    /// `MPI_Alltoallv` never does. It may be empty on one rank and not on another, and all must agree.
+    pub fn may_end_step(&self) -> bool {
+        use Pattern::{AllGather, AllReduce, AllToAll, Barrier};
+        self.mode == Mode::Blocking
+            && matches!(
+                self.shape,
+                Shape::Collective {
+                    pattern: Barrier | AllReduce | AllGather(_) | AllToAll(Counts::Same),
+                    ..
+                }
+            )
+    }
+}

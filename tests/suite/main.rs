@@ -1,0 +1,14 @@
+//! Tests of the whole product: each runs the `rankspan` command and reads back what it exported.
+//!
+//! They are one binary, because linking takes longer than most of them. Those that need more than
+//! Rust and a C compiler are ignored, with the reason; `scripts/test` installs that and runs them.
+
+mod backends;
+mod corpus;
+mod export;
+mod gasnet;
+mod import_files;
+mod layer;
+mod options;
+mod run;
+mod support;

@@ -1,0 +1,73 @@
+//! An OTLP/HTTP receiver that answers as a test tells it to. It is for faults, and for seeing the wire.
+
+use super::Telemetry;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use tiny_http::{Header, Response, Server};
+
+#[derive(Clone)]
+pub struct Received {
+    pub path: String,
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
+    pub status: u16,
+}
+
+pub struct Receiver {
+    pub url: String,
+    server: Arc<Server>,
+    received: Arc<Mutex<Vec<Received>>>,
+}
+
+impl Receiver {
+    pub fn accepting() -> Self {
+        Self::answering(|_| (200, "{}".into()))
+    }
+
+    /// `answer` gives the status and JSON body for the request with this number.
+    pub fn answering(answer: impl Fn(usize) -> (u16, String) + Send + 'static) -> Self {
+        let (server, received) =
+            (Arc::new(Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<Vec<_>>>::default());
+        let (serving, log) = (server.clone(), received.clone());
+        std::thread::spawn(move || {
+            for (number, mut request) in serving.incoming_requests().enumerate() {
+                let ((status, text), mut body) = (answer(number), Vec::new());
+                request.as_reader().read_to_end(&mut body).unwrap();
+                let header = |header: &Header| {
+                    (header.field.to_string().to_lowercase(), header.value.to_string())
+                };
+                let headers = request.headers().iter().map(header).collect();
+                log.lock().unwrap().push(Received {
+                    path: request.url().into(),
+                    headers,
+                    body,
+                    status,
+                });
+                let json = Header::from_bytes("content-type", "application/json").unwrap();
+                let _ = request.respond(
+                    Response::from_string(text).with_status_code(status).with_header(json),
+                );
+            }
+        });
+        Self { url: format!("http://{}", server.server_addr()), server, received }
+    }
+
+    pub fn received(&self) -> Vec<Received> {
+        self.received.lock().unwrap().clone()
+    }
+
+    /// What it accepted, which must have come as `http/json`.
+    pub fn telemetry(&self) -> Telemetry {
+        let mut telemetry = Telemetry::default();
+        for request in self.received().iter().filter(|request| request.status == 200) {
+            telemetry.add(&serde_json::from_slice(&request.body).unwrap());
+        }
+        telemetry
+    }
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
