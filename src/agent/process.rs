@@ -20,7 +20,7 @@ use std::sync::Arc;
 const RECORDS_A_TURN: usize = 2048;
 const STEPS_A_TURN: usize = 256;
 /// How long a step's end is left alone while a region that belongs to the step may still close.
-const REGION_GRACE_SECONDS: f64 = 0.5;
+const REGION_GRACE_SECONDS: f64 = 0.25;
 const SECOND: u64 = 1_000_000_000;
 
 /// What the rest of the agent lends a process for its turn.
@@ -229,15 +229,12 @@ impl Process {
 
     /// See `Writer::extend_step`.
     fn may_move(&self, lane: usize, mark: Mark, timeline: &Timeline) -> bool {
-        let buffer = self.threads[lane].buffer();
-        let age = timeline.now().saturating_sub(mark.end) as f64 * buffer.seconds_per_tick();
-        !self.replayed
-            && self.end.is_none()
-            && age < REGION_GRACE_SECONDS
-            && self.threads[lane].settled.slot
-                <= mark.records.slot.saturating_add(buffer.longest_record())
-            && (mark.end >= timeline.now()
-                || buffer.open_calls().any(|open| open.call.start < mark.end))
+        let thread = &self.threads[lane];
+        let age =
+            timeline.now().saturating_sub(mark.end) as f64 * thread.buffer().seconds_per_tick();
+        let is_last_thing_written =
+            thread.has_one_mark() && thread.settled.slot <= mark.records.slot;
+        !self.replayed && self.end.is_none() && is_last_thing_written && age < REGION_GRACE_SECONDS
     }
 
     /// Reads or skips the records up to the boundary, or all there are. False if room ran out first.
@@ -302,7 +299,7 @@ impl Process {
             });
         }
         reading.ranks.count_dropped(self.rank, DropReason::Overrun, lost);
-        let share = Share { calls, lost, replayed: self.replayed, ending: None };
+        let share = Share { calls, lost, replayed: self.replayed, ..Share::default() };
         reading.world.add(self.step, threshold, self.rank, share);
     }
 

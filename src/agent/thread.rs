@@ -55,6 +55,10 @@ impl Thread {
         self.marks.front().copied()
     }
 
+    pub fn has_one_mark(&self) -> bool {
+        self.marks.len() == 1
+    }
+
     pub fn take_mark(&mut self) {
         self.marks.pop_front();
     }

@@ -44,6 +44,8 @@ pub struct Share {
     pub calls: Vec<ReadCall>,
     pub lost: u64,
     pub replayed: bool,
+    /// Its earlier calls have gone ahead.
+    pub is_split: bool,
     /// Known once the rank has finished the step.
     pub ending: Option<Ending>,
 }
@@ -106,6 +108,24 @@ struct RankClock {
 impl Share {
     fn load(&self) -> usize {
         self.calls.len() + usize::from(self.ending.is_some())
+    }
+}
+
+impl Step {
+    /// The bulk of a large step, which can go ahead. Each rank's last calls stay, with its ending.
+    fn take_early_calls(&mut self) -> Option<Self> {
+        const KEPT: usize = 32;
+        const WORTH_IT: usize = 4096;
+        let early = |share: &Share| share.calls.len().saturating_sub(KEPT);
+        (self.shares.values().map(early).sum::<usize>() >= WORTH_IT).then(|| {
+            let take = |(rank, share): (&u32, &mut Share)| {
+                let calls = share.calls.drain(..early(share)).collect();
+                share.calls.shrink_to_fit();
+                share.is_split = true;
+                (*rank, Share { calls, replayed: share.replayed, ..Share::default() })
+            };
+            Self { shares: self.shares.iter_mut().map(take).collect(), since: None, ..*self }
+        })
     }
 }
 
@@ -219,7 +239,13 @@ impl World {
         let passed =
             reached.is_none_or(|reached| (key.number, key.part) < (reached.number, reached.part));
         let overdue = !self.is_replay && step.since.is_some_and(|since| since.elapsed() > PATIENCE);
-        let ready = if release == Release::Everything || (passed && all_here) || self.load > room {
+        let is_whole = release == Release::Everything || (passed && all_here);
+        let ready = if !is_whole
+            && self.load > room
+            && let Some(early) = step.take_early_calls()
+        {
+            early
+        } else if is_whole || self.load > room {
             entry.remove()
         } else if overdue {
             // The ranks that are still in it follow later, under the same root.

@@ -260,10 +260,10 @@ impl<'a> Writer<'a> {
             more += 1;
             record::store(slot_at(ring, head.wrapping_add(more)), message.pack());
         }
-        self.commit(call, head, more);
         if matches!(call.role, Role::Region(_)) {
-            self.extend_step(call, head);
+            self.extend_step(call, 1 + more);
         }
+        self.commit(call, head, more);
     }
 
     #[inline(always)]
@@ -280,17 +280,23 @@ impl<'a> Writer<'a> {
 
     /// A loop's body is often one region that holds the step's closing call, and so ends just after
     /// the step. Such a region belongs with the calls in it, so the step's end moves behind it.
+    /// The agent leaves a mark alone until a record follows it, so this comes before the commit.
     #[inline]
-    fn extend_step(self, region: &Call, written_at: u64) {
+    fn extend_step(self, region: &Call, slots: u64) {
         let activity = &self.buffer.tables.activity;
         let Some(last) = activity.mark_head.get().checked_sub(1) else { return };
         let slot = slot_at(self.buffer.marks, last);
-        if slot[Mark::SLOT_WORD].get() != written_at {
+        let here = self.position();
+        if slot[Mark::SLOT_WORD].get() != here.slot {
             return;
         }
         let mark = Mark::unpack(record::load(slot));
         if region.start < mark.end {
-            let words = Mark { records: self.position(), ..mark }.pack();
+            let records = Position {
+                slot: here.slot.wrapping_add(slots),
+                number: here.number.wrapping_add(1),
+            };
+            let words = Mark { records, ..mark }.pack();
             slot[Mark::NUMBER_WORD].set(words[Mark::NUMBER_WORD]);
             slot[Mark::SLOT_WORD].publish(words[Mark::SLOT_WORD]);
         }

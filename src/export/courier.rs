@@ -113,6 +113,10 @@ impl Courier {
             _ if failure.message.contains("too far in the future") => {
                 "The times lie ahead of Prometheus's clock: add --start now."
             }
+            // A Collector does not pass on Prometheus's reason.
+            (_, Signal::Metrics) if failure.message.contains("Status Code 400") => {
+                "If Prometheus stands behind it, the samples may be too old: add --start now."
+            }
             _ => "",
         };
         format!(

@@ -157,3 +157,50 @@ pub fn direction(operation: &Operation) -> Option<Direction> {
         _ => Some(Direction::Transmit),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn page() -> String {
+        let functions: Vec<_> =
+            mpi::FUNCTIONS.iter().map(|function| (function.name, function.category)).collect();
+        let sections = [
+            ("GASNet letters: target `gasnet`", GASNET),
+            ("MPICH classes: target `mpich`", MPICH),
+            ("GASP events: target `gasp`", GASP),
+            ("MPI functions: target `mpi`", &functions[..]),
+        ];
+        let mut page = "# Categories\n\n\
+            <!-- Generated. After a change to the table, run: UPDATE_DOCS=1 cargo test --lib table -->\n\n\
+            An operation's `hpc.category` is the same in every runtime. An MPI function's name decides it, and\n\
+            otherwise the runtime's own class. What is in no table is `internal`, and a region of yours is `user`.\n"
+            .to_owned();
+        for (heading, classes) in sections {
+            page += &format!("\n## {heading}\n\n| Category | Members |\n| --- | --- |\n");
+            for category in Category::ALL {
+                let members: Vec<_> = classes
+                    .iter()
+                    .filter(|(_, of)| of == category)
+                    .map(|(class, _)| format!("`{class}`"))
+                    .collect();
+                if !members.is_empty() {
+                    page += &format!("| `{}` | {} |\n", category.name(), members.join(", "));
+                }
+            }
+        }
+        page
+    }
+
+    #[test]
+    fn the_documented_table_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/categories.md");
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, page()).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).unwrap() == page(),
+            "run: UPDATE_DOCS=1 cargo test --lib table"
+        );
+    }
+}

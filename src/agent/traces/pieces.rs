@@ -119,7 +119,8 @@ fn cut_slices(rows: &mut [Row], keep: usize) -> Vec<Vec<Row>> {
 
 impl Row {
     fn new(rank: u32, share: Share, offset: i64) -> Self {
-        let Share { mut calls, lost, replayed, ending } = share;
+        let Share { mut calls, lost, replayed, mut ending, is_split } = share;
+        ending.iter_mut().for_each(|ending| ending.is_part |= is_split);
         let aligned = |ns: u64| ns.saturating_add_signed(offset);
         for ReadCall { call, .. } in &mut calls {
             (call.start, call.end) = (aligned(call.start), aligned(call.end));

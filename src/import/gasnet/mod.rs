@@ -345,13 +345,24 @@ impl Parser {
         state.is_shared |= state.rank.replace(number).is_some_and(|before| before != number);
         match info {
             Some(Info::Started(process)) => self.take_header(input, number, process)?,
-            Some(Info::WorldSize(size)) => {
-                self.job.world_size = self.job.world_size.max(Some(size))
-            }
+            Some(Info::WorldSize(size)) => self.take_world_size(size),
             Some(Info::RunTime { ns }) => rank.run_time = Some(ns),
             None => {}
         }
         Ok(Taken::Record)
+    }
+
+    /// The first header comes before the size, so digits of the program's may have joined its rank.
+    fn take_world_size(&mut self, size: u32) {
+        if self.job.world_size.is_none() {
+            let too_high: Vec<_> = self.ranks.extract_if(|number, _| *number >= size).collect();
+            for (number, rank) in too_high {
+                let mut endings = (1..9).rev().map(|digits| number % 10_u32.pow(digits));
+                self.ranks
+                    .extend(endings.find(|ending| *ending < size).map(|ending| (ending, rank)));
+            }
+        }
+        self.job.world_size = self.job.world_size.max(Some(size));
     }
 
     fn take_header(&mut self, input: usize, number: u32, process: Process) -> Result<()> {

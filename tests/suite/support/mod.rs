@@ -6,7 +6,7 @@ mod sandbox;
 mod telemetry;
 
 pub use sandbox::{Finished, Sandbox, example_program, example_traces, repository};
-pub use telemetry::{Span, Telemetry};
+pub use telemetry::Telemetry;
 
 use std::time::{Duration, Instant};
 
