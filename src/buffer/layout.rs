@@ -310,15 +310,15 @@ impl Word {
 /// Stores bytes in words, padded with zeros.
 #[inline]
 pub fn store_bytes(words: &[Word], bytes: &[u8]) {
-    for (word, chunk) in words.iter().zip(bytes.chunks(8)) {
-        let mut padded = [0; 8];
-        padded[..chunk.len()].copy_from_slice(chunk);
-        word.set(u64::from_ne_bytes(padded));
+    let (whole, rest) = bytes.as_chunks();
+    words.iter().zip(whole).for_each(|(word, chunk)| word.set(u64::from_le_bytes(*chunk)));
+    if let Some(word) = words.get(whole.len()).filter(|_| !rest.is_empty()) {
+        word.set(rest.iter().rev().fold(0, |padded, &byte| padded << 8 | u64::from(byte)));
     }
 }
 
 pub fn load_bytes(words: &[Word], length: usize) -> impl Iterator<Item = u8> {
-    words.iter().flat_map(|word| word.get().to_ne_bytes()).take(length)
+    words.iter().flat_map(|word| word.get().to_le_bytes()).take(length)
 }
 
 /// Stores a length and then the text.

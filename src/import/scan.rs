@@ -4,19 +4,19 @@
 pub struct Scan<'a>(pub &'a [u8]);
 
 impl<'a> Scan<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn literal(&mut self, expected: &str) -> Option<()> {
         self.0 = self.0.strip_prefix(expected.as_bytes())?;
         Some(())
     }
 
     /// Passes `expected` if it comes next.
-    #[inline]
+    #[inline(always)]
     pub fn accept(&mut self, expected: &str) -> bool {
         self.literal(expected).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn spaces(&mut self) -> &mut Self {
         while let [b' ', rest @ ..] = self.0 {
             self.0 = rest;
@@ -24,7 +24,7 @@ impl<'a> Scan<'a> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_while(&mut self, belongs: impl Fn(u8) -> bool) -> &'a [u8] {
         let length = self.0.iter().position(|&byte| !belongs(byte)).unwrap_or(self.0.len());
         let taken;
@@ -33,17 +33,17 @@ impl<'a> Scan<'a> {
     }
 
     /// Moves behind the next `marker`, and gives what came before it.
-    #[inline]
+    #[inline(always)]
     pub fn past(&mut self, marker: &str) -> Option<&'a [u8]> {
         let (marker, bytes) = (marker.as_bytes(), self.0);
-        // Lines are short, so setting up a proper search would take longer than this.
+        // Lines are short, so setting up a search for the whole marker would take longer than this.
         let place = memchr::memchr_iter(marker[0], bytes)
             .find(|&place| bytes[place..].starts_with(marker))?;
         self.0 = &bytes[place + marker.len()..];
         Some(&bytes[..place])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
         let (mut number, mut digits) = (0u64, 0);
         while let Some(digit @ 0..=9) = self.0.get(digits).map(|byte| byte.wrapping_sub(b'0')) {
@@ -55,7 +55,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Its low 32 bits.
-    #[inline]
+    #[inline(always)]
     pub fn hexadecimal(&mut self) -> Option<u32> {
         let digits = self.take_while(|byte| byte.is_ascii_hexdigit());
         let value =
@@ -64,7 +64,7 @@ impl<'a> Scan<'a> {
     }
 
     /// A number with exactly `DECIMALS` decimals, in units of its last one.
-    #[inline]
+    #[inline(always)]
     pub fn fixed<const DECIMALS: u32>(&mut self) -> Option<u64> {
         let whole: u64 = self.number()?;
         self.literal(".")?;
@@ -74,7 +74,7 @@ impl<'a> Scan<'a> {
             .then(|| whole.checked_mul(10u64.pow(DECIMALS))?.checked_add(fraction))?
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end(&self) -> Option<()> {
         self.0.is_empty().then_some(())
     }

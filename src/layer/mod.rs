@@ -108,7 +108,7 @@ impl Layer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&self, finished: &Finished<'_>, values: &Values, _parent: Option<&Id>) {
         let Finished { writer, site, ref call, ticks, own_ticks } = *finished;
         writer.count(site, ticks, own_ticks, call.bytes);
@@ -130,6 +130,7 @@ impl Layer {
         }
     }
 
+    #[inline(always)]
     fn replay(&self, values: &Values, parent: Option<&Id>) {
         replay::lock(&self.lanes).replay(values, |finished| self.finish(finished, values, parent));
     }

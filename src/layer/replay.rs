@@ -87,7 +87,7 @@ impl Lanes {
         LANES.clone()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn replay(&mut self, values: &Values, finish: impl FnOnce(&Finished<'_>)) {
         let Numbers { start_ns, end_ns, thread, .. } = values.numbers;
         let start = start_ns.or(end_ns).unwrap_or_else(clock::unix_ns);
@@ -136,7 +136,7 @@ impl Lanes {
         self.lanes > 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, values: &Values, start: u64) -> Option<(usize, usize)> {
         let (rank, thread) =
             (values.numbers.rank.unwrap_or_else(launcher::rank), values.numbers.thread);
@@ -197,7 +197,7 @@ impl Lanes {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn writer(lanes: &[Lane], lane: usize) -> Writer<'_> {
     Writer {
         buffer: lanes[lane].mapping.buffer(),
@@ -225,7 +225,7 @@ fn describe(writer: Writer<'_>, values: &Values) {
 
 impl Lane {
     /// The part of a call's time that no earlier call has taken.
-    #[inline]
+    #[inline(always)]
     fn own_ticks(&mut self, start: u64, end: u64) -> u64 {
         let mut nested = 0;
         while let Some(inner) = self.finished.pop_if(|earlier| earlier.start >= start) {
@@ -257,7 +257,7 @@ impl Lane {
     }
 
     /// Has the buffer read before either ring can overwrite anything.
-    #[inline]
+    #[inline(always)]
     fn make_room(&mut self, consumer: &mut dyn Consumer) {
         let buffer = self.mapping.buffer();
         let activity = &buffer.tables.activity;

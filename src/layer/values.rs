@@ -41,23 +41,29 @@ pub struct Numbers {
     pub carrier: bool,
 }
 
-/// Text with its hash, which is zero while there is none. The allocation is reused.
+/// Text by its hash, which is zero while there is none.
 #[derive(Default)]
 struct Text {
     hash: u64,
-    text: String,
+    /// Recent texts, each in the place that its hash gives. Events repeat a few names without end,
+    /// and this spares copying them.
+    recent: [(u64, String); RECENT_TEXTS],
 }
 
+const RECENT_TEXTS: usize = 8;
+
 impl Text {
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, text: &str) {
-        self.text.clear();
-        self.text.push_str(text);
-        self.hash = hash::text(text) | 1;
+        self.hash = hash::text(text) | 1 << 63;
+        let (hash, kept) = &mut self.recent[self.hash as usize % RECENT_TEXTS];
+        if std::mem::replace(hash, self.hash) != self.hash {
+            text.clone_into(kept);
+        }
     }
 
     fn get(&self) -> Option<&str> {
-        (self.hash != 0).then_some(&self.text)
+        (self.hash != 0).then(|| &*self.recent[self.hash as usize % RECENT_TEXTS].1)
     }
 }
 
@@ -126,7 +132,7 @@ impl Values {
         start_ns.is_some() || end_ns.is_some() || (rank.is_some() && self.metadata.is_event())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn site<'a>(&self, writer: Writer<'a>) -> Site<'a> {
         let Numbers { category, line, total, note, .. } = self.numbers;
         let small = line.map_or(0, |line| u64::from(line) + 1) << 16
@@ -176,10 +182,14 @@ impl Values {
     /// have their special meaning only beside the field that goes with them.
     #[inline]
     fn comes_with(&self, partner: &str) -> bool {
-        self.runtime != Runtime::App || self.metadata.fields().field(partner).is_some()
+        #[inline(never)]
+        fn declares(metadata: &Metadata<'_>, name: &str) -> bool {
+            metadata.fields().field(name).is_some()
+        }
+        self.runtime != Runtime::App || declares(self.metadata, partner)
     }
 
-    #[inline]
+    #[inline(always)]
     fn record_integer(&mut self, field: &Field, number: i128) {
         fn keep<T: TryFrom<i128>>(place: &mut Option<T>, number: i128) -> bool {
             *place = T::try_from(number).ok();
@@ -197,11 +207,27 @@ impl Values {
             "rankspan.arrival_ns" => keep(&mut self.numbers.arrival_ns, number),
             "rankspan.total" => keep(&mut self.numbers.total, number),
             "rankspan.total_ns" => keep(&mut self.numbers.total_ns, number),
-            "class" => return self.class.set(&number.to_string()),
             _ => false,
         };
+        if !kept {
+            self.record_other_integer(field, number);
+        }
+    }
+
+    #[inline(never)]
+    fn record_other_text(&mut self, field: &Field, text: &str) {
+        match field.name() {
+            "category" if let Some(category) = Category::named(text) => {
+                self.numbers.category = Some(category)
+            }
+            name => self.fields.push(name, Value::Text(text)),
+        }
+    }
+
+    #[inline(never)]
+    fn record_other_integer(&mut self, field: &Field, number: i128) {
         match i64::try_from(number) {
-            _ if kept => {}
+            _ if field.name() == "class" => self.class.set(&number.to_string()),
             Ok(number) => self.fields.push(field.name(), Value::Integer(number)),
             Err(_) => self.fields.push(field.name(), Value::Text(&number.to_string())),
         }
@@ -250,10 +276,7 @@ impl Visit for Values {
             "op" => self.op.set(text),
             "class" => self.class.set(text),
             "file" if self.comes_with("line") => self.file.set(text),
-            "category" if let Some(category) = Category::named(text) => {
-                self.numbers.category = Some(category)
-            }
-            name => self.fields.push(name, Value::Text(text)),
+            _ => self.record_other_text(field, text),
         }
     }
 

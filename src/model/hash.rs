@@ -14,24 +14,31 @@ pub fn words(words: &[u64]) -> u64 {
     words.iter().fold(0, |state, &word| mix(state, word))
 }
 
-#[inline]
+#[inline(always)]
 pub fn text(text: &str) -> u64 {
     bytes(text.as_bytes())
 }
 
-#[inline]
+/// The first and the last few bytes are read as overlapping words, so most names need no loop.
+#[inline(always)]
 pub fn bytes(bytes: &[u8]) -> u64 {
-    let mut state = fold(bytes.len() as u64 + 1);
-    let (whole, rest) = bytes.as_chunks::<8>();
-    for word in whole {
-        state = fold(state ^ u64::from_le_bytes(*word));
-    }
-    // The last eight bytes overlap what was read, which spares a loop over the rest.
-    let tail = match bytes.last_chunk::<8>() {
-        Some(word) => u64::from_le_bytes(*word),
-        None => rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    let mut state = (bytes.len() as u64 + 1).wrapping_mul(0x2d35_8dcc_aa6c_78a5);
+    let last = match *bytes {
+        [.., _, _, _, _, _, _, _, _] => {
+            let (whole, _) = bytes[..bytes.len() - 1].as_chunks();
+            state = whole.iter().fold(state, |state, word| fold(state ^ u64::from_le_bytes(*word)));
+            bytes.last_chunk().map_or(0, |word| u64::from_le_bytes(*word))
+        }
+        [a, b, c, d, ..] => {
+            let last = bytes.last_chunk().map_or(0, |half| u32::from_le_bytes(*half));
+            u64::from(u32::from_le_bytes([a, b, c, d])) << 32 | u64::from(last)
+        }
+        [first, ..] => {
+            u32::from_le_bytes([first, bytes[bytes.len() / 2], bytes[bytes.len() - 1], 0]).into()
+        }
+        [] => 0,
     };
-    fold(state ^ tail)
+    fold(state ^ last)
 }
 
 /// One wide multiplication, with its halves folded together.

@@ -56,7 +56,7 @@ pub struct Parsed<'a> {
 }
 
 /// `None` for prose, and for a line that is not whole.
-#[inline]
+#[inline(always)]
 pub fn parse(letter: u8, text: Scan<'_>) -> Option<Parsed<'_>> {
     let mut scan = text;
     let Some(operation) = operations::named(scan.take_while(operations::is_name_byte)) else {
@@ -82,7 +82,7 @@ pub fn parse(letter: u8, text: Scan<'_>) -> Option<Parsed<'_>> {
     Some(Parsed { operation, body, peer })
 }
 
-#[inline]
+#[inline(always)]
 fn arguments<'a>(form: Form, mut scan: Scan<'a>, peer: &mut Option<Member>) -> Option<Body<'a>> {
     Some(match form {
         Form::Sized => {
@@ -132,7 +132,7 @@ fn arguments<'a>(form: Form, mut scan: Scan<'a>, peer: &mut Option<Member>) -> O
     })
 }
 
-#[inline]
+#[inline(always)]
 fn microseconds(mut scan: Scan<'_>) -> Option<u64> {
     scan.past("=")?;
     let ns = scan.spaces().fixed::<3>()?;
@@ -141,7 +141,7 @@ fn microseconds(mut scan: Scan<'_>) -> Option<u64> {
 }
 
 /// The arguments that follow are the application's data, and are not read.
-#[inline]
+#[inline(always)]
 fn message(mut scan: Scan<'_>) -> Option<Message> {
     scan.spaces().literal("handler=")?;
     let handler = scan.number()?;

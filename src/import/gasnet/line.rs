@@ -25,7 +25,7 @@ pub enum Line<'a> {
     Info { rank: u32, text: Scan<'a> },
 }
 
-#[inline]
+#[inline(always)]
 pub fn parse(line: &[u8]) -> Option<Line<'_>> {
     let mut scan = Scan(line);
     let rank = scan.number()?;
@@ -55,7 +55,7 @@ pub fn parse(line: &[u8]) -> Option<Line<'_>> {
 }
 
 /// A file's name may hold anything, so it ends only at `:LINE] (`.
-#[inline]
+#[inline(always)]
 fn place<'a>(scan: &mut Scan<'a>) -> Option<(&'a [u8], u32)> {
     let bytes = scan.0;
     for end in memchr::memchr2_iter(b']', b'>', bytes) {

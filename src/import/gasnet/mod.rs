@@ -201,6 +201,7 @@ impl Parser {
         }
     }
 
+    #[inline(never)]
     fn take_unusual_line(&mut self, input: usize, text: &[u8]) -> Result<Taken> {
         let bare = line::without_label(text);
         let goes_on = match self.inputs[input].continues {
@@ -226,7 +227,7 @@ impl Parser {
         Ok(if is_gasnets || bare.is_empty() { Taken::Record } else { Taken::NoRecord })
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_record(&mut self, input: usize, text: &[u8], starts_line: bool) -> Result<Taken> {
         match line::parse(text) {
             Some(Line::Event(event)) if event.rank < self.rank_limit() => {
@@ -239,7 +240,7 @@ impl Parser {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_event(&mut self, input: usize, event: &EventLine<'_>) -> Taken {
         let is_prose = matches!(event.letter, b'C' | b'D' | b'H' | b'N' | b'O' | b'U');
         let Some(parsed) = (if is_prose { None } else { body::parse(event.letter, event.text) })
@@ -263,7 +264,7 @@ impl Parser {
     }
 
     /// Does nothing where the input only repeats another. `work` says whether a step has ended.
-    #[inline]
+    #[inline(always)]
     fn with_thread(
         &mut self,
         input: usize,
@@ -300,6 +301,7 @@ impl Parser {
         ended_step
     }
 
+    #[inline(never)]
     fn take_prose(&mut self, input: usize, event: &EventLine<'_>, is_prose: bool) -> Taken {
         let mut text = event.text;
         match event.letter {
@@ -324,6 +326,7 @@ impl Parser {
         Taken::Record
     }
 
+    #[inline(never)]
     fn take_info(
         &mut self,
         input: usize,

@@ -105,12 +105,22 @@ static OPERATIONS: LazyLock<FxHashMap<Box<[u8]>, Operation>> = LazyLock::new(|| 
     operations
 });
 
-#[inline]
+#[inline(always)]
 pub fn named(name: &[u8]) -> Option<&'static Operation> {
     OPERATIONS.get(name)
 }
 
-#[inline]
+/// One look-up, since this is asked for every byte of every name.
+#[inline(always)]
 pub fn is_name_byte(byte: u8) -> bool {
-    matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_')
+    const NAME_BYTES: u128 = 0x3ff << b'0' | 0x3ff_ffff << b'A' | 1 << b'_';
+    static TABLE: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < 128 {
+            table[byte] = NAME_BYTES >> byte & 1 != 0;
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }

@@ -31,7 +31,7 @@ pub struct Job {
 
 impl Rank {
     /// Describes the rank to the layer when it is first needed.
-    #[inline]
+    #[inline(always)]
     pub fn origin(&mut self, number: u32, job: &Job) -> u64 {
         self.origin.unwrap_or_else(|| self.describe(number, job, None))
     }
@@ -54,7 +54,7 @@ impl Rank {
         start_ns
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn thread(&mut self, id: Option<u32>) -> &mut Thread {
         let place = self.threads.iter().position(|thread| thread.id == id).unwrap_or_else(|| {
             self.threads.push(Thread::new(id));

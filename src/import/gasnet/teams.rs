@@ -15,7 +15,7 @@ pub struct Member {
 
 impl Member {
     /// `TM2001:3`, `JOB:3`, `TM_PAIR(0,1):3`, or GASNet-1's bare `3`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(scan: &mut Scan<'_>) -> Option<Self> {
         let mut team = 0;
         if scan.accept("TM") {
@@ -50,7 +50,7 @@ impl Teams {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn job_rank(&self, member: Member) -> Result<Option<u32>, NotYetKnown> {
         if member.team == 0 {
             Ok(Some(member.rank))

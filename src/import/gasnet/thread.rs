@@ -83,7 +83,7 @@ impl Thread {
     }
 
     /// Emits what a line completes. Says whether that ended a step.
-    #[inline]
+    #[inline(always)]
     pub fn take(
         &mut self,
         operation: &'static Operation,

@@ -112,11 +112,11 @@ impl Jaeger {
             for trace in found["data"].as_array()? {
                 telemetry.add(&self.trace(trace["traceID"].as_str()?)?);
             }
-            // Jaeger copies the scope into each span.
-            telemetry
-                .spans
-                .iter_mut()
-                .for_each(|span| span.attributes.retain(|key, _| !key.starts_with("otel.")));
+            // Jaeger copies the scope into each span, and takes an instant for a negative duration.
+            telemetry.spans.iter_mut().for_each(|span| {
+                span.attributes
+                    .retain(|key, _| !key.starts_with("otel.") && key != "@jaeger@warnings")
+            });
             (telemetry.spans.len() >= spans).then_some(telemetry)
         })
     }
