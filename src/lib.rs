@@ -60,6 +60,9 @@ mod model;
 #[cfg(feature = "sdk")]
 mod sdk;
 
+/// The probe shares `buffer` with this crate, and lends its buffers to the layer.
+const IS_PROBE: bool = false;
+
 pub use layer::{Layer, layer, step};
 #[cfg(feature = "sdk")]
 pub use sdk::{Guard, init};

@@ -16,6 +16,7 @@ mod rank;
 mod sampling;
 mod sites;
 pub mod summary;
+mod symbols;
 mod thread;
 mod timeline;
 mod traces;
@@ -58,9 +59,9 @@ pub struct Agent {
 impl Agent {
     pub fn new(run: Run, settings: &Settings, timeline: Timeline, exporter: Exporter) -> Self {
         Self {
-            timeline,
             sites: Sites::default(),
-            sampler: Sampler::new(settings.sample),
+            sampler: Sampler::new(settings.sample, timeline.is_replay()),
+            timeline,
             processes: FxHashMap::default(),
             worlds: Vec::new(),
             traces: Traces::new(&run, settings),

@@ -183,7 +183,12 @@ impl Process {
                 }
                 boundary => boundary,
             };
-            let threshold = reading.sampler.choose(reading.world.randomness(self.step));
+            let per_tick = self.threads[0].buffer().seconds_per_tick();
+            let seconds = boundary
+                .map(|boundary| boundary.ticks().saturating_sub(self.start) as f64 * per_tick);
+            let randomness = reading.world.randomness(self.step);
+            let threshold =
+                reading.sampler.choose(self.step, randomness, seconds, &mut reading.world.choices);
             if !self.pass_records(boundary, threshold, &mut room, reading) {
                 return true;
             }
@@ -260,6 +265,7 @@ impl Process {
             };
             let progress = buffer.read(cursor, until, *room, &mut records);
             *room -= records.len();
+            reading.sampler.spend(records.len());
             if !records.is_empty() || progress.lost > 0 {
                 self.hand_over(lane, records.drain(..), progress.lost, threshold, reading);
             }
@@ -399,7 +405,7 @@ impl Process {
         reading.ranks.count_dropped(
             self.rank,
             DropReason::Overrun,
-            reading.sampler.share_of(records),
+            reading.sampler.share_of(self.step.number..mark.step.saturating_add(1), records),
         );
         self.begin_after(boundary, reading);
     }

@@ -1,7 +1,8 @@
 //! Call sites as the agent knows them, shared between all ranks.
 
+use super::symbols::Symbols;
 use crate::buffer::layout::Buffer;
-use crate::model::{Operation, attributes::Location};
+use crate::model::{Operation, Place, attributes::Location};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
@@ -14,14 +15,18 @@ pub struct Site {
 #[derive(Default)]
 pub struct Sites {
     known: FxHashSet<Arc<Site>>,
+    symbols: Symbols,
 }
 
 impl Sites {
     /// A buffer's site, and the number of its operation there.
     pub fn read(&mut self, buffer: Buffer<'_>, id: u16) -> Option<(Arc<Site>, u16)> {
         let (number, place) = buffer.site(id)?;
-        let site =
-            Arc::new(Site { operation: buffer.operation(number)?, location: Location::of(place) });
+        let location = match place {
+            Place::Code { module, address } => self.symbols.locate(&module, address),
+            other => Location::of(other),
+        };
+        let site = Arc::new(Site { operation: buffer.operation(number)?, location });
         self.known.insert(site.clone());
         Some((self.known.get(&site)?.clone(), number))
     }

@@ -9,7 +9,6 @@ use rustix::process::{Pid, test_kill_process};
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 /// A ring lasts this long at five million calls a second.
@@ -17,60 +16,84 @@ const POLL: Duration = Duration::from_millis(25);
 const SPANS_EVERY: Duration = Duration::from_millis(500);
 const METRICS_EVERY: Duration = Duration::from_secs(5);
 
+/// How long a process that has MPI may take to learn its rank, before its launcher's word is taken.
+const RANK_PATIENCE: Duration = Duration::from_secs(30);
+
 pub struct Watch {
+    agent: Agent,
     folder: PathBuf,
     /// By process, then by lane.
     buffers: BTreeMap<(u64, u64), Found>,
     seen: HashSet<PathBuf>,
+    metrics_every: Duration,
+    spans_due: Instant,
+    metrics_due: Instant,
 }
 
 struct Found {
     path: PathBuf,
     mapping: Arc<Mapping>,
+    since: Instant,
     attached: bool,
 }
 
 impl Watch {
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.into(), buffers: BTreeMap::new(), seen: HashSet::new() }
+    pub fn new(folder: &Path, agent: Agent) -> Self {
+        let (now, metrics_every) =
+            (Instant::now(), milliseconds("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or(METRICS_EVERY));
+        let (buffers, seen) = Default::default();
+        Self {
+            agent,
+            folder: folder.into(),
+            buffers,
+            seen,
+            metrics_every,
+            spans_due: now,
+            metrics_due: now + metrics_every,
+        }
     }
 
-    /// Runs until the job's exit code arrives, or its sender is dropped.
-    pub fn serve(mut self, mut agent: Agent, job_end: &Receiver<i32>) -> Summary {
-        let metrics_every = milliseconds("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or(METRICS_EVERY);
-        let (mut spans_due, mut metrics_due) = (Instant::now(), Instant::now() + metrics_every);
-        let exit_code = loop {
-            // In this order, all of a dead process's buffers are found before it is ended.
-            let dead = self.dead_processes();
-            self.attach_new(&mut agent);
-            self.forget(&dead, &mut agent);
-            let began = Instant::now();
-            let mut more = agent.poll();
-            while more && began.elapsed() < POLL {
-                more = agent.poll();
-            }
-            if began >= spans_due {
-                agent.flush_spans();
-                spans_due = began + SPANS_EVERY;
-            }
-            if began >= metrics_due {
-                agent.export_metrics();
-                metrics_due = (metrics_due + metrics_every).max(began);
-            }
-            match job_end.recv_timeout(if more { Duration::ZERO } else { POLL }) {
-                Err(RecvTimeoutError::Timeout) => {}
-                ended => break ended.ok(),
-            }
-        };
-        self.attach_new(&mut agent);
-        agent.finish(exit_code)
+    /// One round of reading and exporting. It sleeps if it has caught up.
+    pub fn work_a_while(&mut self) {
+        // In this order, all of a dead process's buffers are found before it is ended.
+        let dead = self.dead_processes();
+        self.find_buffers();
+        self.attach(|process| dead.contains(&process));
+        self.forget(&dead);
+        let began = Instant::now();
+        let mut more = self.agent.poll();
+        while more && began.elapsed() < POLL {
+            more = self.agent.poll();
+        }
+        if began >= self.spans_due {
+            self.agent.flush_spans();
+            self.spans_due = began + SPANS_EVERY;
+        }
+        if began >= self.metrics_due {
+            self.agent.export_metrics();
+            self.metrics_due = (self.metrics_due + self.metrics_every).max(began);
+        }
+        if !more {
+            std::thread::sleep(POLL);
+        }
+    }
+
+    /// Whether no process that has a buffer is alive.
+    pub fn is_deserted(&self) -> bool {
+        self.buffers.is_empty()
+    }
+
+    pub fn finish(mut self, exit_code: Option<i32>) -> Summary {
+        self.find_buffers();
+        self.attach(|_| true);
+        self.agent.finish(exit_code)
     }
 
     fn dead_processes(&self) -> Vec<u64> {
         let is_dead = |found: &Found| {
             let pid = found.mapping.buffer().tables.process.pid.get_known();
             let pid = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-            pid.is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
+            pid.is_some_and(|pid| test_kill_process(pid).is_err())
         };
         let first_buffers = self.buffers.iter().filter(|((_, lane), _)| *lane == 0);
         first_buffers
@@ -79,7 +102,7 @@ impl Watch {
             .collect()
     }
 
-    fn attach_new(&mut self, agent: &mut Agent) {
+    fn find_buffers(&mut self) {
         let paths = std::fs::read_dir(&self.folder)
             .into_iter()
             .flatten()
@@ -98,7 +121,12 @@ impl Watch {
                     let key = (header.process.get(), header.lane.get());
                     self.buffers.insert(
                         key,
-                        Found { path: path.clone(), mapping: Arc::new(mapping), attached: false },
+                        Found {
+                            path: path.clone(),
+                            mapping: Arc::new(mapping),
+                            since: Instant::now(),
+                            attached: false,
+                        },
                     );
                 }
                 // A rank that finds no room removes its file, and says so itself.
@@ -109,14 +137,20 @@ impl Watch {
             }
             self.seen.insert(path);
         }
-        for found in self.buffers.values_mut().filter(|found| !found.attached) {
-            found.attached = agent.attach(&found.mapping);
+    }
+
+    fn attach(&mut self, has_ended: impl Fn(u64) -> bool) {
+        for ((process, _), found) in self.buffers.iter_mut().filter(|(_, found)| !found.attached) {
+            let knows_rank = found.mapping.buffer().tables.process.provisional.acquire() == 0;
+            if knows_rank || has_ended(*process) || found.since.elapsed() > RANK_PATIENCE {
+                found.attached = self.agent.attach(&found.mapping);
+            }
         }
     }
 
     /// The memory is given back once the agent, too, has finished with it.
-    fn forget(&mut self, dead: &[u64], agent: &mut Agent) {
-        dead.iter().for_each(|process| agent.end_process(*process));
+    fn forget(&mut self, dead: &[u64]) {
+        dead.iter().for_each(|process| self.agent.end_process(*process));
         for (_, found) in self.buffers.extract_if(.., |(process, _), _| dead.contains(process)) {
             if std::fs::remove_file(&found.path).is_ok() {
                 self.seen.remove(&found.path);

@@ -1,6 +1,6 @@
 //! The ranks of one launch, and their steps while these wait to be whole.
 
-use super::sampling::Threshold;
+use super::sampling::{Choices, Threshold};
 use super::sites::Site;
 use super::traces::Links;
 use crate::buffer::fields::Fields;
@@ -91,6 +91,7 @@ pub struct World {
     load: usize,
     rooted: BTreeSet<(StepKey, u32)>,
     pub links: Links,
+    pub choices: Choices,
     /// Steps that have ended, and how many were exported.
     pub steps: u64,
     pub exported: u64,
@@ -142,6 +143,7 @@ impl World {
             load: 0,
             rooted: BTreeSet::new(),
             links: Links::default(),
+            choices: Choices::default(),
             steps: 0,
             exported: 0,
             last_exported: None,

@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::layout::Process;
 use super::writer::{Origin, Writer};
-use super::{Capacity, Mapping, system};
+use super::{Capacity, Mapping, lending, system};
 use crate::model::{hash, launcher, say, settings::Settings};
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -33,6 +33,7 @@ static POOL: Mutex<Option<Pool>> = Mutex::new(None);
 /// Set in a child that was forked while another thread held `POOL`, which it finds locked for ever.
 static POOL_LOST: AtomicBool = AtomicBool::new(false);
 static THREADS: AtomicU32 = AtomicU32::new(0);
+static AWAITS_RANK: AtomicBool = AtomicBool::new(false);
 static GAVE_UP: AtomicBool = AtomicBool::new(false);
 
 /// The folder of the agent that serves this process, if there is one.
@@ -52,6 +53,12 @@ pub fn settings() -> &'static Settings {
 /// Whether more than one thread has recorded something.
 pub fn has_threads() -> bool {
     THREADS.load(Ordering::Relaxed) > 1
+}
+
+/// Says that MPI will tell this process its rank, for which the agent should wait.
+#[allow(dead_code, reason = "only the probe knows of MPI")]
+pub fn await_rank() {
+    AWAITS_RANK.store(true, Ordering::Relaxed);
 }
 
 /// The calling thread's writer. `None` if it cannot have a buffer, which has then been said.
@@ -75,6 +82,10 @@ fn first_use() -> Option<Writer<'static>> {
         system::at_exit(note_exit);
         system::in_forked_child(forget_parent);
     });
+    if let Some(lent) = lending::borrow() {
+        WRITER.set(lent);
+        return lent;
+    }
     let writer = with_pool(|pool| pool.free.pop().or_else(|| pool.grow()))??;
     writer.adopt(system::thread_id());
     THREADS.fetch_add(1, Ordering::Relaxed);
@@ -116,6 +127,7 @@ impl Pool {
         if lane == 0 {
             introduce(writer, launcher::rank());
             process.launch.set(launcher::launch().unwrap_or(0));
+            process.provisional.set(AWAITS_RANK.swap(false, Ordering::Relaxed).into());
             process.started.set(clock.ticks());
         }
         writer.publish();
@@ -134,12 +146,17 @@ pub fn new_mapping(process: u64, lane: u64, capacity: Capacity) -> Option<Mappin
         .inspect_err(|error| {
             if !GAVE_UP.swap(true, Ordering::Relaxed) {
                 let place = agent_folder().unwrap_or(Path::new("memory"));
-                say(format_args!(
-                    "rank {} goes on untraced: cannot reserve {} MiB in {}: {error}",
-                    launcher::rank(),
-                    capacity.bytes().div_ceil(1 << 20),
-                    place.display()
-                ));
+                let why = match error.kind() {
+                    std::io::ErrorKind::NotFound => {
+                        "its node has no agent; put `rankspan run --` inside the launcher".into()
+                    }
+                    _ => format!(
+                        "cannot reserve {} MiB in {}: {error}",
+                        capacity.bytes().div_ceil(1 << 20),
+                        place.display()
+                    ),
+                };
+                say(format_args!("rank {} goes on untraced: {why}", launcher::rank()));
             }
         })
         .ok()

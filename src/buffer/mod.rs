@@ -6,6 +6,7 @@ mod catalog;
 pub mod clock;
 pub mod fields;
 pub mod layout;
+pub mod lending;
 pub mod local;
 mod mapping;
 pub mod reader;

@@ -238,6 +238,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Appends a call that takes one slot.
+    #[allow(dead_code, reason = "only the probe knows that in advance")]
     #[inline(always)]
     pub fn record(self, call: &Call) {
         let head = self.buffer.tables.activity.record_head.get();

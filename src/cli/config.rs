@@ -4,17 +4,17 @@ use super::WrongUsage;
 use crate::model::{say, variable};
 use anyhow::Result;
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Arg, Command, FromArgMatches};
+use clap::{Arg, ArgMatches, Command, Parser};
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::{ffi::OsString, io::Read};
 
 const FILE_VARIABLE: &str = "RANKSPAN_CONFIG";
 const DEFAULT_FILE: &str = "rankspan.toml";
 const LONGEST_FILE: u64 = 1 << 20;
 
-/// Exits, as `clap` does, after help and on wrong usage.
-pub fn parse<T: FromArgMatches>(command: Command) -> Result<T> {
-    let path = variable(FILE_VARIABLE);
+/// The arguments, and their options again as variables. Exits, as `clap` does, after help and on wrong usage.
+pub fn parse<T: Parser>() -> Result<(T, Vec<(String, OsString)>)> {
+    let (command, path) = (T::command(), variable(FILE_VARIABLE));
     let known =
         command.get_subcommands().flat_map(Command::get_arguments).filter_map(Arg::get_long);
     let file = read_file(path.as_deref(), &known.collect()).map_err(WrongUsage)?;
@@ -28,12 +28,32 @@ pub fn parse<T: FromArgMatches>(command: Command) -> Result<T> {
     };
     let parsed =
         command.mut_subcommands(|command| command.mut_args(with_fallbacks)).try_get_matches();
-    parsed.and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| {
-        if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) {
-            blame_fallback(&error, &file, path.as_deref().unwrap_or(DEFAULT_FILE));
-        }
-        error.exit()
-    })
+    parsed
+        .and_then(|matches| {
+            Ok((T::from_arg_matches(&matches)?, as_variables(&T::command(), &matches)))
+        })
+        .map_err(|error| {
+            if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) {
+                blame_fallback(&error, &file, path.as_deref().unwrap_or(DEFAULT_FILE));
+            }
+            error.exit()
+        })
+}
+
+fn as_variables(command: &Command, matches: &ArgMatches) -> Vec<(String, OsString)> {
+    let Some((name, given)) = matches.subcommand() else { return Vec::new() };
+    let variable = |option: &Arg| {
+        Some((
+            variable_name(option.get_long()?),
+            given.get_raw(option.get_id().as_str())?.next()?.to_owned(),
+        ))
+    };
+    command
+        .find_subcommand(name)
+        .into_iter()
+        .flat_map(Command::get_arguments)
+        .filter_map(variable)
+        .collect()
 }
 
 fn variable_name(option: &str) -> String {

@@ -1,6 +1,7 @@
 //! Arguments and terminal output.
 
 mod config;
+mod doctor;
 mod import;
 mod options;
 mod run;
@@ -8,7 +9,7 @@ mod send;
 mod summary;
 
 use crate::model::say;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use std::process::ExitCode;
 
 /// See which rank of a parallel job is late, at which source line, in Jaeger and Prometheus
@@ -28,6 +29,9 @@ enum Command {
     Run(run::Arguments),
     Import(import::Arguments),
     Send(send::Arguments),
+    Doctor(doctor::Arguments),
+    #[command(hide = true)]
+    Agent(run::AgentArguments),
 }
 
 /// The user asked for something that cannot be done as written. It gives exit status 2.
@@ -44,12 +48,14 @@ impl std::error::Error for WrongUsage {}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result = config::parse::<Arguments>(Arguments::command()).and_then(|arguments| {
-        match arguments.command {
-            Command::Run(arguments) => run::execute(arguments),
-            Command::Import(arguments) => import::execute(arguments),
-            Command::Send(arguments) => send::execute(&arguments),
-        }
+    let result = config::parse::<Arguments>().and_then(|(arguments, as_variables)| match arguments
+        .command
+    {
+        Command::Run(arguments) => run::execute(arguments, as_variables),
+        Command::Import(arguments) => import::execute(arguments),
+        Command::Send(arguments) => send::execute(&arguments),
+        Command::Doctor(arguments) => doctor::execute(&arguments),
+        Command::Agent(arguments) => run::serve(arguments),
     });
     result.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));

@@ -30,7 +30,7 @@ pub struct Endpoints {
 #[derive(Args)]
 pub struct Output {
     #[command(flatten)]
-    endpoints: Endpoints,
+    pub endpoints: Endpoints,
     /// Folder for a full copy [default: rankspan-JOB, for what no endpoint takes]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -42,7 +42,7 @@ pub struct Output {
 #[derive(Args)]
 #[command(next_help_heading = "What is kept")]
 pub struct Selection {
-    /// Which steps become spans: all, off, or a ratio such as 0.01. Metrics do not depend on it [default: all]
+    /// Which steps become spans: all, off, auto, or a ratio such as 0.01. Metrics do not depend on it [default: auto for run, all for import]
     #[arg(long, value_name = "STEPS")]
     sample: Option<Sample>,
     /// Which operations become spans, such as put,get or all,-lock or gasnet:GPB [default: all]

@@ -1,18 +1,20 @@
-//! `rankspan run`
+//! `rankspan run`, and the agent that it starts.
 
 use super::options::{Output, Selection};
 use super::summary;
 use crate::export::resource::Run;
-use crate::launch::{self, Job};
-use crate::model::{launcher, say, settings::Sample};
+use crate::launch::{self, Job, daemon};
+use crate::model::{launcher, settings::Sample};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 /// Trace a job. Its input, output and exit status stay as they are
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  rankspan run --endpoint http://collector:4318 -- ./app")]
+#[command(
+    after_help = "Examples:\n  rankspan run --endpoint http://collector:4318 -- mpiexec -n 4 ./app\n  srun rankspan run -- ./app"
+)]
 pub struct Arguments {
-    /// The program, or the launcher's whole line
+    /// The launcher's whole line, or the program itself
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -21,26 +23,35 @@ pub struct Arguments {
     selection: Selection,
 }
 
-pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
+/// Its options come as variables, which keeps them out of the process list.
+#[derive(clap::Args)]
+pub struct AgentArguments {
+    run_id: String,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// `agent_environment` holds the same options as `arguments`.
+pub fn execute(
+    arguments: Arguments,
+    agent_environment: Vec<(String, OsString)>,
+) -> anyhow::Result<ExitCode> {
     let Arguments { command, output, selection } = arguments;
-    let run = Run::new(
-        launcher::new_run_id(),
-        output.job.clone().or_else(launcher::job_id),
-        launcher::allocation(),
-    );
-    let job = Job {
-        command,
-        destination: output.destination(&run)?,
-        run,
-        settings: selection.settings(Sample::All),
-    };
-    let ended = job.run();
-    match &ended.summary {
-        Some(found) if found.compute_seconds.is_empty() => {
-            say("nothing was traced: no process of the job used rankspan's layer");
-        }
-        Some(found) => summary::print(found, &[]),
-        None => {}
-    }
-    Ok(launch::pass_on(ended.status))
+    // A mistake should stop the job before it has used any time.
+    output.endpoints.resolve()?;
+    let job = Job { command, settings: selection.settings(Sample::Auto), agent_environment };
+    Ok(launch::pass_on(job.run()))
+}
+
+pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
+    let AgentArguments { run_id, output, selection } = arguments;
+    let run =
+        Run::new(run_id, output.job.clone().or_else(launcher::job_id), launcher::allocation());
+    let destination = output.destination(&run)?;
+    daemon::serve(run, &selection.settings(Sample::Auto), destination, |found| {
+        summary::print(found, &[])
+    })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -140,6 +140,19 @@ impl Courier {
     }
 }
 
+/// Tries an endpoint with an empty request. The error is a sentence for the user.
+pub fn knock(endpoint: Endpoint) -> Result<(), String> {
+    let request = match endpoint.signal {
+        Signal::Traces => Request::Traces(Default::default()),
+        Signal::Metrics => Request::Metrics(Default::default()),
+    };
+    let mut courier =
+        Courier::new(endpoint, Deadline::default()).map_err(|error| format!("{error:#}"))?;
+    let result = courier.deliver(&request);
+    courier.stop();
+    result.map(drop)
+}
+
 fn passing(message: &str) -> Failure {
     Failure { message: message.into(), kind: FailureKind::Passing(None) }
 }

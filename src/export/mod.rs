@@ -23,6 +23,7 @@ pub mod wire;
 
 #[cfg(feature = "cli")]
 pub use {
+    courier::knock,
     exporter::{Destination, Exporter, Outcome, Pace},
     request::Request,
 };

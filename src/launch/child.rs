@@ -3,7 +3,7 @@
 use crate::model::say;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use signal_hook::consts::{
-    SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ,
+    SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU,
 };
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithOrigin};
 use signal_hook::low_level::{emulate_default_handler, siginfo::Cause};
@@ -28,10 +28,8 @@ pub fn run(mut command: Command) -> (ExitStatus, bool) {
 
 fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     // Catching a signal that we inherited as ignored, as under `nohup`, would arm it in the child.
-    // SIGXFSZ is caught so that an output file that passes `ulimit -f` is only a failed write.
     let ignored = ignored_signals();
-    let caught =
-        FORWARDED.into_iter().chain([SIGXFSZ]).filter(|signal| ignored >> (signal - 1) & 1 == 0);
+    let caught = FORWARDED.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0);
     let mut signals = SignalsInfo::<WithOrigin>::new(caught.chain([SIGCHLD]))?;
     let mut child = command.spawn()?;
     // SIGCHLD may be blocked in the mask that we inherited, so the exit is waited for apart from it.

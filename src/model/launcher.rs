@@ -65,6 +65,11 @@ pub fn new_run_id() -> String {
     format!("{:016x}", std::hash::RandomState::new().hash_one(std::process::id()))
 }
 
+/// Whether a launcher has started this process as one of several.
+pub fn is_one_of_many() -> bool {
+    world_size() > Some(1) && launch().is_some()
+}
+
 /// The run id of a process that no `rankspan run` stands outside of.
 pub fn own_run_id() -> &'static str {
     static ID: LazyLock<String> =

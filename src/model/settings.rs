@@ -8,6 +8,8 @@ use std::{fmt, str::FromStr};
 pub enum Sample {
     All,
     Off,
+    /// A few steps a second, long ones more likely than short ones.
+    Auto,
     /// A share of the steps, strictly between 0 and 1.
     Ratio(f64),
 }
@@ -76,10 +78,11 @@ impl FromStr for Sample {
         let word = text.trim().to_ascii_lowercase();
         match (word.as_str(), word.parse::<f64>()) {
             ("all", _) | (_, Ok(1.0)) => Ok(Self::All),
+            ("auto", _) => Ok(Self::Auto),
             ("off", _) | (_, Ok(0.0)) => Ok(Self::Off),
             (_, Ok(ratio)) if ratio > 0.0 && ratio < 1.0 => Ok(Self::Ratio(ratio)),
             _ => Err(format!(
-                "`{text}` is no way to sample; use all, off, or a ratio from 0 to 1 such as 0.01"
+                "`{text}` is no way to sample; use all, off, auto, or a ratio from 0 to 1 such as 0.01"
             )),
         }
     }
@@ -89,6 +92,7 @@ impl fmt::Display for Sample {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::All => out.write_str("all"),
+            Self::Auto => out.write_str("auto"),
             Self::Off => out.write_str("off"),
             Self::Ratio(ratio) => ratio.fmt(out),
         }

@@ -9,6 +9,8 @@ mod export;
 mod gasnet;
 mod import_files;
 mod layer;
+mod mpi;
 mod options;
+mod probe;
 mod run;
 mod support;

@@ -1,0 +1,69 @@
+//! Generates the probe's entry points from the MPI table, and compiles the probe, which the binary
+//! then carries. So `cargo install` is the whole installation, and it needs no MPI.
+
+#[allow(unused, reason = "only the MPI table is needed here")]
+#[path = "src/model/mod.rs"]
+mod model;
+
+use model::mpi::{FUNCTIONS, Function};
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::{env, process::Command};
+
+/// Each name that some MPI exports a function by, with its binding and whether its counts are large.
+fn spellings(function: &Function) -> Vec<(String, &'static str, bool)> {
+    let lower = function.name.to_lowercase();
+    let mut names =
+        vec![(function.name.into(), "C", false), (function.name.to_uppercase(), "Fortran", false)];
+    let mut add =
+        |ending: &str, binding, large| names.push((format!("{lower}{ending}"), binding, large));
+    ["", "_", "__"].into_iter().for_each(|ending| add(ending, "Fortran", false));
+    add("_f08_", "Fortran2008", false);
+    add("_f08ts_", "Fortran2008Descriptors", false);
+    if lower.contains("alloc") {
+        add("_cptr_", "Fortran", false);
+    }
+    if function.has_large_form {
+        add("_f08_large_", "Fortran2008", true);
+        add("_f08ts_large_", "Fortran2008Descriptors", true);
+        names.push((format!("{}_c", function.name), "C", true));
+    }
+    names
+}
+
+fn entry_points() -> Result<String, std::fmt::Error> {
+    let (mut source, mut number) = (String::from("entry_points! {\n"), 0);
+    for (place, function) in FUNCTIONS.iter().enumerate() {
+        for (name, binding, large) in spellings(function) {
+            writeln!(source, "{number}, {name}, {place}, {binding}, {large};")?;
+            number += 1;
+        }
+    }
+    Ok(source + "}\n")
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    for folder in ["src/model", "src/buffer", "src/probe"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
+    if env::var_os("CARGO_FEATURE_CLI").is_none() {
+        return Ok(());
+    }
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    std::fs::write(out.join("entry_points.rs"), entry_points()?)?;
+
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.args([
+        "src/probe/lib.rs",
+        "--crate-name=rankspan",
+        "--crate-type=cdylib",
+        "--edition=2024",
+        "--cap-lints=allow",
+    ]);
+    // Optimised in every profile, because it runs inside other people's jobs.
+    rustc.args(["-Copt-level=3", "-Clto=fat", "-Ccodegen-units=1", "-Cstrip=debuginfo"]);
+    rustc.args(["-Clink-arg=-Wl,-soname,librankspan.so", "--target", &env::var("TARGET")?]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    let status = rustc.arg("-o").arg(out.join("librankspan.so")).status()?;
+    if status.success() { Ok(()) } else { Err("the probe did not compile".into()) }
+}

@@ -1,0 +1,29 @@
+//! `rankspan doctor`
+
+use super::{exit_code, options::Endpoints};
+use crate::launch::doctor::{Verdict, examine};
+use crate::model::printable;
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+/// Say what would stop a trace here, and what to do about it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rankspan doctor --endpoint http://collector:4318 ./app")]
+pub struct Arguments {
+    /// A program to check too
+    program: Option<PathBuf>,
+    #[command(flatten)]
+    endpoints: Endpoints,
+}
+
+pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
+    let findings = examine(arguments.program.as_deref(), arguments.endpoints.resolve()?);
+    for (subject, (verdict, text)) in &findings {
+        let word = match verdict {
+            Verdict::Fine => "ok",
+            Verdict::Note => "note",
+            Verdict::Problem => "PROBLEM",
+        };
+        writeln!(std::io::stdout(), "{word:<8} {subject:<14} {}", printable(text))?;
+    }
+    Ok(exit_code(findings.iter().all(|(_, (verdict, _))| *verdict != Verdict::Problem)))
+}

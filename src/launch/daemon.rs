@@ -1,0 +1,89 @@
+//! The agent as a process: `rankspan agent RUN`, which only `run` starts.
+
+use super::meeting::Meeting;
+use crate::agent::{Agent, Timeline, summary::Summary, watch::Watch};
+use crate::export::{Destination, Exporter, Pace, resource::Run};
+use crate::model::{launcher, settings::Settings};
+use anyhow::Result;
+use rustix::thread::{CpuSet, sched_setaffinity};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, atomic::AtomicBool};
+
+/// The lock becomes its standard input, and so is held for as long as it lives.
+pub(super) fn start(
+    run_id: &str,
+    environment: &[(String, OsString)],
+    lock: File,
+    log: File,
+) -> io::Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["agent", run_id]).envs(environment.iter().cloned()).env_remove("LD_PRELOAD");
+    // In a group of its own, it is spared the signals that terminals and launchers send to the job's.
+    let mut agent =
+        command.stdin(lock).stdout(Stdio::null()).stderr(log).process_group(0).spawn()?;
+    std::thread::Builder::new().spawn(move || agent.wait()).map(drop)
+}
+
+/// Serves the run until every `run` of it has left this node. `report` hears of the result.
+pub fn serve(
+    run: Run,
+    settings: &Settings,
+    destination: Destination,
+    report: impl FnOnce(&Summary),
+) -> Result<()> {
+    detach()?;
+    let (meeting, writer) = (
+        Meeting::of_run(&run.id),
+        format!("{}-{}", run.id, launcher::host_name().unwrap_or_default()),
+    );
+    let exporter = Exporter::start(destination, &writer, Pace::Live)?;
+    let mut watch =
+        Watch::new(meeting.folder(), Agent::new(run, settings, Timeline::live(), exporter));
+    let closed = loop {
+        watch.work_a_while();
+        // If `run` alone was killed, its job goes on, and is served until that ends.
+        match meeting.try_close() {
+            Some(closed) if meeting.exit_code().is_some() || watch.is_deserted() => {
+                break Some(closed);
+            }
+            None if !meeting.folder().exists() && watch.is_deserted() => break None,
+            _ => {}
+        }
+    };
+    let summary = watch.finish(meeting.exit_code());
+    let traced_nothing = summary.compute_seconds.is_empty();
+    if !traced_nothing {
+        report(&summary);
+    }
+    closed.into_iter().for_each(|closed| closed.finish(traced_nothing));
+    Ok(())
+}
+
+/// Lets go of what was inherited from a rank.
+fn detach() -> io::Result<()> {
+    // A launcher learns of a rank's end when its descriptors close.
+    let open = std::fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    for descriptor in open.filter(|descriptor: &i32| *descriptor > 2).collect::<Vec<_>>() {
+        if std::fs::exists(format!("/proc/self/fd/{descriptor}"))? {
+            // SAFETY: it is open, and nothing in this process owns it, since nothing has been opened yet.
+            unsafe { rustix::io::close(descriptor) };
+        }
+    }
+    // A scheduler's SIGTERM goes to every process of the job. Ours ends by itself, just after the ranks.
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+    for signal in [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ] {
+        signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
+    }
+    if launcher::is_one_of_many() {
+        // On one rank's core it would make that rank late. The kernel keeps it within the job's cores.
+        let mut everywhere = CpuSet::new();
+        (0..CpuSet::MAX_CPU).for_each(|core| everywhere.set(core));
+        let _ = sched_setaffinity(None, &everywhere);
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! Asks the dynamic loader about symbols and addresses.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::num::NonZeroUsize;
+use std::ops::Range;
+
+/// The start of `struct dl_phdr_info`.
+#[repr(C)]
+struct ObjectInfo {
+    bias: usize,
+    name: *const c_char,
+    headers: *const ProgramHeader,
+    header_count: u16,
+}
+
+#[repr(C)]
+struct ProgramHeader {
+    kind: u32,
+    flags: u32,
+    offset: usize,
+    address: usize,
+    physical_address: usize,
+    file_size: usize,
+    memory_size: usize,
+    alignment: usize,
+}
+
+unsafe extern "C" {
+    fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlclose(library: *mut c_void) -> c_int;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    safe fn dlerror() -> *const c_char;
+    fn dl_iterate_phdr(
+        visit: extern "C" fn(&ObjectInfo, usize, &mut Vec<Object>) -> c_int,
+        found: &mut Vec<Object>,
+    ) -> c_int;
+}
+
+/// The program, or a library.
+pub struct Object {
+    /// Empty for the program.
+    pub name: CString,
+    /// What was added to the addresses in its file.
+    pub bias: usize,
+    segments: Vec<Range<usize>>,
+}
+
+/// Where symbols are looked up: a `dlopen` handle, or one of the two special ones.
+#[derive(Clone, Copy)]
+pub struct Scope(usize);
+
+fn objects() -> Vec<Object> {
+    extern "C" fn visit(info: &ObjectInfo, _size: usize, found: &mut Vec<Object>) -> c_int {
+        const LOADED: u32 = 1;
+        // SAFETY: the loader gives a name that ends in a NUL, and this many program headers.
+        let (name, headers) = unsafe {
+            (
+                CStr::from_ptr(info.name),
+                std::slice::from_raw_parts(info.headers, info.header_count.into()),
+            )
+        };
+        let range = |header: &ProgramHeader| {
+            let start = info.bias.wrapping_add(header.address);
+            start..start.wrapping_add(header.memory_size)
+        };
+        let segments = headers.iter().filter(|header| header.kind == LOADED).map(range).collect();
+        found.push(Object { name: name.into(), bias: info.bias, segments });
+        0
+    }
+    let mut found = Vec::new();
+    // SAFETY: the loader passes `found` back to `visit` unchanged, and only during this call.
+    unsafe { dl_iterate_phdr(visit, &mut found) };
+    found
+}
+
+pub fn object_at(address: usize) -> Option<Object> {
+    objects().into_iter().find(|object| object.contains(address))
+}
+
+impl Object {
+    fn contains(&self, address: usize) -> bool {
+        self.segments.iter().any(|segment| segment.contains(&address))
+    }
+
+    /// A path that the agent can open, whatever its own working folder.
+    pub fn path(&self) -> Option<String> {
+        let name = self.name.to_str().ok()?;
+        let path = std::fs::canonicalize(if name.is_empty() { "/proc/self/exe" } else { name });
+        path.ok()?.into_os_string().into_string().ok()
+    }
+}
+
+impl Scope {
+    pub const GLOBAL: Self = Self(0);
+    /// The objects that were loaded after the probe.
+    pub const NEXT: Self = Self(usize::MAX);
+
+    /// `self` if it has `name`. Otherwise the first library that has it, other than the probe:
+    /// Python loads MPI into a scope of its own.
+    pub fn or_any_with(self, name: &CStr) -> Option<Self> {
+        const LAZY_IF_LOADED: c_int = 0x1 | 0x4;
+        if self.find(name).is_some() {
+            return Some(self);
+        }
+        let objects = objects();
+        let probe =
+            objects.iter().find(|object| object.contains(Self::find as *const () as usize))?;
+        objects.iter().filter(|object| !object.name.is_empty()).find_map(|object| {
+            // SAFETY: the name ends in a NUL, and with these flags nothing new is loaded.
+            let library = unsafe { dlopen(object.name.as_ptr(), LAZY_IF_LOADED) };
+            let scope = Self(NonZeroUsize::new(library as usize)?.get());
+            if scope.find(name).is_some_and(|address| !probe.contains(address.get())) {
+                return Some(scope);
+            }
+            // SAFETY: it was opened just above, and is not used again.
+            unsafe { dlclose(library) };
+            None
+        })
+    }
+
+    pub fn find(self, name: &CStr) -> Option<NonZeroUsize> {
+        // SAFETY: a scope is a special handle or one that stays open, and the name ends in a NUL.
+        let address = unsafe { dlsym(self.0 as *mut c_void, name.as_ptr()) };
+        if address.is_null() {
+            // The program must not take our failure for its own.
+            dlerror();
+        }
+        NonZeroUsize::new(address as usize)
+    }
+}
+
+/// Whether an address is in the program or in a library that was loaded when this was first asked.
+pub fn is_static(address: usize) -> bool {
+    static SEGMENTS: std::sync::LazyLock<Vec<Range<usize>>> = std::sync::LazyLock::new(|| {
+        let mut segments: Vec<_> =
+            objects().into_iter().flat_map(|object| object.segments).collect();
+        segments.sort_by_key(|segment| segment.start);
+        segments
+    });
+    SEGMENTS
+        .get(SEGMENTS.partition_point(|segment| segment.end <= address))
+        .is_some_and(|segment| segment.contains(&address))
+}

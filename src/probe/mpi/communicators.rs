@@ -1,0 +1,221 @@
+//! Communicators and windows: their members' world ranks, and an id that all members derive alike.
+
+use super::library::Library;
+use super::{Handle, world};
+use crate::model::{Direction, hash, mpi};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+const CACHED: usize = 8;
+
+pub struct Communicator {
+    pub id: u64,
+    /// The id as the buffer has it.
+    pub name: u32,
+    pub own_rank: u32,
+    pub local_size: u32,
+    pub is_inter: bool,
+    /// The world ranks of those that it addresses: for an inter-communicator, the remote group.
+    peers: Arc<[i32]>,
+    /// Collectives on it that have ended a step.
+    pub steps: AtomicU32,
+    neighbors: OnceLock<[Vec<bool>; 2]>,
+}
+
+struct Table {
+    /// A window stands here with its communicator. No window has a communicator's handle.
+    known: BTreeMap<Handle, Arc<Communicator>>,
+    /// Ids of copies that `MPI_Comm_idup` has promised, which cannot be asked about yet.
+    promised: BTreeMap<Handle, u64>,
+    /// How many communicators each parent has had with the same members.
+    born: BTreeMap<u64, u64>,
+}
+
+static TABLE: Mutex<Table> =
+    Mutex::new(Table { known: BTreeMap::new(), promised: BTreeMap::new(), born: BTreeMap::new() });
+/// Counts removals from the table, after which a handle may mean something else.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+fn table() -> MutexGuard<'static, Table> {
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Communicator {
+    /// `None` for a wildcard, the null process, and a process of another world.
+    #[inline(always)]
+    pub fn world_rank(&self, rank: i32) -> Option<u32> {
+        self.peers.get(rank as usize).and_then(|&rank| rank.try_into().ok())
+    }
+
+    #[inline(always)]
+    pub fn peer_count(&self) -> usize {
+        self.peers.len()
+    }
+
+    /// The places in a neighbour collective's buffer that have a process.
+    pub fn neighbors(
+        &self,
+        library: &Library,
+        handle: Handle,
+        direction: Direction,
+    ) -> impl Iterator<Item = usize> + Clone {
+        let places = self
+            .neighbors
+            .get_or_init(|| library.neighbors(handle, self.own_rank).unwrap_or_default());
+        places[direction as usize]
+            .iter()
+            .enumerate()
+            .filter(|(_, present)| **present)
+            .map(|(place, _)| place)
+    }
+
+    /// What MPI says of it. Its id is a hash of its members, the same on both sides of an inter-communicator.
+    fn ask(library: &Library, handle: Handle) -> Option<Self> {
+        let (world, local) = (world::group(library)?, library.group(c"PMPI_Comm_group", handle)?);
+        let hashed =
+            |ranks: &[i32]| ranks.iter().fold(0, |state, &rank| hash::mix(state, rank as u64));
+        let is_inter = library.number(c"PMPI_Comm_test_inter", [handle])? != 0;
+        let members = if handle == library.abi.world {
+            (0..world.size()? as i32).collect()
+        } else {
+            local.ranks_in(&world)?
+        };
+        let remote = if is_inter {
+            library.group(c"PMPI_Comm_remote_group", handle)?.ranks_in(&world)?
+        } else {
+            Vec::new()
+        };
+        Some(Self {
+            id: hashed(&members).wrapping_add(hashed(&remote)),
+            name: 0,
+            own_rank: local.own_rank()?,
+            local_size: members.len() as u32,
+            is_inter,
+            peers: if is_inter { remote } else { members }.into(),
+            steps: AtomicU32::new(0),
+            neighbors: OnceLock::new(),
+        })
+    }
+
+    fn with_id(&self, id: u64, name: Option<u32>) -> Arc<Self> {
+        let name = name.unwrap_or((id as u32).max(mpi::SELF + 1));
+        Arc::new(Self {
+            id,
+            name,
+            peers: self.peers.clone(),
+            steps: AtomicU32::new(0),
+            neighbors: OnceLock::new(),
+            ..*self
+        })
+    }
+}
+
+/// All members take part in making each communicator that has those members, so they count alike.
+fn next_id(parent: u64, members: u64) -> u64 {
+    let family = hash::mix(parent, members);
+    let mut table = table();
+    let count = table.born.entry(family).or_default();
+    *count += 1;
+    hash::mix(family, *count)
+}
+
+/// Takes note of a communicator that a call has made, or that we meet for the first time.
+pub fn add(
+    library: &Library,
+    handle: Handle,
+    parent: Option<&Communicator>,
+) -> Option<Arc<Communicator>> {
+    if handle == library.abi.no_communicator {
+        return None;
+    }
+    let asked = Communicator::ask(library, handle)?;
+    let predefined = [(library.abi.world, mpi::WORLD), (library.abi.only_self, mpi::SELF)];
+    if let Some(&(_, name)) = predefined.iter().find(|(known, _)| *known == handle) {
+        return Some(
+            table().known.entry(handle).or_insert(asked.with_id(name.into(), Some(name))).clone(),
+        );
+    }
+    let promised = table().promised.remove(&handle).filter(|_| parent.is_none());
+    let id = promised.unwrap_or_else(|| next_id(parent.map_or(0, |parent| parent.id), asked.id));
+    keep(library, handle, asked.with_id(id, None))
+}
+
+pub fn add_copy(library: &Library, handle: Handle, original: &Communicator) {
+    keep(library, handle, original.with_id(next_id(original.id, 0), None));
+}
+
+pub fn promise_copy(handle: Handle, original: &Communicator) {
+    let id = next_id(original.id, 0);
+    table().promised.insert(handle, id);
+}
+
+/// An attribute tells us when the communicator is freed, even by a call that we do not see.
+fn keep(
+    library: &Library,
+    handle: Handle,
+    communicator: Arc<Communicator>,
+) -> Option<Arc<Communicator>> {
+    extern "C" fn on_free(_communicator: usize, _key: i32, handle: usize, _extra: usize) -> i32 {
+        let _ = std::panic::catch_unwind(|| remove(handle));
+        0
+    }
+    library.on_free(handle, on_free)?;
+    Some(table().known.entry(handle).or_insert(communicator).clone())
+}
+
+pub fn add_window(window: Handle, communicator: Arc<Communicator>) {
+    remove(window);
+    table().known.insert(window, communicator);
+}
+
+pub fn remove(handle: Handle) {
+    if table().known.remove(&handle).is_some() {
+        EPOCH.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// One thread's last few communicators, so that a call takes no lock.
+pub struct Cache([(Handle, u64, Option<Arc<Communicator>>); CACHED]);
+
+impl Cache {
+    pub const fn new() -> Self {
+        Self([const { (0, 0, None) }; CACHED])
+    }
+
+    /// Asks nothing of MPI, so the handle may be anything.
+    #[inline(always)]
+    pub fn known(&mut self, handle: Handle) -> Option<&Arc<Communicator>> {
+        self.find(handle, || None)
+    }
+
+    /// For a communicator that MPI has just accepted.
+    #[inline(always)]
+    pub fn get(&mut self, library: &Library, handle: Handle) -> Option<&Arc<Communicator>> {
+        self.find(handle, || add(library, handle, None))
+    }
+
+    #[inline(always)]
+    fn find(
+        &mut self,
+        handle: Handle,
+        otherwise: impl FnOnce() -> Option<Arc<Communicator>>,
+    ) -> Option<&Arc<Communicator>> {
+        #[cold]
+        fn look_up(
+            handle: Handle,
+            otherwise: impl FnOnce() -> Option<Arc<Communicator>>,
+        ) -> Option<Arc<Communicator>> {
+            let known = table().known.get(&handle).cloned();
+            known.or_else(otherwise)
+        }
+        // Relaxed is enough: a thread learns of a handle's new meaning only through the program's own
+        // synchronisation, which orders the removal before it.
+        let epoch = EPOCH.load(Ordering::Relaxed);
+        let entry = &mut self.0[(handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 61) % CACHED];
+        if entry.0 != handle || entry.1 != epoch || entry.2.is_none() {
+            *entry = (handle, epoch, look_up(handle, otherwise));
+        }
+        entry.2.as_ref()
+    }
+}

@@ -1,0 +1,193 @@
+//! What is done before and after a call of each shape.
+
+use super::arguments::Arguments;
+use super::library::Kind;
+use super::point_to_point::{self, known_peer};
+use super::report::Report;
+use super::requests::{self, REQUESTS};
+use super::world::{self, World};
+use super::{State, collectives, communicators, completion, one_sided, status};
+use crate::model::Direction;
+use crate::model::mpi::{Mode, Shape};
+
+/// Gives the peer that the call will wait for, where that is known.
+#[inline(always)]
+pub fn before(arguments: Arguments, state: &mut State) -> Option<u32> {
+    let function = arguments.function();
+    let want_status = |state: &mut State| {
+        if function.mode == Mode::Blocking {
+            status::provide(arguments, &mut state.statuses, 1);
+        }
+    };
+    let (peer, holder) = match function.shape {
+        Shape::Send => (3, (5, Kind::Communicator)),
+        Shape::Receive => {
+            want_status(state);
+            (3, (5, Kind::Communicator))
+        }
+        Shape::SendReceive { source } => {
+            want_status(state);
+            (source, (source + 2, Kind::Communicator))
+        }
+        Shape::Probe { .. } => {
+            want_status(state);
+            (0, (2, Kind::Communicator))
+        }
+        Shape::Collective { pattern, communicator } => {
+            (collectives::root_place(pattern, communicator)?, (communicator, Kind::Communicator))
+        }
+        Shape::Window { target } => (target?, (arguments.last(), Kind::Window)),
+        Shape::Complete { which, .. } => return completion::before(arguments, state, which),
+        Shape::MatchedReceive => {
+            want_status(state);
+            return point_to_point::before_matched_receive(arguments, state);
+        }
+        Shape::FileAccess { direction: Direction::Receive, has_status: true, .. } => {
+            want_status(state);
+            return None;
+        }
+        Shape::FreeRequest | Shape::FreeWindow | Shape::SessionFinalize => {
+            before_freeing(arguments);
+            return None;
+        }
+        _ => return None,
+    };
+    known_peer(arguments, state, peer, holder)
+}
+
+/// Afterwards the handle is gone.
+#[cold]
+fn before_freeing(arguments: Arguments) {
+    match arguments.function().shape {
+        Shape::FreeRequest => completion::before_free(arguments),
+        Shape::FreeWindow => communicators::remove(arguments.handle_at(0, 0, Kind::Window)),
+        _ => world::remove_session(arguments.handle_at(0, 0, Kind::Session)),
+    }
+}
+
+/// The most frequent shapes are handled in line, where the report stays in registers.
+#[inline(always)]
+pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
+    match arguments.function().shape {
+        Shape::Send => drop(point_to_point::send(arguments, state, world, report, 5)),
+        Shape::Receive => drop(point_to_point::receive(arguments, state, world, report, 3)),
+        Shape::Probe { polls, matches } => {
+            drop(point_to_point::probe(arguments, state, report, polls, matches))
+        }
+        Shape::Complete { .. } if state.awaited.is_empty() => {}
+        _ => *report = after_other(arguments, state, world, *report),
+    }
+}
+
+#[inline(never)]
+fn after_other(arguments: Arguments, state: &mut State, world: &World, mut own: Report) -> Report {
+    let report = &mut own;
+    match arguments.function().shape {
+        Shape::Complete { which, polls } => {
+            completion::after(arguments, state, world, report, which, polls)
+        }
+        Shape::Collective { pattern, communicator } => {
+            drop(collectives::after(arguments, state, world, report, pattern, communicator))
+        }
+        Shape::SendReceive { source } => {
+            point_to_point::send(arguments, state, world, report, source + 2);
+            point_to_point::receive(arguments, state, world, report, source);
+        }
+        Shape::Partitioned(direction) => {
+            drop(point_to_point::partitioned(arguments, state, report, direction))
+        }
+        Shape::MatchedReceive => {
+            drop(point_to_point::matched_receive(arguments, state, world, report))
+        }
+        Shape::Start { many } => completion::start(arguments, state, world, report, many),
+        Shape::Cancel => completion::cancel(arguments, world),
+        Shape::OneSided { direction, window } => {
+            one_sided::access(arguments, state, report, direction, window)
+        }
+        Shape::Fetch { count, datatype, target, operation, window } => {
+            one_sided::fetch(
+                arguments,
+                state,
+                report,
+                (count, operation),
+                [datatype, target, window],
+            );
+        }
+        Shape::Window { target } => {
+            (report.call.peer, report.call.communicator) =
+                one_sided::locate(arguments, state, target, arguments.last());
+        }
+        Shape::FileAccess { direction, count, has_status } => {
+            one_sided::file_access(arguments, state, report, direction, count, has_status)
+        }
+        Shape::NewWindow { communicator } => {
+            drop(after_making(arguments, state, report, Some(communicator)))
+        }
+        Shape::NewCommunicator { parent } => drop(after_making(arguments, state, report, parent)),
+        Shape::Duplicate => drop(after_making(arguments, state, report, Some(0))),
+        Shape::SessionInit => world::add_session(arguments),
+        _ => {}
+    }
+    own
+}
+
+#[cold]
+fn after_making(
+    arguments: Arguments,
+    state: &mut State,
+    report: &mut Report,
+    parent: Option<u8>,
+) -> Option<()> {
+    let (library, function) = (arguments.library, arguments.function());
+    let parent = parent.and_then(|place| {
+        state.communicators.get(library, arguments.handle(place, Kind::Communicator))
+    });
+    report.call.communicator = parent.map_or(0, |parent| parent.name);
+    match (function.shape, function.mode) {
+        (Shape::NewWindow { .. }, _) => {
+            communicators::add_window(arguments.new_handle(Kind::Window), parent?.clone())
+        }
+        (Shape::Duplicate, Mode::Blocking) => {
+            communicators::add_copy(library, arguments.new_handle(Kind::Communicator), parent?)
+        }
+        (Shape::Duplicate, _) => communicators::promise_copy(
+            arguments.handle_at(arguments.last() - 1, 0, Kind::Communicator),
+            parent?,
+        ),
+        _ => drop(communicators::add(
+            library,
+            arguments.new_handle(Kind::Communicator),
+            parent.map(|parent| &**parent),
+        )),
+    }
+    Some(())
+}
+
+/// Nothing is asked of MPI now. But a receive that failed, as by truncation, has still taken its message.
+#[cold]
+pub fn after_failure(
+    arguments: Arguments,
+    state: &mut State,
+    mut report: Report,
+    error: &str,
+) -> Report {
+    let Some(world) = world::known() else { return report };
+    match arguments.function().shape {
+        Shape::Complete { which, .. } => {
+            completion::after_failure(arguments, state, &mut report, which)
+        }
+        Shape::MatchedReceive => {
+            state
+                .matched
+                .take()
+                .into_iter()
+                .for_each(|receive| REQUESTS.with(|requests| requests.abandon(&receive, world)));
+        }
+        Shape::Receive if error == "MPI_ERR_TRUNCATE" => {
+            requests::miss_message(known_peer(arguments, state, 3, (5, Kind::Communicator)), world);
+        }
+        Shape::SendReceive { .. } if error == "MPI_ERR_TRUNCATE" => world.lose_count(),
+        _ => {}
+    }
+    report
+}

@@ -1,0 +1,123 @@
+//! Transfers that no call on the other side matches: windows and files.
+
+use super::arguments::Arguments;
+use super::library::Kind;
+use super::point_to_point::keep;
+use super::report::{Report, Transfer};
+use super::requests::{Pending, Plan};
+use super::{State, status};
+use crate::buffer::record::Message;
+use crate::model::{Direction, mpi::Mode};
+
+/// Counts bytes, by direction, in the call that moves them. That may be a later start or wait.
+#[inline(always)]
+pub fn add_payload(
+    arguments: Arguments,
+    report: &mut Report,
+    messages: &mut Vec<Message>,
+    bytes: [Option<u64>; 2],
+    peer: Option<u32>,
+    communicator: u32,
+) {
+    let transfer = |direction| {
+        bytes[direction as usize]
+            .map(|bytes| Transfer::payload(direction, peer, bytes, communicator))
+    };
+    let (sent, received, mode) =
+        (transfer(Direction::Transmit), transfer(Direction::Receive), arguments.function().mode);
+    (report.call.peer, report.call.communicator) = (peer, communicator);
+    if mode == Mode::Persistent {
+        return keep(arguments, Some(Plan::Payload { sent, received }), None);
+    }
+    if let Some(sent) = sent {
+        report.add(sent, messages);
+    }
+    match received {
+        Some(received) if mode == Mode::Blocking => report.add_second_half(received, messages),
+        Some(received) => keep(arguments, None, Some(Pending::Payload(received))),
+        None => {}
+    }
+}
+
+fn in_direction(direction: Direction, bytes: Option<u64>) -> [Option<u64>; 2] {
+    Direction::BOTH.map(|way| bytes.filter(|_| way == direction))
+}
+
+/// The target's world rank, and the name of the window's communicator.
+pub fn locate(
+    arguments: Arguments,
+    state: &mut State,
+    target: Option<u8>,
+    window: u8,
+) -> (Option<u32>, u32) {
+    let communicator = state.communicators.known(arguments.handle(window, Kind::Window));
+    let peer = communicator
+        .zip(target)
+        .and_then(|(communicator, target)| communicator.world_rank(arguments.int(target)));
+    (peer, communicator.map_or(0, |communicator| communicator.name))
+}
+
+#[inline(never)]
+pub fn access(
+    arguments: Arguments,
+    state: &mut State,
+    report: &mut Report,
+    direction: Direction,
+    window: u8,
+) {
+    let has_target = arguments.int(3) != arguments.library.abi.no_process;
+    let bytes = in_direction(direction, has_target.then(|| state.datatypes.bytes_at(arguments, 1)));
+    let (peer, communicator) = locate(arguments, state, Some(3), window);
+    add_payload(arguments, report, &mut state.messages, bytes, peer, communicator);
+}
+
+/// The places are those of [`crate::model::mpi::Shape::Fetch`].
+#[inline(never)]
+pub fn fetch(
+    arguments: Arguments,
+    state: &mut State,
+    report: &mut Report,
+    (count, operation): (Option<u8>, Option<u8>),
+    [datatype, target, window]: [u8; 3],
+) {
+    let (library, elements) = (arguments.library, count.map_or(1, |place| arguments.count(place)));
+    let has_target = arguments.int(target) != library.abi.no_process;
+    let fetched = has_target.then(|| {
+        state.datatypes.bytes(library, elements, || arguments.handle(datatype, Kind::Datatype))
+    });
+    let sends = operation
+        .is_none_or(|place| arguments.handle(place, Kind::Operation) != library.abi.no_operation);
+    let (peer, communicator) = locate(arguments, state, Some(target), window);
+    add_payload(
+        arguments,
+        report,
+        &mut state.messages,
+        [fetched.filter(|_| sends), fetched],
+        peer,
+        communicator,
+    );
+}
+
+/// Only its status tells that a read has met the end of its file.
+#[inline(never)]
+pub fn file_access(
+    arguments: Arguments,
+    state: &mut State,
+    report: &mut Report,
+    direction: Direction,
+    count: u8,
+    has_status: bool,
+) {
+    let asked = state.datatypes.bytes_at(arguments, count);
+    let read = (has_status && direction == Direction::Receive)
+        .then(|| status::at(arguments, 0).bytes)
+        .flatten();
+    add_payload(
+        arguments,
+        report,
+        &mut state.messages,
+        in_direction(direction, Some(read.unwrap_or(asked).min(asked))),
+        None,
+        0,
+    );
+}

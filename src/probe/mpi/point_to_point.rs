@@ -1,0 +1,198 @@
+//! Sends, receives and probes. Each function is told where the peer is; the tag follows it.
+
+use super::arguments::Arguments;
+use super::communicators::Communicator;
+use super::library::Kind;
+use super::report::{Report, Transfer};
+use super::requests::{Pending, Plan, REQUESTS, Request, Wanted};
+use super::world::World;
+use super::{State, status};
+use crate::model::{Direction, mpi::Mode};
+use std::sync::Arc;
+
+/// The world rank at `place`, if its communicator or window is known already.
+#[inline(always)]
+pub fn known_peer(
+    arguments: Arguments,
+    state: &mut State,
+    place: u8,
+    (holder, kind): (u8, Kind),
+) -> Option<u32> {
+    let rank = arguments.int(place);
+    if rank < 0 {
+        return None;
+    }
+    state.communicators.known(arguments.handle(holder, kind))?.world_rank(rank)
+}
+
+#[inline(always)]
+fn wanted(arguments: Arguments, communicator: &Arc<Communicator>, source: u8) -> Wanted {
+    let abi = &arguments.library.abi;
+    Wanted {
+        communicator: communicator.clone(),
+        source: Some(arguments.int(source)).filter(|rank| *rank != abi.any_source),
+        tag: Some(arguments.int(source + 1)).filter(|tag| *tag != abi.any_tag),
+    }
+}
+
+#[inline]
+pub fn keep(arguments: Arguments, plan: Option<Plan>, pending: Option<Pending>) {
+    let handle = arguments.new_handle(Kind::Request);
+    REQUESTS.with(|requests| requests.insert(handle, Request { plan, pending }));
+}
+
+#[inline(always)]
+pub fn send(
+    arguments: Arguments,
+    state: &mut State,
+    world: &World,
+    report: &mut Report,
+    holder: u8,
+) -> Option<()> {
+    let communicator =
+        state.communicators.get(arguments.library, arguments.handle(holder, Kind::Communicator))?;
+    let (destination, tag) = (arguments.int(3), arguments.int(4));
+    report.call.communicator = communicator.name;
+    if destination == arguments.library.abi.no_process {
+        return None;
+    }
+    let (peer, bytes) =
+        (communicator.world_rank(destination), state.datatypes.bytes_at(arguments, 1));
+    let transfer = Transfer::payload(Direction::Transmit, peer, bytes, communicator.name);
+    if arguments.function().mode == Mode::Persistent {
+        (report.call.peer, report.call.tag) = (peer, Some(tag));
+        keep(arguments, Some(Plan::Send { transfer, tag }), None);
+    } else {
+        report.add(transfer.numbered(world, tag, 0, false), &mut state.messages);
+    }
+    Some(())
+}
+
+/// The communicator follows the tag.
+#[inline(always)]
+pub fn receive(
+    arguments: Arguments,
+    state: &mut State,
+    world: &World,
+    report: &mut Report,
+    source: u8,
+) -> Option<()> {
+    let communicator = state
+        .communicators
+        .get(arguments.library, arguments.handle(source + 2, Kind::Communicator))?;
+    report.call.communicator = communicator.name;
+    if arguments.int(source) == arguments.library.abi.no_process {
+        return None;
+    }
+    let mode = arguments.function().mode;
+    if mode == Mode::Blocking {
+        let status = status::at(arguments, 0);
+        let transfer = REQUESTS.with(
+            #[inline(always)]
+            |requests| requests.complete_at_once(communicator, status, world),
+        )?;
+        report.add_second_half(transfer, &mut state.messages);
+        return Some(());
+    }
+    let wanted = wanted(arguments, communicator, source);
+    if report.call.bytes.is_none() {
+        (report.call.peer, report.call.tag) = (wanted.peer(), wanted.tag);
+    }
+    if mode == Mode::Persistent {
+        keep(arguments, Some(Plan::Receive(wanted)), None);
+    } else {
+        keep(
+            arguments,
+            None,
+            Some(Pending::Receive(REQUESTS.with(|requests| requests.post(wanted)))),
+        );
+    }
+    Some(())
+}
+
+/// Partitioned transfers match only each other, and out of order, so they get no links.
+pub fn partitioned(
+    arguments: Arguments,
+    state: &mut State,
+    report: &mut Report,
+    direction: Direction,
+) -> Option<()> {
+    let communicator =
+        state.communicators.get(arguments.library, arguments.handle(6, Kind::Communicator))?;
+    let peer = communicator.world_rank(arguments.int(4))?;
+    let elements = arguments.count(1).saturating_mul(arguments.large_count(2));
+    let bytes =
+        state.datatypes.bytes(arguments.library, elements, || arguments.handle(3, Kind::Datatype));
+    let transfer = Transfer {
+        tag: Some(arguments.int(5)),
+        ..Transfer::payload(direction, Some(peer), bytes, communicator.name)
+    };
+    (report.call.peer, report.call.tag, report.call.communicator) =
+        (transfer.peer, transfer.tag, communicator.name);
+    let [sent, received] = Direction::BOTH.map(|way| (way == direction).then_some(transfer));
+    keep(arguments, Some(Plan::Payload { sent, received }), None);
+    Some(())
+}
+
+#[inline(always)]
+pub fn probe(
+    arguments: Arguments,
+    state: &mut State,
+    report: &mut Report,
+    polls: bool,
+    matches: bool,
+) -> Option<()> {
+    let communicator =
+        state.communicators.get(arguments.library, arguments.handle(2, Kind::Communicator))?;
+    report.call.communicator = communicator.name;
+    if (polls && arguments.int_at(3, 0) == 0)
+        || arguments.int(0) == arguments.library.abi.no_process
+    {
+        return None;
+    }
+    let status = status::at(arguments, 0);
+    (report.call.peer, report.call.tag) =
+        (communicator.world_rank(status.source), Some(status.tag));
+    if matches {
+        let wanted = Wanted {
+            communicator: communicator.clone(),
+            source: Some(status.source),
+            tag: Some(status.tag),
+        };
+        let message = arguments.handle_at(arguments.last() - 1, 0, Kind::Message);
+        REQUESTS.with(|requests| {
+            let receive = requests.post(wanted);
+            requests.matched.insert(message, receive);
+        });
+    }
+    Some(())
+}
+
+/// The call frees the message's handle, and another thread may get the same. So it is taken out first.
+pub fn before_matched_receive(arguments: Arguments, state: &mut State) -> Option<u32> {
+    let message = arguments.handle_at(3, 0, Kind::Message);
+    state.matched = REQUESTS.with(|requests| requests.matched.remove(&message));
+    state.matched.as_ref()?.wanted.peer()
+}
+
+pub fn matched_receive(
+    arguments: Arguments,
+    state: &mut State,
+    world: &World,
+    report: &mut Report,
+) -> Option<()> {
+    let receive = state.matched.take()?;
+    if arguments.function().mode == Mode::Blocking {
+        let status = status::at(arguments, 0);
+        report.add(
+            REQUESTS.with(|requests| requests.complete(&receive, status, world))?,
+            &mut state.messages,
+        );
+    } else {
+        let wanted = &receive.wanted;
+        (report.call.peer, report.call.tag, report.call.communicator) =
+            (wanted.peer(), wanted.tag, wanted.communicator.name);
+        keep(arguments, None, Some(Pending::Receive(receive)));
+    }
+    Some(())
+}

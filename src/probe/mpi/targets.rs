@@ -1,0 +1,77 @@
+//! Finds the function behind each exported symbol, on its first call.
+
+use super::library::Library;
+use crate::buffer::local;
+use crate::entry::{Binding, Frame, SYMBOL_COUNT, SYMBOLS, Symbol};
+use crate::loader::Scope;
+use crate::model::say;
+use std::ffi::{CStr, CString};
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+/// By symbol: its next definition, and the same again if calls of it are traced.
+static NEXT: [AtomicUsize; SYMBOL_COUNT] = [const { AtomicUsize::new(0) }; SYMBOL_COUNT];
+static TRACED: [AtomicUsize; SYMBOL_COUNT] = [const { AtomicUsize::new(0) }; SYMBOL_COUNT];
+static STEPPED_ASIDE: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub fn traced(number: usize) -> Option<(NonZeroUsize, &'static Library)> {
+    let target =
+        NonZeroUsize::new(TRACED[number].load(Ordering::Relaxed)).or_else(|| resolve(number))?;
+    Some((target, Library::loaded()?))
+}
+
+#[cold]
+fn resolve(number: usize) -> Option<NonZeroUsize> {
+    if NEXT[number].load(Ordering::Relaxed) != 0 {
+        return None;
+    }
+    let search = || {
+        let symbol = &SYMBOLS[number];
+        let name = CStr::from_bytes_with_nul(symbol.name.as_bytes()).ok()?;
+        let scope = Scope::NEXT.or_any_with(name)?;
+        let target = scope.find(name)?;
+        let is_wanted = local::agent_folder().is_some() && !STEPPED_ASIDE.load(Ordering::Relaxed);
+        let traced =
+            (is_wanted && is_mpis(symbol, scope) && Library::load().is_some()).then_some(target);
+        TRACED[number].store(traced.map_or(0, NonZeroUsize::get), Ordering::Relaxed);
+        NEXT[number].store(target.get(), Ordering::Relaxed);
+        traced
+    };
+    std::panic::catch_unwind(search).ok()?
+}
+
+/// Libraries for big numbers have an `mpi_init` too, and serial stand-ins have all of MPI's names.
+/// The real thing also has each under a second name, for tools.
+fn is_mpis(symbol: &Symbol, scope: Scope) -> bool {
+    let prefix = if symbol.name.starts_with('M') { 'P' } else { 'p' };
+    let twin = CString::from_vec_with_nul(format!("{prefix}{}", symbol.name).into());
+    // The second names of `mpi_f08` differ from one MPI to the next, and nobody else has the first.
+    !matches!(symbol.binding, Binding::C | Binding::Fortran)
+        || twin.is_ok_and(|twin| scope.find(&twin).is_some())
+}
+
+#[cold]
+pub fn pass_through(frame: Frame, number: usize) -> usize {
+    /// `MPI_ERR_OTHER` or its neighbour, in every MPI.
+    const SOME_ERROR: usize = 16;
+    match NonZeroUsize::new(NEXT[number].load(Ordering::Relaxed)) {
+        Some(target) => frame.forward(target, usize::MAX),
+        None => {
+            let name = SYMBOLS[number].name.trim_end_matches('\0');
+            say(format_args!(
+                "{name} was called, but no library has it; the program may have seen the probe's and taken it for MPI's"
+            ));
+            SOME_ERROR
+        }
+    }
+}
+
+/// After a bug of ours, every call passes through.
+#[cold]
+pub fn step_aside() {
+    if !STEPPED_ASIDE.swap(true, Ordering::Relaxed) {
+        say("the probe has failed, which is a bug; this rank goes on untraced");
+    }
+    TRACED.iter().for_each(|target| target.store(0, Ordering::Relaxed));
+}
