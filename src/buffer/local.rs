@@ -16,7 +16,7 @@ pub const FILE_EXTENSION: &str = "buffer";
 
 thread_local! {
     /// It has no destructor, so reading it is one load.
-    static WRITER: Cell<Option<Writer<'static>>> = const { Cell::new(None) };
+    static WRITER: Cell<Option<&'static Writer<'static>>> = const { Cell::new(None) };
     static RETURN_AT_EXIT: ReturnAtExit = const { ReturnAtExit };
 }
 
@@ -24,9 +24,9 @@ thread_local! {
 struct Pool {
     pid: u32,
     key: u64,
-    all: Vec<Writer<'static>>,
+    all: Vec<&'static Writer<'static>>,
     /// Left by threads that have ended.
-    free: Vec<Writer<'static>>,
+    free: Vec<&'static Writer<'static>>,
 }
 
 static POOL: Mutex<Option<Pool>> = Mutex::new(None);
@@ -64,16 +64,22 @@ pub fn await_rank() {
 /// The calling thread's writer. `None` if it cannot have a buffer, which has then been said.
 #[inline(always)]
 pub fn writer() -> Option<Writer<'static>> {
+    writer_in_place().copied()
+}
+
+/// The same by reference, which is cheaper to keep across a call.
+#[inline(always)]
+pub fn writer_in_place() -> Option<&'static Writer<'static>> {
     WRITER.get().or_else(first_use)
 }
 
 /// The writers of all threads so far.
-pub fn writers() -> Vec<Writer<'static>> {
+pub fn writers() -> Vec<&'static Writer<'static>> {
     with_pool(|pool| pool.all.clone()).unwrap_or_default()
 }
 
 #[cold]
-fn first_use() -> Option<Writer<'static>> {
+fn first_use() -> Option<&'static Writer<'static>> {
     static HOOKS: Once = Once::new();
     if GAVE_UP.load(Ordering::Relaxed) {
         return None;
@@ -83,6 +89,7 @@ fn first_use() -> Option<Writer<'static>> {
         system::in_forked_child(forget_parent);
     });
     if let Some(lent) = lending::borrow() {
+        let lent = lent.map(|writer| &*Box::leak(Box::new(writer)));
         WRITER.set(lent);
         return lent;
     }
@@ -111,7 +118,7 @@ fn with_pool<T>(work: impl FnOnce(&mut Pool) -> T) -> Option<T> {
 }
 
 impl Pool {
-    fn grow(&mut self) -> Option<Writer<'static>> {
+    fn grow(&mut self) -> Option<&'static Writer<'static>> {
         let (clock, lane) = (Clock::of_this_node(), self.all.len() as u64);
         let capacity = if lane == 0 { Capacity::FIRST } else { Capacity::FURTHER };
         let buffer = Box::leak(Box::new(new_mapping(self.key, lane, capacity)?)).buffer();
@@ -131,8 +138,8 @@ impl Pool {
             process.started.set(clock.ticks());
         }
         writer.publish();
-        self.all.push(writer);
-        Some(writer)
+        self.all.push(Box::leak(Box::new(writer)));
+        self.all.last().copied()
     }
 }
 

@@ -130,10 +130,10 @@ impl<'a> Writer<'a> {
         if region != 0 && depth <= FRAMES as u64 {
             self.leave_region(region, depth as usize);
         } else {
-            activity.depth.set(depth.saturating_sub(1));
+            activity.depth.set(depth.wrapping_sub(1));
         }
         let nested = activity.accounted.get().wrapping_sub(entered.accounted);
-        let own = end.saturating_sub(entered.start).saturating_sub(nested);
+        let own = (end.wrapping_sub(entered.start).wrapping_sub(nested) as i64).max(0) as u64;
         self.account(site, own);
         own
     }

@@ -20,14 +20,17 @@ pub const SIZE_BUCKETS: usize = 1 + 49;
 
 #[inline]
 pub fn duration_bucket(seconds: f64) -> usize {
-    const FRACTION: u64 = (1 << 52) - 1;
-    // The fractions of 2^(1/4), 2^(2/4) and 2^(3/4).
-    const QUARTERS: [u64; 3] = [0x3_06fe_0a31_b715, 0x6_a09e_667f_3bcd, 0xa_e89f_995a_d3ad];
+    // The fourth power's exponent counts quarters of a power of two.
+    let square = seconds * seconds;
     // The next smaller number, because a bucket includes its upper bound.
-    let Some(bits) = seconds.to_bits().checked_sub(1) else { return 0 };
-    let quarter: i64 = QUARTERS.iter().map(|&edge| i64::from(bits & FRACTION >= edge)).sum();
-    let index = ((bits >> 52) as i64 - 1023) * 4 + quarter;
-    (index - i64::from(DURATION.first_index) + 1).clamp(1, DURATION_BUCKETS as i64 - 1) as usize
+    let exponent = (square * square).to_bits().wrapping_sub(1) >> 52;
+    let place = exponent.wrapping_sub((1023 + DURATION.first_index) as u64) as usize;
+    match place {
+        _ if place < DURATION_BUCKETS - 1 => place + 1,
+        _ if seconds == 0.0 => 0,
+        _ if seconds < 1.0 => 1,
+        _ => DURATION_BUCKETS - 1,
+    }
 }
 
 #[inline]

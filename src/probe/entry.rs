@@ -4,6 +4,7 @@
 //! it stores the argument registers just below the caller's stack arguments, and hands that frame on.
 
 use crate::model::mpi::{FUNCTIONS, Function};
+use crate::mpi::{Interceptor, Target, interceptor};
 use std::arch::naked_asm;
 use std::num::NonZeroUsize;
 
@@ -17,7 +18,11 @@ pub enum Binding {
     Fortran2008Descriptors,
 }
 
+#[repr(C)]
 pub struct Symbol {
+    /// First, where the trampoline looks for it.
+    interceptor: Interceptor,
+    pub target: Target,
     /// It ends in a NUL.
     pub name: &'static str,
     pub function: &'static Function,
@@ -81,7 +86,7 @@ impl Frame {
     }
 }
 
-/// The symbol's number comes in a scratch register. The `.cfi` lines let debuggers and exceptions through.
+/// The [`Symbol`] comes in a scratch register. The `.cfi` lines let debuggers and exceptions through.
 #[unsafe(naked)]
 extern "C" fn trampoline() {
     #[cfg(target_arch = "x86_64")]
@@ -96,13 +101,12 @@ extern "C" fn trampoline() {
         "mov [rsp + 40], r8",
         "mov [rsp + 48], r9",
         "lea rdi, [rsp + 8]",
-        "mov esi, r11d",
-        "call {intercept}",
+        "mov rsi, r11",
+        "call [r11]",
         "add rsp, 56",
         ".cfi_adjust_cfa_offset -56",
         "ret",
         ".cfi_endproc",
-        intercept = sym crate::mpi::intercept,
     );
     #[cfg(target_arch = "aarch64")]
     naked_asm!(
@@ -117,8 +121,9 @@ extern "C" fn trampoline() {
         ".cfi_offset x30, -8",
         "add x29, sp, 64",
         "mov x0, sp",
-        "mov w1, w9",
-        "bl {intercept}",
+        "mov x1, x9",
+        "ldr x9, [x9]",
+        "blr x9",
         "ldp x29, x30, [sp, 64]",
         "add sp, sp, 80",
         ".cfi_def_cfa_offset 0",
@@ -126,15 +131,14 @@ extern "C" fn trampoline() {
         ".cfi_restore x30",
         "ret",
         ".cfi_endproc",
-        intercept = sym crate::mpi::intercept,
     );
 }
 
 macro_rules! entry_points {
     ($($number:literal, $name:ident, $function:literal, $binding:ident, $large:literal;)*) => {
-        pub const SYMBOL_COUNT: usize = [$($number),*].len();
-
-        pub static SYMBOLS: [Symbol; SYMBOL_COUNT] = [$(Symbol {
+        pub static SYMBOLS: [Symbol; [$($number),*].len()] = [$(Symbol {
+            interceptor: interceptor(&FUNCTIONS[$function], Binding::$binding, $large),
+            target: Target::unknown(),
             name: concat!(stringify!($name), "\0"),
             function: &FUNCTIONS[$function],
             binding: Binding::$binding,
@@ -146,9 +150,18 @@ macro_rules! entry_points {
             #[unsafe(no_mangle)]
             extern "C" fn $name() {
                 #[cfg(target_arch = "x86_64")]
-                naked_asm!(concat!("mov r11d, ", $number), "jmp {}", sym trampoline);
+                naked_asm!(
+                    "lea r11, [rip + {all} + {offset}]",
+                    "jmp {on}",
+                    all = sym SYMBOLS, offset = const $number * size_of::<Symbol>(), on = sym trampoline,
+                );
                 #[cfg(target_arch = "aarch64")]
-                naked_asm!(concat!("mov w9, ", $number), "b {}", sym trampoline);
+                naked_asm!(
+                    "adrp x9, {all} + {offset}",
+                    "add x9, x9, :lo12:{all} + {offset}",
+                    "b {on}",
+                    all = sym SYMBOLS, offset = const $number * size_of::<Symbol>(), on = sym trampoline,
+                );
             }
         )*
     };

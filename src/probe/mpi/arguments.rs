@@ -4,7 +4,7 @@ use super::Handle;
 use super::abi::Family;
 use super::library::{Kind, Library};
 use crate::entry::{Binding, Frame, Symbol};
-use crate::model::mpi::{Function, Shape};
+use crate::model::mpi::{Function, Mode, Shape};
 use std::sync::OnceLock;
 
 #[derive(Clone, Copy)]
@@ -12,6 +12,8 @@ pub struct Arguments {
     pub frame: Frame,
     pub symbol: &'static Symbol,
     pub library: &'static Library,
+    /// The symbol's shape and mode, where they are constants and the call is C's with `int` counts.
+    in_plain_c: Option<(&'static Shape, Mode)>,
 }
 
 /// Reads element `index` of what the program, or MPI, has passed by address. Null gives the default.
@@ -52,8 +54,30 @@ impl Special {
 
 impl Arguments {
     #[inline(always)]
-    pub fn new(frame: Frame, symbol: &'static Symbol, library: &'static Library) -> Self {
-        Self { frame, symbol, library }
+    pub fn new(
+        frame: Frame,
+        symbol: &'static Symbol,
+        library: &'static Library,
+        in_plain_c: Option<(&'static Shape, Mode)>,
+    ) -> Self {
+        Self { frame, symbol, library, in_plain_c }
+    }
+
+    /// A copy for a function that is not inlined. The original then never has to be in memory, where
+    /// its constants would be lost to the compiler.
+    #[inline(always)]
+    pub fn in_general(self) -> Self {
+        Self { in_plain_c: None, ..self }
+    }
+
+    #[inline(always)]
+    pub fn shape(self) -> Shape {
+        *self.in_plain_c.map_or(&self.function().shape, |(shape, _)| shape)
+    }
+
+    #[inline(always)]
+    pub fn mode(self) -> Mode {
+        self.in_plain_c.map_or(self.function().mode, |(_, mode)| mode)
     }
 
     #[inline(always)]
@@ -63,12 +87,19 @@ impl Arguments {
 
     #[inline(always)]
     pub fn is_fortran(self) -> bool {
-        self.symbol.binding != Binding::C
+        self.in_plain_c.is_none() && self.symbol.binding != Binding::C
     }
 
     /// How many words to pass on. Fortran adds its error code, and the lengths of up to two strings.
     #[inline(always)]
     pub fn words(self) -> usize {
+        if self.in_plain_c.is_some() {
+            return if matches!((self.shape(), self.mode()), (Shape::Send, Mode::Blocking)) {
+                6
+            } else {
+                8
+            };
+        }
         usize::from(self.function().arguments) + if self.is_fortran() { 3 } else { 0 }
     }
 
@@ -95,7 +126,7 @@ impl Arguments {
 
     #[inline(always)]
     pub fn count(self, place: u8) -> u64 {
-        if self.symbol.has_large_counts {
+        if self.in_plain_c.is_none() && self.symbol.has_large_counts {
             self.large_count(place)
         } else {
             self.int(place).max(0) as u64
@@ -190,7 +221,7 @@ impl Arguments {
     /// Fortran's `MPI_Init` has no `argc` and `argv`.
     #[inline(always)]
     fn error_place(self) -> u8 {
-        self.function().arguments - if matches!(self.function().shape, Shape::Init) { 2 } else { 0 }
+        self.function().arguments - if matches!(self.shape(), Shape::Init) { 2 } else { 0 }
     }
 
     /// `mpi_f08` lets a program leave the error code out.

@@ -14,6 +14,7 @@ use crate::lock;
 use crate::model::mpi::{Counts, Pattern};
 use crate::model::{Direction, hash};
 
+#[inline(always)]
 pub fn root_place(pattern: Pattern, communicator: u8) -> Option<u8> {
     matches!(
         pattern,
@@ -22,7 +23,7 @@ pub fn root_place(pattern: Pattern, communicator: u8) -> Option<u8> {
     .then(|| communicator - 1)
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn after(
     arguments: Arguments,
     state: &mut State,
@@ -41,7 +42,8 @@ pub fn after(
     (report.call.peer, report.call.communicator) =
         (root.and_then(|root| communicator.world_rank(root)), communicator.name);
 
-    let is_empty = pattern != Pattern::Barrier && bytes[Direction::Receive as usize] == Some(0);
+    let is_empty =
+        !matches!(pattern, Pattern::Barrier) && bytes[Direction::Receive as usize] == Some(0);
     if arguments.function().may_end_step()
         && !is_empty
         && !communicator.is_inter

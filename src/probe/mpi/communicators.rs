@@ -176,7 +176,10 @@ pub fn remove(handle: Handle) {
 }
 
 /// One thread's last few communicators, so that a call takes no lock.
-pub struct Cache([(Handle, u64, Option<Arc<Communicator>>); CACHED]);
+pub struct Cache([Entry; CACHED]);
+
+/// With the epoch in which it was looked up.
+type Entry = (Handle, u64, Option<Arc<Communicator>>);
 
 impl Cache {
     pub const fn new() -> Self {
@@ -202,19 +205,22 @@ impl Cache {
         otherwise: impl FnOnce() -> Option<Arc<Communicator>>,
     ) -> Option<&Arc<Communicator>> {
         #[cold]
+        #[inline(never)]
         fn look_up(
+            entry: &mut Entry,
             handle: Handle,
+            epoch: u64,
             otherwise: impl FnOnce() -> Option<Arc<Communicator>>,
-        ) -> Option<Arc<Communicator>> {
+        ) {
             let known = table().known.get(&handle).cloned();
-            known.or_else(otherwise)
+            *entry = (handle, epoch, known.or_else(otherwise));
         }
         // Relaxed is enough: a thread learns of a handle's new meaning only through the program's own
         // synchronisation, which orders the removal before it.
         let epoch = EPOCH.load(Ordering::Relaxed);
         let entry = &mut self.0[(handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 61) % CACHED];
         if entry.0 != handle || entry.1 != epoch || entry.2.is_none() {
-            *entry = (handle, epoch, look_up(handle, otherwise));
+            look_up(entry, handle, epoch, otherwise);
         }
         entry.2.as_ref()
     }

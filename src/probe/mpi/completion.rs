@@ -35,7 +35,7 @@ pub fn before(arguments: Arguments, state: &mut State, which: Which) -> Option<u
         #[inline(always)]
         |requests| {
             if !requests.by_handle.is_empty() {
-                take_out(arguments, requests, &mut state.awaited, count, array);
+                take_out(arguments.in_general(), requests, &mut state.awaited, count, array);
             }
         },
     );

@@ -13,24 +13,18 @@ use crate::model::mpi::{Mode, Shape};
 /// Gives the peer that the call will wait for, where that is known.
 #[inline(always)]
 pub fn before(arguments: Arguments, state: &mut State) -> Option<u32> {
-    let function = arguments.function();
-    let want_status = |state: &mut State| {
-        if function.mode == Mode::Blocking {
-            status::provide(arguments, &mut state.statuses, 1);
-        }
-    };
-    let (peer, holder) = match function.shape {
+    let (peer, holder) = match arguments.shape() {
         Shape::Send => (3, (5, Kind::Communicator)),
         Shape::Receive => {
-            want_status(state);
+            want_status(arguments, state);
             (3, (5, Kind::Communicator))
         }
         Shape::SendReceive { source } => {
-            want_status(state);
+            want_status(arguments, state);
             (source, (source + 2, Kind::Communicator))
         }
         Shape::Probe { .. } => {
-            want_status(state);
+            want_status(arguments, state);
             (0, (2, Kind::Communicator))
         }
         Shape::Collective { pattern, communicator } => {
@@ -39,15 +33,15 @@ pub fn before(arguments: Arguments, state: &mut State) -> Option<u32> {
         Shape::Window { target } => (target?, (arguments.last(), Kind::Window)),
         Shape::Complete { which, .. } => return completion::before(arguments, state, which),
         Shape::MatchedReceive => {
-            want_status(state);
-            return point_to_point::before_matched_receive(arguments, state);
+            want_status(arguments, state);
+            return point_to_point::before_matched_receive(arguments.in_general(), state);
         }
         Shape::FileAccess { direction: Direction::Receive, has_status: true, .. } => {
-            want_status(state);
+            want_status(arguments, state);
             return None;
         }
         Shape::FreeRequest | Shape::FreeWindow | Shape::SessionFinalize => {
-            before_freeing(arguments);
+            before_freeing(arguments.in_general());
             return None;
         }
         _ => return None,
@@ -55,10 +49,17 @@ pub fn before(arguments: Arguments, state: &mut State) -> Option<u32> {
     known_peer(arguments, state, peer, holder)
 }
 
+#[inline(always)]
+fn want_status(arguments: Arguments, state: &mut State) {
+    if arguments.mode() == Mode::Blocking {
+        status::provide(arguments, &mut state.statuses, 1);
+    }
+}
+
 /// Afterwards the handle is gone.
 #[cold]
 fn before_freeing(arguments: Arguments) {
-    match arguments.function().shape {
+    match arguments.shape() {
         Shape::FreeRequest => completion::before_free(arguments),
         Shape::FreeWindow => communicators::remove(arguments.handle_at(0, 0, Kind::Window)),
         _ => world::remove_session(arguments.handle_at(0, 0, Kind::Session)),
@@ -68,26 +69,26 @@ fn before_freeing(arguments: Arguments) {
 /// The most frequent shapes are handled in line, where the report stays in registers.
 #[inline(always)]
 pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
-    match arguments.function().shape {
+    match arguments.shape() {
         Shape::Send => drop(point_to_point::send(arguments, state, world, report, 5)),
         Shape::Receive => drop(point_to_point::receive(arguments, state, world, report, 3)),
         Shape::Probe { polls, matches } => {
             drop(point_to_point::probe(arguments, state, report, polls, matches))
         }
         Shape::Complete { .. } if state.awaited.is_empty() => {}
-        _ => *report = after_other(arguments, state, world, *report),
+        Shape::Collective { pattern, communicator } => {
+            drop(collectives::after(arguments, state, world, report, pattern, communicator))
+        }
+        _ => *report = after_other(arguments.in_general(), state, world, *report),
     }
 }
 
 #[inline(never)]
 fn after_other(arguments: Arguments, state: &mut State, world: &World, mut own: Report) -> Report {
     let report = &mut own;
-    match arguments.function().shape {
+    match arguments.shape() {
         Shape::Complete { which, polls } => {
             completion::after(arguments, state, world, report, which, polls)
-        }
-        Shape::Collective { pattern, communicator } => {
-            drop(collectives::after(arguments, state, world, report, pattern, communicator))
         }
         Shape::SendReceive { source } => {
             point_to_point::send(arguments, state, world, report, source + 2);
@@ -172,7 +173,7 @@ pub fn after_failure(
     error: &str,
 ) -> Report {
     let Some(world) = world::known() else { return report };
-    match arguments.function().shape {
+    match arguments.shape() {
         Shape::Complete { which, .. } => {
             completion::after_failure(arguments, state, &mut report, which)
         }

@@ -15,15 +15,18 @@ mod one_sided;
 mod point_to_point;
 mod report;
 mod requests;
+mod sites;
 mod status;
 mod targets;
 mod world;
 
+pub use targets::Target;
+
 use crate::buffer::writer::{Entered, Writer};
-use crate::buffer::{Site, SiteDescription, local};
-use crate::entry::{Frame, SYMBOL_COUNT, SYMBOLS, Symbol};
-use crate::loader::{self, Scope};
-use crate::model::{Level, Operation, Place, Runtime};
+use crate::buffer::{Site, local};
+use crate::entry::{Binding, Frame, Symbol};
+use crate::loader::Scope;
+use crate::model::mpi::{Function, Mode, Pattern, Shape, Which};
 use arguments::Arguments;
 use report::Report;
 use std::cell::RefCell;
@@ -35,6 +38,7 @@ type Handle = usize;
 
 /// What one thread remembers, and its room to work in. The vectors keep their memory.
 struct State {
+    sites: sites::Cache,
     communicators: communicators::Cache,
     datatypes: datatypes::Cache,
     /// Stands in for statuses that the program ignores.
@@ -53,6 +57,7 @@ thread_local! {
     /// does, finds it taken and passes through. With no destructor, it also serves exit handlers.
     static STATE: ManuallyDrop<RefCell<State>> = const {
         ManuallyDrop::new(RefCell::new(State {
+            sites: sites::Cache::new(),
             communicators: communicators::Cache::new(),
             datatypes: datatypes::Cache::new(),
             statuses: Vec::new(),
@@ -69,34 +74,82 @@ pub fn is_linked() -> bool {
     Scope::GLOBAL.find(c"PMPI_Init").is_some()
 }
 
+/// What a symbol's trampoline calls.
+pub type Interceptor = extern "C-unwind" fn(Frame, &'static Symbol) -> usize;
+
+trait Foreknown {
+    const IN_PLAIN_C: Option<(&'static Shape, Mode)> = None;
+}
+
+impl Foreknown for () {}
+
+/// The interceptor for a symbol. The calls that programs make by the million get a copy of their
+/// own, in which the compiler knows the shape and removes every branch on it.
+pub const fn interceptor(
+    function: &Function,
+    binding: Binding,
+    has_large_counts: bool,
+) -> Interceptor {
+    macro_rules! copy_for {
+        ($shape:expr, $mode:ident) => {{
+            struct This;
+            impl Foreknown for This {
+                const IN_PLAIN_C: Option<(&'static Shape, Mode)> = Some((&$shape, Mode::$mode));
+            }
+            intercept::<This>
+        }};
+    }
+    let general = intercept::<()>;
+    if !matches!(binding, Binding::C) || has_large_counts {
+        return general;
+    }
+    match (function.shape, function.mode) {
+        (Shape::Send, Mode::Blocking) => copy_for!(Shape::Send, Blocking),
+        (Shape::Send, Mode::Immediate) => copy_for!(Shape::Send, Immediate),
+        (Shape::Receive, Mode::Blocking) => copy_for!(Shape::Receive, Blocking),
+        (Shape::Receive, Mode::Immediate) => copy_for!(Shape::Receive, Immediate),
+        (Shape::Probe { polls: true, matches: false }, _) => {
+            copy_for!(Shape::Probe { polls: true, matches: false }, Blocking)
+        }
+        (Shape::Complete { which: Which::One, polls: true }, _) => {
+            copy_for!(Shape::Complete { which: Which::One, polls: true }, Blocking)
+        }
+        (Shape::Complete { which: Which::One, polls: false }, _) => {
+            copy_for!(Shape::Complete { which: Which::One, polls: false }, Blocking)
+        }
+        (Shape::Collective { pattern: Pattern::AllReduce, .. }, Mode::Blocking) => {
+            copy_for!(Shape::Collective { pattern: Pattern::AllReduce, communicator: 5 }, Blocking)
+        }
+        _ => general,
+    }
+}
+
 /// Every wrapped call comes here. Panics are caught around our own work, and never around MPI's.
-pub extern "C-unwind" fn intercept(frame: Frame, number: u32) -> usize {
-    let number = number as usize % SYMBOL_COUNT;
-    let symbol = &SYMBOLS[number];
-    let Some((target, library)) = targets::traced(number) else {
-        return targets::pass_through(frame, number);
+/// Each closure makes its own [`Arguments`], so that the constants are in it even if it is not inlined.
+extern "C-unwind" fn intercept<F: Foreknown>(frame: Frame, symbol: &'static Symbol) -> usize {
+    let Some((target, library)) = targets::traced(symbol) else {
+        return targets::pass_through(frame, symbol);
     };
-    STATE.with(
+    // SAFETY: this keeps the whole call out of a closure, which the compiler would not inline. The
+    // value has no destructor, so it lasts as long as the thread that we are on.
+    let state = unsafe { &*STATE.with(std::ptr::from_ref) };
+    let Ok(mut borrowed) = state.try_borrow_mut() else { return frame.forward(target, usize::MAX) };
+    let state = &mut *borrowed;
+    let begun = guarded(
         #[inline(always)]
-        |state| {
-            let arguments = Arguments::new(frame, symbol, library);
-            let Ok(mut state) = state.try_borrow_mut() else {
-                return frame.forward(target, arguments.words());
-            };
-            let begun = guarded(
-                #[inline(always)]
-                || begin(arguments, &mut state),
-            );
-            let Some(Some(open)) = begun else { return frame.forward(target, arguments.words()) };
-            let result = frame.forward(target, arguments.words());
-            let (end, open) = (library.clock.ticks(), ManuallyDrop::new(open));
-            guarded(
-                #[inline(always)]
-                || finish(arguments, &mut state, &open, result, end),
-            );
-            result
+        move || begin(Arguments::new(frame, symbol, library, F::IN_PLAIN_C), state),
+    );
+    let Some(Some(open)) = begun else { return frame.forward(target, usize::MAX) };
+    let result =
+        frame.forward(target, Arguments::new(frame, symbol, library, F::IN_PLAIN_C).words());
+    let (end, open, state) = (library.clock.ticks(), ManuallyDrop::new(open), &mut *borrowed);
+    guarded(
+        #[inline(always)]
+        move || {
+            finish(Arguments::new(frame, symbol, library, F::IN_PLAIN_C), state, &open, result, end)
         },
-    )
+    );
+    result
 }
 
 #[inline(always)]
@@ -106,7 +159,7 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
 
 /// A call that is under way. It is dropped only if an error handler throws an exception.
 struct OpenCall {
-    writer: Writer<'static>,
+    writer: &'static Writer<'static>,
     site: Site<'static>,
     entered: Entered,
 }
@@ -120,10 +173,8 @@ impl Drop for OpenCall {
 #[inline(always)]
 fn begin(arguments: Arguments, state: &mut State) -> Option<OpenCall> {
     let (writer, symbol, caller) =
-        (local::writer()?, arguments.symbol, arguments.frame.return_address());
-    // Addresses have 48 bits. A call through a pointer may reach several functions from one place.
-    let key = caller as u64 ^ (std::ptr::from_ref(symbol) as u64) << 45;
-    let site = writer.site(key, || describe(symbol, caller));
+        (local::writer_in_place()?, arguments.symbol, arguments.frame.return_address());
+    let site = state.sites.find(writer, symbol, caller);
     arguments.ask_for_error_code(&mut state.error);
     let peer = dispatch::before(arguments, state);
     Some(OpenCall {
@@ -139,29 +190,28 @@ fn finish(arguments: Arguments, state: &mut State, open: &OpenCall, result: usiz
     let mut report = Report::new(open.writer, open.site, open.entered.start..end);
     match arguments.error_code(result) {
         0 => {
-            if let Some(world) = world::known_after(arguments, open.writer) {
+            if let Some(world) = world::known_after(arguments, *open.writer) {
                 dispatch::after(arguments, state, world, &mut report);
             }
-            report.submit(own_ticks, &mut state.messages, None);
+            report.submit_success(own_ticks, &mut state.messages);
         }
-        code => {
-            let error = arguments.library.error_name(code);
-            let report = dispatch::after_failure(arguments, state, report, &error);
-            report.submit(own_ticks, &mut state.messages, Some(&error));
-        }
+        code => finish_failed(arguments.in_general(), state, report, own_ticks, code),
     }
 }
 
 #[cold]
-fn describe(symbol: &Symbol, caller: usize) -> SiteDescription {
-    let (name, category) = (symbol.function.name.into(), symbol.function.category);
-    // The return address may be on the next line already. The byte before it is in the call.
-    let place = loader::object_at(caller).and_then(|object| {
-        Some(Place::Code {
-            module: object.path()?,
-            address: (caller - 1).wrapping_sub(object.bias) as u64,
-        })
-    });
-    let operation = Operation { name, runtime: Runtime::Mpi, category, class: None };
-    SiteDescription::new(operation, place.unwrap_or_default(), Level::Terse)
+#[inline(never)]
+fn finish_failed(
+    arguments: Arguments,
+    state: &mut State,
+    report: Report,
+    own_ticks: u64,
+    code: i32,
+) {
+    let error = arguments.library.error_name(code);
+    dispatch::after_failure(arguments, state, report, &error).submit(
+        own_ticks,
+        &mut state.messages,
+        Some(&error),
+    );
 }

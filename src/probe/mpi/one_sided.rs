@@ -24,7 +24,7 @@ pub fn add_payload(
             .map(|bytes| Transfer::payload(direction, peer, bytes, communicator))
     };
     let (sent, received, mode) =
-        (transfer(Direction::Transmit), transfer(Direction::Receive), arguments.function().mode);
+        (transfer(Direction::Transmit), transfer(Direction::Receive), arguments.mode());
     (report.call.peer, report.call.communicator) = (peer, communicator);
     if mode == Mode::Persistent {
         return keep(arguments, Some(Plan::Payload { sent, received }), None);

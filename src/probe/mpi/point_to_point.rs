@@ -35,7 +35,7 @@ fn wanted(arguments: Arguments, communicator: &Arc<Communicator>, source: u8) ->
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn keep(arguments: Arguments, plan: Option<Plan>, pending: Option<Pending>) {
     let handle = arguments.new_handle(Kind::Request);
     REQUESTS.with(|requests| requests.insert(handle, Request { plan, pending }));
@@ -59,7 +59,7 @@ pub fn send(
     let (peer, bytes) =
         (communicator.world_rank(destination), state.datatypes.bytes_at(arguments, 1));
     let transfer = Transfer::payload(Direction::Transmit, peer, bytes, communicator.name);
-    if arguments.function().mode == Mode::Persistent {
+    if arguments.mode() == Mode::Persistent {
         (report.call.peer, report.call.tag) = (peer, Some(tag));
         keep(arguments, Some(Plan::Send { transfer, tag }), None);
     } else {
@@ -84,7 +84,7 @@ pub fn receive(
     if arguments.int(source) == arguments.library.abi.no_process {
         return None;
     }
-    let mode = arguments.function().mode;
+    let mode = arguments.mode();
     if mode == Mode::Blocking {
         let status = status::at(arguments, 0);
         let transfer = REQUESTS.with(
@@ -182,7 +182,7 @@ pub fn matched_receive(
     report: &mut Report,
 ) -> Option<()> {
     let receive = state.matched.take()?;
-    if arguments.function().mode == Mode::Blocking {
+    if arguments.mode() == Mode::Blocking {
         let status = status::at(arguments, 0);
         report.add(
             REQUESTS.with(|requests| requests.complete(&receive, status, world))?,

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Report {
-    writer: Writer<'static>,
+    writer: &'static Writer<'static>,
     site: Site<'static>,
     pub call: Call,
     /// Whether `call` describes a transfer already.
@@ -48,7 +48,7 @@ impl Transfer {
 
 impl Report {
     #[inline(always)]
-    pub fn new(writer: Writer<'static>, site: Site<'static>, time: Range<u64>) -> Self {
+    pub fn new(writer: &'static Writer<'static>, site: Site<'static>, time: Range<u64>) -> Self {
         let (thread, parent) = (writer.thread(), writer.current_region());
         let call = Call {
             site: site.id,
@@ -73,7 +73,7 @@ impl Report {
         self.call = Call { peer, tag, bytes: Some(bytes), communicator, role, ..self.call };
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_further(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
         messages.extend(self.call.message());
         self.add_beside(transfer, messages);
@@ -103,10 +103,24 @@ impl Report {
         }
     }
 
+    /// The two commonest kinds of call get a copy of [`Report::submit`] in which no option is left to test.
+    #[inline(always)]
+    pub fn submit_success(self, own_ticks: u64, messages: &mut Vec<Message>) {
+        match self.call {
+            Call { peer: None, tag: None, bytes: None, role: Role::Plain, .. } => {
+                self.submit(own_ticks, messages, None)
+            }
+            Call {
+                peer: Some(_), tag: Some(_), bytes: Some(_), role: Role::Message(_), ..
+            } => self.submit(own_ticks, messages, None),
+            _ => self.submit(own_ticks, messages, None),
+        }
+    }
+
     #[inline(always)]
     pub fn submit(&self, own_ticks: u64, messages: &mut Vec<Message>, error: Option<&str>) {
         let Self { writer, site, ref call, .. } = *self;
-        writer.count(site, Some(call.end.saturating_sub(call.start)), own_ticks, call.bytes);
+        writer.count(site, Some(call.end.max(call.start) - call.start), own_ticks, call.bytes);
         if messages.is_empty() && error.is_none() {
             if site.is_traced() {
                 writer.record(call);
@@ -121,8 +135,9 @@ impl Report {
 }
 
 #[inline(never)]
+#[cold]
 fn record_long(
-    writer: Writer<'_>,
+    writer: &Writer<'_>,
     site: Site<'_>,
     call: Call,
     messages: &mut Vec<Message>,

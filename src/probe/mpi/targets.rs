@@ -2,40 +2,48 @@
 
 use super::library::Library;
 use crate::buffer::local;
-use crate::entry::{Binding, Frame, SYMBOL_COUNT, SYMBOLS, Symbol};
+use crate::entry::{Binding, Frame, SYMBOLS, Symbol};
 use crate::loader::Scope;
 use crate::model::say;
 use std::ffi::{CStr, CString};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-/// By symbol: its next definition, and the same again if calls of it are traced.
-static NEXT: [AtomicUsize; SYMBOL_COUNT] = [const { AtomicUsize::new(0) }; SYMBOL_COUNT];
-static TRACED: [AtomicUsize; SYMBOL_COUNT] = [const { AtomicUsize::new(0) }; SYMBOL_COUNT];
 static STEPPED_ASIDE: AtomicBool = AtomicBool::new(false);
 
+/// A symbol's next definition, and the same again if calls of it are traced.
+pub struct Target {
+    next: AtomicUsize,
+    traced: AtomicUsize,
+}
+
+impl Target {
+    pub const fn unknown() -> Self {
+        Self { next: AtomicUsize::new(0), traced: AtomicUsize::new(0) }
+    }
+}
+
 #[inline(always)]
-pub fn traced(number: usize) -> Option<(NonZeroUsize, &'static Library)> {
-    let target =
-        NonZeroUsize::new(TRACED[number].load(Ordering::Relaxed)).or_else(|| resolve(number))?;
+pub fn traced(symbol: &Symbol) -> Option<(NonZeroUsize, &'static Library)> {
+    let target = NonZeroUsize::new(symbol.target.traced.load(Ordering::Relaxed))
+        .or_else(|| resolve(symbol))?;
     Some((target, Library::loaded()?))
 }
 
 #[cold]
-fn resolve(number: usize) -> Option<NonZeroUsize> {
-    if NEXT[number].load(Ordering::Relaxed) != 0 {
+fn resolve(symbol: &Symbol) -> Option<NonZeroUsize> {
+    if symbol.target.next.load(Ordering::Relaxed) != 0 {
         return None;
     }
     let search = || {
-        let symbol = &SYMBOLS[number];
         let name = CStr::from_bytes_with_nul(symbol.name.as_bytes()).ok()?;
         let scope = Scope::NEXT.or_any_with(name)?;
         let target = scope.find(name)?;
         let is_wanted = local::agent_folder().is_some() && !STEPPED_ASIDE.load(Ordering::Relaxed);
         let traced =
             (is_wanted && is_mpis(symbol, scope) && Library::load().is_some()).then_some(target);
-        TRACED[number].store(traced.map_or(0, NonZeroUsize::get), Ordering::Relaxed);
-        NEXT[number].store(target.get(), Ordering::Relaxed);
+        symbol.target.traced.store(traced.map_or(0, NonZeroUsize::get), Ordering::Relaxed);
+        symbol.target.next.store(target.get(), Ordering::Relaxed);
         traced
     };
     std::panic::catch_unwind(search).ok()?
@@ -52,13 +60,13 @@ fn is_mpis(symbol: &Symbol, scope: Scope) -> bool {
 }
 
 #[cold]
-pub fn pass_through(frame: Frame, number: usize) -> usize {
+pub fn pass_through(frame: Frame, symbol: &Symbol) -> usize {
     /// `MPI_ERR_OTHER` or its neighbour, in every MPI.
     const SOME_ERROR: usize = 16;
-    match NonZeroUsize::new(NEXT[number].load(Ordering::Relaxed)) {
+    match NonZeroUsize::new(symbol.target.next.load(Ordering::Relaxed)) {
         Some(target) => frame.forward(target, usize::MAX),
         None => {
-            let name = SYMBOLS[number].name.trim_end_matches('\0');
+            let name = symbol.name.trim_end_matches('\0');
             say(format_args!(
                 "{name} was called, but no library has it; the program may have seen the probe's and taken it for MPI's"
             ));
@@ -73,5 +81,5 @@ pub fn step_aside() {
     if !STEPPED_ASIDE.swap(true, Ordering::Relaxed) {
         say("the probe has failed, which is a bug; this rank goes on untraced");
     }
-    TRACED.iter().for_each(|target| target.store(0, Ordering::Relaxed));
+    SYMBOLS.iter().for_each(|symbol| symbol.target.traced.store(0, Ordering::Relaxed));
 }

@@ -28,13 +28,13 @@ pub fn known() -> Option<&'static World> {
 /// The world, once a call has succeeded. Usually that is `MPI_Init`, but we may have missed it.
 #[inline(always)]
 pub fn known_after(arguments: Arguments, writer: Writer<'_>) -> Option<&'static World> {
-    known().or_else(|| discover(arguments, writer))
+    known().or_else(|| discover(arguments.in_general(), writer))
 }
 
 #[cold]
 fn discover(arguments: Arguments, writer: Writer<'_>) -> Option<&'static World> {
     let library = arguments.library;
-    if arguments.function().shape == Shape::SessionInit {
+    if arguments.shape() == Shape::SessionInit {
         add_session(arguments);
     } else if library.has_world() {
         let level = library.number(c"PMPI_Query_thread", []);
