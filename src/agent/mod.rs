@@ -211,7 +211,9 @@ impl Agent {
         self.release(Release::Everything);
         let start = self.worlds.iter().filter_map(World::start).min().unwrap_or(0);
         let period = start..self.latest().max(start);
-        self.traces.export_run(period.clone(), exit_code, &self.ranks, &mut self.exporter);
+        if self.worlds.iter().any(|world| world.speaks_for(0)) {
+            self.traces.export_run(period.clone(), exit_code, &self.ranks, &mut self.exporter);
+        }
         // Spans first, so that an exemplar never points at a trace that has not arrived.
         self.flush_spans();
         self.export_metrics();

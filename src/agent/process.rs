@@ -184,8 +184,11 @@ impl Process {
                 boundary => boundary,
             };
             let per_tick = self.threads[0].buffer().seconds_per_tick();
-            let seconds = boundary
-                .map(|boundary| boundary.ticks().saturating_sub(self.start) as f64 * per_tick);
+            let seconds = boundary.map(|boundary| match boundary {
+                // How a process ended is always worth seeing.
+                Boundary::Exit { .. } => f64::INFINITY,
+                _ => boundary.ticks().saturating_sub(self.start) as f64 * per_tick,
+            });
             let randomness = reading.world.randomness(self.step);
             let threshold =
                 reading.sampler.choose(self.step, randomness, seconds, &mut reading.world.choices);
@@ -297,6 +300,7 @@ impl Process {
             calls.push(ReadCall {
                 site,
                 id: (lane as u64) << 32 | u64::from(number),
+                derived_id: None,
                 thread: has_threads.then_some(call.thread),
 
                 messages,

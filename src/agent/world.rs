@@ -5,7 +5,7 @@ use super::sites::Site;
 use super::traces::Links;
 use crate::buffer::fields::Fields;
 use crate::buffer::record::{Call, Mark, Message};
-use crate::model::hash;
+use crate::model::{hash, launcher};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,6 +31,8 @@ pub struct ReadCall {
     pub site: Arc<Site>,
     /// Its buffer's lane, and below that its number there.
     pub id: u64,
+    /// Its span id, if that has to be known on another node.
+    pub derived_id: Option<u64>,
     pub thread: Option<u32>,
     /// Besides the one that `call` itself may describe.
     pub messages: Vec<Message>,
@@ -82,6 +84,8 @@ pub struct World {
     /// Goes into every id of its traces.
     salt: u64,
     is_replay: bool,
+    /// It has ranks on other nodes, with agents of their own.
+    pub is_spread: bool,
     size: Option<u32>,
     clocks: BTreeMap<u32, RankClock>,
     /// The first collective that any rank was seen to leave: the step's number, and when.
@@ -104,6 +108,12 @@ struct RankClock {
     start: Option<u64>,
     offset: i64,
     is_aligned: bool,
+}
+
+impl ReadCall {
+    pub fn all_messages(&self) -> impl Iterator<Item = Message> {
+        self.call.message().into_iter().chain(self.messages.iter().copied())
+    }
 }
 
 impl Share {
@@ -136,6 +146,7 @@ impl World {
             launch,
             salt: hash::words(&[run, launch, generation as u64]),
             is_replay,
+            is_spread: !is_replay && launcher::spans_nodes(),
             size: None,
             clocks: BTreeMap::new(),
             first_exit: None,
@@ -152,6 +163,11 @@ impl World {
 
     pub fn has_rank(&self, rank: u32) -> bool {
         self.clocks.contains_key(&rank)
+    }
+
+    /// Whether it falls to this agent to export what is shared by the ranks from this one on.
+    pub fn speaks_for(&self, rank: u32) -> bool {
+        !self.is_spread || self.has_rank(rank)
     }
 
     pub fn add_rank(&mut self, rank: u32, size: Option<u32>) {

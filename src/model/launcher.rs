@@ -70,6 +70,13 @@ pub fn is_one_of_many() -> bool {
     world_size() > Some(1) && launch().is_some()
 }
 
+/// Whether this process is one of a launch that has more on other nodes.
+pub fn spans_nodes() -> bool {
+    let here = number("OMPI_COMM_WORLD_LOCAL_SIZE").or_else(|| number("MPI_LOCALNRANKS"));
+    let nodes = || number("FLUX_JOB_NNODES").or_else(|| number("SLURM_STEP_NUM_NODES"));
+    is_one_of_many() && if here.is_some() { here < world_size() } else { nodes() > Some(1) }
+}
+
 /// The run id of a process that no `rankspan run` stands outside of.
 pub fn own_run_id() -> &'static str {
     static ID: LazyLock<String> =

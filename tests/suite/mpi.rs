@@ -29,6 +29,7 @@ under_both! {
     threads_may_call_at_once,
     the_halo_example_shows_its_slow_rank_and_keeps_its_result,
     run_works_inside_the_launcher_and_for_some_ranks_only,
+    agents_that_never_talk_make_one_trace_with_links,
     an_abort_keeps_its_status_and_its_calls,
     another_preloaded_tool_still_sees_its_calls,
     lines_come_from_libraries_and_separate_debug_files,
@@ -184,6 +185,39 @@ fn run_works_inside_the_launcher_and_for_some_ranks_only(mpi: Mpi) {
     assert_eq!((some.count("MPI_Allreduce"), assert_links_fit(&some)), (8, 8));
     assert_ne!(some.spans[0].resource["hpc.run.id"], all.spans[0].resource["hpc.run.id"]);
     finished.says("2 of 3 ranks");
+}
+
+/// Each pair of ranks has its own shared memory, and so its own agent, as on two nodes.
+fn agents_that_never_talk_make_one_trace_with_links(mpi: Mpi) {
+    let sandbox = Sandbox::new();
+    mpi.compile(&sandbox, &repository().join("examples/halo.c"), "-O2");
+    let node = |name: &str| {
+        std::fs::create_dir(sandbox.path(name)).unwrap();
+        let variables =
+            format!("RANKSPAN_SHM={name} MPI_LOCALNRANKS=2 OMPI_COMM_WORLD_LOCAL_SIZE=2");
+        let restored = "MPI_LOCALNRANKS=4 OMPI_COMM_WORLD_LOCAL_SIZE=4";
+        format!(
+            "-n 2 env {variables} {} run --out {name}/out -- env {restored} ./app 6",
+            env!("CARGO_BIN_EXE_rankspan")
+        )
+    };
+    Finished::of(
+        mpi.launch(&mut sandbox.command("env"), &format!("{} : {}", node("a"), node("b"))),
+    )
+    .expect_code(0);
+    let mut both = Telemetry::of_folder(&sandbox.path("a/out"));
+    both.spans.extend(Telemetry::of_folder(&sandbox.path("b/out")).spans);
+    assert_eq!(closing_calls(&both), ["MPI_Allreduce"; 6]);
+    assert_eq!(BTreeSet::from_iter(both.spans.iter().map(|span| &span.id)).len(), both.spans.len());
+    // The first step holds `MPI_Init`, and may be long enough to be cut into parts.
+    let first = both.named("MPI_Allreduce")[0].end;
+    both.spans.retain(|span| span.start > first || span.get("hpc.category").is_none());
+    assert_eq!(assert_links_fit(&both), 5 * 8);
+    assert!(
+        both.named("MPI_Waitall")
+            .iter()
+            .all(|wait| both.by_id(&both.by_id(&wait.parent).parent).rank() == 0)
+    );
 }
 
 fn build_with_library(mpi: Mpi, sandbox: &Sandbox, flags: &str) {

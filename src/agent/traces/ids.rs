@@ -1,5 +1,6 @@
 //! Trace and span ids. They are derived, never drawn, so that all nodes arrive at the same ones.
 
+use crate::agent::world::ReadCall;
 use crate::model::hash;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +16,17 @@ impl TraceId {
     /// Sampling looks only at `randomness`, so the pieces of one step are kept or left together.
     pub fn new(piece: u64, randomness: u64) -> Self {
         Self(u128::from(hash::mix(randomness, piece).max(1)) << 64 | u128::from(randomness))
+    }
+
+    pub fn randomness(self) -> u64 {
+        self.0 as u64
+    }
+
+    pub fn call(self, rank: u32, call: &ReadCall) -> SpanRef {
+        SpanRef {
+            trace: self,
+            span: call.derived_id.unwrap_or_else(|| self.span_id(rank.into(), call.id)),
+        }
     }
 
     pub fn bytes(self) -> Vec<u8> {

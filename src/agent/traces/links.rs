@@ -1,4 +1,4 @@
-//! Matches receives with their sends.
+//! Matches receives with their sends on this node.
 //!
 //! MPI keeps the order of messages on each *channel*: one sender, receiver, communicator and tag. So
 //! the n-th receive posted on a channel got the n-th send. Steps that are not kept leave gaps, and
@@ -43,6 +43,10 @@ struct End {
 }
 
 impl Found {
+    pub fn add(&mut self, receive: SpanRef, send: SpanRef, message: Message) {
+        self.0.entry(receive).or_default().push((send, message));
+    }
+
     pub fn take(&mut self, receive: SpanRef) -> impl Iterator<Item = (SpanRef, Message)> + use<> {
         if self.0.is_empty() { None } else { self.0.remove(&receive) }.into_iter().flatten()
     }
@@ -54,16 +58,12 @@ pub fn find(pieces: &[Piece], world: &mut World) -> Found {
         pieces.iter().flat_map(|piece| piece.rows.iter().map(move |row| (piece, row)))
     {
         for read in &row.calls {
-            let messages = read.call.message().into_iter().chain(read.messages.iter().copied());
-            for message in messages.filter(|message| world.has_rank(message.peer)) {
+            for message in read.all_messages().filter(|message| world.has_rank(message.peer)) {
                 let pair = match message.order.direction {
                     Direction::Transmit => (row.rank, message.peer),
                     Direction::Receive => (message.peer, row.rank),
                 };
-                let span = SpanRef {
-                    trace: piece.trace,
-                    span: piece.trace.span_id(row.rank.into(), read.id),
-                };
+                let span = piece.trace.call(row.rank, read);
                 batches.entry(pair).or_default().push(End { span, message });
             }
         }
@@ -130,7 +130,7 @@ impl Channel {
             self.receives.sort_by_key(|end| end.message.order.posted.wrapping_sub(base) as i32);
             let matched = self.sends.len().min(self.receives.len());
             for (send, receive) in self.sends.drain(..matched).zip(self.receives.drain(..matched)) {
-                found.0.entry(receive.span).or_default().push((send.span, receive.message));
+                found.add(receive.span, send.span, receive.message);
             }
         }
         !(self.sends.is_empty() && self.receives.is_empty())

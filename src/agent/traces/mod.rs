@@ -1,5 +1,6 @@
 //! Makes a step into a trace: a root span, under it a span for each rank, and under those the calls.
 
+mod distant;
 mod ids;
 mod links;
 mod nesting;
@@ -100,11 +101,17 @@ impl Traces {
         exporter: &mut Exporter,
     ) {
         let (key, state) = (step.key, step.threshold.trace_state());
-        let pieces = pieces::split(step, world, &mut self.pieces);
+        let mut pieces = pieces::split(step, world, &mut self.pieces);
         if !pieces.is_empty() {
             world.count_exported(key);
         }
+        if world.is_spread {
+            distant::name_sends(&mut pieces, world);
+        }
         let mut found = links::find(&pieces, world);
+        if world.is_spread {
+            distant::link_receives(&pieces, world, &mut found);
+        }
         for piece in pieces {
             let frame = Frame { trace: piece.trace, state: &state };
             if piece.needs_root
@@ -160,7 +167,7 @@ impl Traces {
             frame.span(row_id, Some(root), name, row.time.clone(), key_values(attributes)),
         );
 
-        let span_id = |call: &ReadCall| frame.trace.span_id(row.rank.into(), call.id);
+        let span_id = |call: &ReadCall| frame.trace.call(row.rank, call).span;
         for (call, parent) in row.calls.iter().zip(nesting::parents(&row.calls, row.replayed)) {
             let (id, parent) =
                 (span_id(call), parent.map_or(row_id, |place| span_id(&row.calls[place])));

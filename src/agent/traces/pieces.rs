@@ -29,6 +29,10 @@ pub struct Row {
     pub ending: Option<Ending>,
 }
 
+pub fn group_of(rank: u32) -> u32 {
+    rank / RANKS_A_TRACE
+}
+
 /// `made` counts the extra pieces so far.
 pub fn split(step: Step, world: &mut World, made: &mut u64) -> Vec<Piece> {
     let Step { key, shares, .. } = step;
@@ -43,11 +47,7 @@ pub fn split(step: Step, world: &mut World, made: &mut u64) -> Vec<Piece> {
     }
     let mut groups: BTreeMap<u32, Vec<Row>> = BTreeMap::new();
     for (rank, share) in shares {
-        groups.entry(rank / RANKS_A_TRACE).or_default().push(Row::new(
-            rank,
-            share,
-            world.offset(rank),
-        ));
+        groups.entry(group_of(rank)).or_default().push(Row::new(rank, share, world.offset(rank)));
     }
     groups
         .into_iter()
@@ -79,8 +79,10 @@ fn split_group(
     });
     let mut pieces: Vec<_> = own.collect();
     if !ended.is_empty() {
-        let (trace, needs_root) =
-            (TraceId::new(group.into(), randomness), world.claim_root(key, group));
+        let (trace, needs_root) = (
+            TraceId::new(group.into(), randomness),
+            world.speaks_for(group * RANKS_A_TRACE) && world.claim_root(key, group),
+        );
         pieces.push(Piece { trace, needs_root, is_partial, rows: ended });
     }
     pieces.iter_mut().flat_map(|piece| &mut piece.rows).for_each(Row::cover_calls);
