@@ -19,6 +19,7 @@ mod entry;
 mod loader;
 mod lock;
 mod mpi;
+mod weak;
 
 use buffer::{lending::Loan, local};
 

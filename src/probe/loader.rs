@@ -43,15 +43,23 @@ pub struct Object {
     /// What was added to the addresses in its file.
     pub bias: usize,
     segments: Vec<Range<usize>>,
+    writable: Vec<Range<usize>>,
+    /// The part of those that the loader protects once it has relocated them.
+    pub read_only_later: Range<usize>,
+    /// The address of its dynamic section.
+    pub dynamic: Option<usize>,
 }
 
 /// Where symbols are looked up: a `dlopen` handle, or one of the two special ones.
 #[derive(Clone, Copy)]
 pub struct Scope(usize);
 
-fn objects() -> Vec<Object> {
+pub fn objects() -> Vec<Object> {
     extern "C" fn visit(info: &ObjectInfo, _size: usize, found: &mut Vec<Object>) -> c_int {
         const LOADED: u32 = 1;
+        const DYNAMIC: u32 = 2;
+        const READ_ONLY_LATER: u32 = 0x6474_e552;
+        const WRITABLE: u32 = 2;
         // SAFETY: the loader gives a name that ends in a NUL, and this many program headers.
         let (name, headers) = unsafe {
             (
@@ -63,8 +71,18 @@ fn objects() -> Vec<Object> {
             let start = info.bias.wrapping_add(header.address);
             start..start.wrapping_add(header.memory_size)
         };
-        let segments = headers.iter().filter(|header| header.kind == LOADED).map(range).collect();
-        found.push(Object { name: name.into(), bias: info.bias, segments });
+        let of_kind = |kind| headers.iter().filter(move |header| header.kind == kind);
+        found.push(Object {
+            name: name.into(),
+            bias: info.bias,
+            segments: of_kind(LOADED).map(range).collect(),
+            writable: of_kind(LOADED)
+                .filter(|header| header.flags & WRITABLE != 0)
+                .map(range)
+                .collect(),
+            read_only_later: of_kind(READ_ONLY_LATER).map(range).next().unwrap_or(0..0),
+            dynamic: of_kind(DYNAMIC).map(|header| range(header).start).next(),
+        });
         0
     }
     let mut found = Vec::new();
@@ -78,7 +96,11 @@ pub fn object_at(address: usize) -> Option<Object> {
 }
 
 impl Object {
-    fn contains(&self, address: usize) -> bool {
+    pub fn is_writable(&self, address: usize) -> bool {
+        self.writable.iter().any(|segment| segment.contains(&address))
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
         self.segments.iter().any(|segment| segment.contains(&address))
     }
 

@@ -29,6 +29,22 @@ fn a_library_that_only_shares_mpis_names_is_left_alone() {
 }
 
 #[test]
+fn a_weak_reference_to_a_function_that_mpi_lacks_stays_null() {
+    let sandbox = Sandbox::new();
+    compile(
+        &sandbox,
+        "int MPI_Init(void) { return 0; }\nint MPI_Send(void) { return 0; }",
+        "-shared -fPIC -o libolder.so",
+    );
+    let program = "int MPI_Init(void);\n__attribute__((weak)) int MPI_Send(void), MPI_Send_c(void);\n\
+                   int main(void) { MPI_Init(); return 10 * !!MPI_Send + !!MPI_Send_c; }";
+    for protection in ["-Wl,-z,now", "-Wl,-z,norelro"] {
+        compile(&sandbox, program, &format!("-o app -L. -lolder -Wl,-rpath,. {protection}"));
+        Finished::of(&mut sandbox.rankspan("run -- ./app")).expect_code(10);
+    }
+}
+
+#[test]
 fn a_static_mpi_is_named_as_the_reason() {
     let sandbox = Sandbox::new();
     compile(

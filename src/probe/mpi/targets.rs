@@ -36,6 +36,7 @@ fn resolve(symbol: &Symbol) -> Option<NonZeroUsize> {
         return None;
     }
     let search = || {
+        crate::weak::unbind_missing();
         let name = CStr::from_bytes_with_nul(symbol.name.as_bytes()).ok()?;
         let scope = Scope::NEXT.or_any_with(name)?;
         let target = scope.find(name)?;
