@@ -8,7 +8,7 @@ mod open;
 pub mod replay;
 mod values;
 
-use crate::buffer::record::{Call, Role};
+use crate::buffer::record::{Call, Message, Role};
 use crate::buffer::writer::{StepEnd, Writer};
 use crate::buffer::{Site, clock::Clock, local};
 use crate::model::Runtime;
@@ -67,6 +67,8 @@ struct Finished<'a> {
     /// Its duration, if it has one, and that part of it in which nothing was nested.
     ticks: Option<u64>,
     own_ticks: u64,
+    /// Those that it moved besides the one that `call` may describe.
+    messages: &'a [Message],
 }
 
 /// The runtime that a target names. `None` is the plumbing of OTLP exporters, which would otherwise
@@ -110,9 +112,9 @@ impl Layer {
 
     #[inline(always)]
     fn finish(&self, finished: &Finished<'_>, values: &Values, _parent: Option<&Id>) {
-        let Finished { writer, site, ref call, ticks, own_ticks } = *finished;
+        let Finished { writer, site, ref call, ticks, own_ticks, messages } = *finished;
         writer.count(site, ticks, own_ticks, call.bytes);
-        if let (Some(direction), Some(bytes)) = (site.direction(), call.bytes) {
+        if let (Some(direction), Some(bytes)) = (values.direction(site), call.bytes) {
             writer.count_payload(
                 site,
                 direction,
@@ -120,8 +122,8 @@ impl Layer {
                 bytes,
             );
         }
-        if site.is_traced() {
-            writer.record_with(call, &[], &values.fields);
+        if site.is_traced() && !values.numbers.folded {
+            writer.record_with(call, messages, &values.fields);
         }
         writer.seen_at(call.end);
         #[cfg(feature = "sdk")]
@@ -143,7 +145,8 @@ impl Layer {
             parent: parent.map_or(writer.current_region(), |parent| self.spans.region_of(parent)),
             ..values.call(site, now, now)
         };
-        self.finish(&Finished { writer, site, call, ticks: None, own_ticks: 0 }, values, parent);
+        let finished = Finished { writer, site, call, ticks: None, own_ticks: 0, messages: &[] };
+        self.finish(&finished, values, parent);
     }
 
     fn close(&self, span: &OpenSpan, id: &Id) {
@@ -163,7 +166,8 @@ impl Layer {
             role: Role::Region(region),
             ..span.values.call(site, span.start, end)
         };
-        let finished = Finished { writer, site, call, ticks: Some(ticks), own_ticks };
+        let finished =
+            Finished { writer, site, call, ticks: Some(ticks), own_ticks, messages: &[] };
         self.finish(&finished, &span.values, Some(id));
     }
 }

@@ -9,16 +9,24 @@
 //! | `rankspan.note` | A span that is no completed operation, and is not counted |
 //! | `rankspan.carrier` | Its bytes are another operation's too, and count for the peer only there |
 //! | `rankspan.total`, `rankspan.total_ns` | The runtime's own count and time for `op` so far, with `bytes` |
+//! | `rankspan.folded` | It is counted, but is no span: a turn of a wait loop |
+//! | `rankspan.receives` | Whether its bytes came in, where its name does not tell |
+//! | `rankspan.world` | Its communicator is the world |
+//! | `rankspan.posted` | It moved a message, to be linked. For a receive, this is its place in posting order |
+//! | `rankspan.overtook` | A receive that was posted earlier, and could match the same message, was pending |
+//! | `rankspan.further` | It is no call, but a further message of the lane's next one |
 //!
 //! An event with the target [`RANK_TARGET`] describes a rank: `rank`, `start_ns`, `end_ns`,
 //! `program`, `host`, `pid` and `world_size`. It should come before the rank's other events.
 
 use super::Finished;
 use super::values::{Numbers, Values};
-use crate::buffer::record::Call;
+use crate::buffer::record::{Call, Message, Order, Role};
 use crate::buffer::writer::{Origin, StepEnd, Writer};
 use crate::buffer::{Capacity, Mapping, clock, local};
-use crate::model::{attributes::Value, hash, launcher, settings::Settings};
+use crate::model::settings::{Sample, Settings};
+use crate::model::{Direction, attributes::Value, hash, launcher};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub const RANK_TARGET: &str = "rankspan::rank";
@@ -53,6 +61,11 @@ struct Lane {
     thread: Option<u32>,
     mapping: Arc<Mapping>,
     finished: Vec<Interval>,
+    /// The next call's further messages, and all of their bytes with peer and direction.
+    messages: Vec<Message>,
+    payloads: Vec<(Direction, Option<u32>, u64)>,
+    /// In a rank's first lane: how many messages it has moved, by peer and direction.
+    message_counts: BTreeMap<u32, [u32; 2]>,
     /// The heads of the records and the marks when the consumer last drained them.
     drained: [u64; 2],
 }
@@ -90,28 +103,59 @@ impl Lanes {
     #[inline(always)]
     pub(super) fn replay(&mut self, values: &Values, finish: impl FnOnce(&Finished<'_>)) {
         let Numbers { start_ns, end_ns, thread, .. } = values.numbers;
+        if values.numbers.further {
+            return self.add_message(values);
+        }
         let start = start_ns.or(end_ns).unwrap_or_else(clock::unix_ns);
         let end = end_ns.unwrap_or(start).max(start);
         let Some((rank, lane)) = self.find(values, start) else { return };
         let lanes = &mut self.ranks[rank];
         let ticks = start_ns.and(end_ns).map(|_| end - start);
         let own_ticks = ticks.map_or(0, |_| lanes[lane].own_ticks(start, end));
-        let writer = writer(lanes, lane);
+        let mut role = Role::Plain;
+        if values.numbers.posted.is_some() && self.settings.sample != Sample::Off {
+            let direction = values.direction(values.site(writer(lanes, lane)));
+            role = lanes[0].order(values, direction).map_or(role, Role::Message);
+        }
+        let (writer, Lane { messages, payloads, .. }) = (writer(lanes, lane), &lanes[lane]);
         let site = values.site(writer);
         if let Some(count) = values.numbers.total {
             let Numbers { total_ns, bytes, .. } = values.numbers;
             return writer.count_totals(site, count, total_ns.unwrap_or(0), bytes.unwrap_or(0));
         }
         writer.account(site, own_ticks);
-        let call = Call { thread: thread.unwrap_or(0), ..values.call(site, start, end) };
-        finish(&Finished { writer, site, call, ticks, own_ticks });
+        let call = Call { thread: thread.unwrap_or(0), role, ..values.call(site, start, end) };
+        finish(&Finished { writer, site, call, ticks, own_ticks, messages });
+        for &(direction, peer, bytes) in payloads {
+            writer.count_payload(site, direction, peer, bytes);
+        }
         if let Some(arrival) = values.numbers.arrival_ns {
             let id = hash::mix(1, writer.process.steps.get());
             writer.end_step(StepEnd::Collective { site, id, arrival }, end);
         }
+        let lane = &mut lanes[lane];
+        lane.messages.clear();
+        lane.payloads.clear();
         if let Some(consumer) = &mut self.consumer {
-            lanes[lane].make_room(consumer.as_mut());
+            lane.make_room(consumer.as_mut());
         }
+    }
+
+    fn add_message(&mut self, values: &Values) {
+        let (Numbers { peer, tag, bytes, .. }, direction) =
+            (values.numbers, values.stated_direction());
+        let Some((rank, lane)) = self.find(values, 0) else { return };
+        let (lanes, communicator) = (&mut self.ranks[rank], values.communicator());
+        let order = peer.zip(lanes[0].order(values, direction));
+        let Lane { messages, payloads, .. } = &mut lanes[lane];
+        messages.extend(order.map(|(peer, order)| Message {
+            peer,
+            tag,
+            bytes,
+            communicator,
+            order,
+        }));
+        payloads.extend(direction.zip(bytes).map(|(direction, bytes)| (direction, peer, bytes)));
     }
 
     pub(super) fn describe_rank(&mut self, values: &Values) {
@@ -169,6 +213,9 @@ impl Lanes {
             thread,
             mapping: mapping.clone(),
             finished: Vec::new(),
+            messages: Vec::new(),
+            payloads: Vec::new(),
+            message_counts: BTreeMap::new(),
             drained: [0; 2],
         });
         self.lanes += 1;
@@ -224,6 +271,16 @@ fn describe(writer: Writer<'_>, values: &Values) {
 }
 
 impl Lane {
+    /// Numbers the event's message, if it has one that can be linked.
+    fn order(&mut self, values: &Values, direction: Option<Direction>) -> Option<Order> {
+        let Numbers { peer, posted, overtook, .. } = values.numbers;
+        let (posted, direction) = (posted?, direction?);
+        let peer = peer.filter(|peer| *peer <= HIGHEST_RANK)?;
+        let count = &mut self.message_counts.entry(peer).or_default()[direction as usize];
+        let number = std::mem::replace(count, count.wrapping_add(1));
+        Some(Order { direction, number, posted, overtook })
+    }
+
     /// The part of a call's time that no earlier call has taken.
     #[inline(always)]
     fn own_ticks(&mut self, start: u64, end: u64) -> u64 {

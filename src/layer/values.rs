@@ -3,7 +3,9 @@
 use crate::buffer::fields::{Fields, LONGEST_TEXT};
 use crate::buffer::{Site, SiteDescription, record::Call, writer::Writer};
 use crate::model::attributes::Value;
-use crate::model::{Category, Level, Operation, Place, Runtime, hash, names, table};
+use crate::model::{
+    Category, Direction, Level, Operation, Place, Runtime, hash, mpi, names, table,
+};
 use std::fmt::{self, Write};
 use tracing::Metadata;
 use tracing::field::{Field, Visit};
@@ -39,6 +41,12 @@ pub struct Numbers {
     pub total_ns: Option<u64>,
     note: bool,
     pub carrier: bool,
+    pub folded: bool,
+    pub receives: Option<bool>,
+    pub posted: Option<u32>,
+    pub overtook: bool,
+    pub further: bool,
+    world: bool,
 }
 
 /// Text by its hash, which is zero while there is none.
@@ -147,7 +155,24 @@ impl Values {
     #[inline]
     pub fn call(&self, site: Site<'_>, start: u64, end: u64) -> Call {
         let Numbers { peer, bytes, tag, .. } = self.numbers;
-        Call { site: site.id, start, end, peer, bytes, tag, ..Call::default() }
+        let communicator = self.communicator();
+        Call { site: site.id, start, end, peer, bytes, tag, communicator, ..Call::default() }
+    }
+
+    #[inline]
+    pub fn communicator(&self) -> u32 {
+        if self.numbers.world { mpi::WORLD } else { 0 }
+    }
+
+    /// Which way its bytes move: as it says itself, or else as the table does.
+    #[inline]
+    pub fn direction(&self, site: Site<'_>) -> Option<Direction> {
+        self.stated_direction().or_else(|| site.direction())
+    }
+
+    #[inline]
+    pub fn stated_direction(&self) -> Option<Direction> {
+        self.numbers.receives.map(|receives| Direction::BOTH[usize::from(receives)])
     }
 
     #[cold]
@@ -207,6 +232,7 @@ impl Values {
             "rankspan.arrival_ns" => keep(&mut self.numbers.arrival_ns, number),
             "rankspan.total" => keep(&mut self.numbers.total, number),
             "rankspan.total_ns" => keep(&mut self.numbers.total_ns, number),
+            "rankspan.posted" => keep(&mut self.numbers.posted, number),
             _ => false,
         };
         if !kept {
@@ -267,6 +293,11 @@ impl Visit for Values {
         match field.name() {
             "rankspan.note" => self.numbers.note = truth,
             "rankspan.carrier" => self.numbers.carrier = truth,
+            "rankspan.folded" => self.numbers.folded = truth,
+            "rankspan.receives" => self.numbers.receives = Some(truth),
+            "rankspan.overtook" => self.numbers.overtook = truth,
+            "rankspan.further" => self.numbers.further = truth,
+            "rankspan.world" => self.numbers.world = truth,
             name => self.fields.push(name, Value::Bool(truth)),
         }
     }

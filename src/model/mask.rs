@@ -126,6 +126,7 @@ fn parse_classes(runtimes: Vec<Runtime>, text: &str) -> Result<Pattern, String> 
     let known = table::classes(runtime);
     let is_known = |group: &str| match known {
         [] => !group.is_empty(),
+        _ if table::is_users_class(runtime, group) => true,
         _ => known.iter().any(|(class, _)| in_group(runtime, class, group)),
     };
     match groups.iter().find(|group| !is_known(group)) {

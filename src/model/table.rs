@@ -118,6 +118,39 @@ pub const GASP: Classes = &[
     ("GASP_BUPC_STATIC_SHARED", Memory),
 ];
 
+/// Events from 0 up are the user's.
+#[rustfmt::skip]
+pub const PICL: Classes = &[
+    ("-11", Lifecycle), ("-12", Lifecycle), ("-501", Lifecycle), ("-502", Lifecycle),
+    ("-503", Lifecycle), ("-901", Lifecycle),
+    ("-13", Internal), ("-14", Internal), ("-15", Internal), ("-16", Internal),
+    ("-401", Internal), ("-602", Internal), ("-902", Internal), ("-903", Internal),
+    ("-904", Internal), ("-905", Internal), ("-912", Internal), ("-913", Internal),
+    ("-914", Internal),
+    ("-21", P2p), ("-22", P2p), ("-23", P2p), ("-24", P2p),
+    ("-27", P2p), ("-33", P2p), ("-39", P2p), ("-45", P2p),
+    ("-51", P2p), ("-52", P2p), ("-53", P2p), ("-54", P2p),
+    ("-55", P2p), ("-56", P2p), ("-57", P2p),
+    ("-28", Sync), ("-29", Sync), ("-30", Sync), ("-31", Sync),
+    ("-32", Sync), ("-34", Sync), ("-35", Sync), ("-36", Sync),
+    ("-37", Sync), ("-38", Sync), ("-40", Sync), ("-41", Sync),
+    ("-42", Sync), ("-43", Sync), ("-44", Sync), ("-46", Sync),
+    ("-47", Sync), ("-48", Sync), ("-49", Sync), ("-50", Sync),
+    ("-58", Sync), ("-59", Sync), ("-60", Sync), ("-61", Sync),
+    ("-62", Sync),
+    ("-201", Io), ("-202", Io), ("-221", Io), ("-251", Io),
+    ("-402", Barrier),
+    ("-601", Progress),
+    ("-603", User), ("-911", User),
+    ("-756", Datatype), ("-773", Datatype),
+    ("-780", Collective), ("-782", Collective), ("-783", Collective), ("-785", Collective),
+    ("-786", Collective), ("-790", Collective), ("-791", Collective), ("-792", Collective),
+    ("-793", Collective),
+    ("-804", Comm), ("-805", Comm), ("-806", Comm), ("-812", Comm),
+    ("-826", Comm), ("-827", Comm), ("-841", Comm), ("-846", Comm),
+    ("-849", Comm),
+];
+
 /// The runtimes that report through GASP, and so share its events.
 pub const GASP_MODELS: &[Runtime] =
     &[Runtime::Upc, Runtime::Titanium, Runtime::Caf, Runtime::Shmem];
@@ -127,7 +160,8 @@ pub fn classes(runtime: Runtime) -> Classes {
         Runtime::Gasnet => GASNET,
         Runtime::Mpich => MPICH,
         Runtime::Upc | Runtime::Titanium | Runtime::Caf | Runtime::Shmem => GASP,
-        Runtime::App | Runtime::Mpi | Runtime::Picl => &[],
+        Runtime::Picl => PICL,
+        Runtime::App | Runtime::Mpi => &[],
     }
 }
 
@@ -140,9 +174,14 @@ pub fn category(runtime: Runtime, class: Option<&str>, name: &str) -> Category {
     let listed = classes(runtime).iter().find(|(known, _)| known.eq_ignore_ascii_case(class));
     match listed {
         Some(&(_, category)) => category,
-        None if runtime == Runtime::App => User,
+        None if runtime == Runtime::App || is_users_class(runtime, class) => User,
         None => Internal,
     }
+}
+
+/// A class that the program chose itself, and that is in no table.
+pub fn is_users_class(runtime: Runtime, class: &str) -> bool {
+    runtime == Runtime::Picl && class.parse::<u32>().is_ok()
 }
 
 /// Which way an operation's bytes move, for sources that give a size but no direction.
@@ -169,6 +208,7 @@ mod tests {
             ("GASNet letters: target `gasnet`", GASNET),
             ("MPICH classes: target `mpich`", MPICH),
             ("GASP events: target `gasp`", GASP),
+            ("PICL events: target `picl`", PICL),
             ("MPI functions: target `mpi`", &functions[..]),
         ];
         let mut page = "# Categories\n\n\
