@@ -253,7 +253,9 @@ impl World {
     ) -> Option<Step> {
         let mut entry = self.waiting.first_entry()?;
         let (key, step) = (*entry.key(), entry.get_mut());
-        let all_here = self.size.map_or(self.is_replay, |size| self.clocks.len() >= size as usize);
+        // A recording that does not give its size may show another rank at any time.
+        let is_last_chance = self.is_replay && self.load > room;
+        let all_here = self.size.map_or(is_last_chance, |size| self.clocks.len() >= size as usize);
         let passed =
             reached.is_none_or(|reached| (key.number, key.part) < (reached.number, reached.part));
         let overdue = !self.is_replay && step.since.is_some_and(|since| since.elapsed() > PATIENCE);
