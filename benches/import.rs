@@ -52,6 +52,75 @@ fn gasnet_example(out: &mut dyn Write, steps: u64) -> io::Result<()> {
     })
 }
 
+/// The example's first rank, again and again: all routines, and ch3's messages.
+fn mpich_example(out: &mut dyn Write, steps: u64) -> io::Result<()> {
+    let records = include_str!("../examples/mpich/log.0").lines();
+    let records = records.filter(|line| line.starts_with("0\t0\t"));
+    let records: Vec<_> = records.filter_map(|line| line.split_once("\t0.")).collect();
+    (0..steps / 20).try_for_each(|second| {
+        records.iter().try_for_each(|(head, rest)| writeln!(out, "{head}\t{second}.{rest}"))
+    })
+}
+
+/// Four processors in a ring, sorted by time, and a barrier after every five messages.
+fn picl_ring(out: &mut dyn Write, steps: u64) -> io::Result<()> {
+    let mut microseconds = 0_u64;
+    let mut on_all = |head: &str, data: &dyn Fn(u32) -> String| {
+        microseconds += 7;
+        let (seconds, fraction) = (microseconds / 1_000_000, microseconds % 1_000_000);
+        (0..4).try_for_each(|rank| {
+            writeln!(out, "{head} {seconds}.{fraction:06} {rank} 0 {}", data(rank))
+        })
+    };
+    for _ in 0..steps {
+        for tag in 100..105 {
+            on_all("-3 -21", &|rank| format!("3 2 4096 {tag} {}", (rank + 1) % 4))?;
+            on_all("-4 -21", &|_| "0".into())?;
+            on_all("-3 -52", &|rank| format!("2 2 {tag} {}", (rank + 3) % 4))?;
+            on_all("-4 -52", &|rank| format!("3 2 4096 {tag} {}", (rank + 3) % 4))?;
+        }
+        on_all("-3 -402", &|_| "1 2 -1".into())?;
+        on_all("-4 -402", &|_| "0".into())?;
+    }
+    Ok(())
+}
+
+/// The type, the numbers and the times of each record: twenty sends and receives, then a barrier.
+fn rlog_records(steps: u64) -> impl Iterator<Item = (i32, Vec<i32>, Vec<f64>)> {
+    (0..steps * 41).flat_map(|call| {
+        let (state, start) =
+            (if call % 41 == 40 { 2 } else { call as i32 % 2 }, call as f64 * 1e-5);
+        let half = (state < 2).then(|| (4, vec![1 - state, 0, 1, 7, 16, 0], vec![start + 1e-6]));
+        half.into_iter().chain([(2, vec![0, state, 0, 0], vec![start, start + 4e-6])])
+    })
+}
+
+fn rlog(out: &mut dyn Write, steps: u64) -> io::Result<()> {
+    for (id, name) in (0..).zip(["MPI_Send", "MPI_Recv", "MPI_Barrier"]) {
+        out.write_all([5, 80, id, 0].map(i32::to_le_bytes).as_flattened())?;
+        write!(out, "{:\0<24}{name:\0<40}", "red")?;
+    }
+    for (kind, numbers, times) in rlog_records(steps) {
+        [kind, 40]
+            .iter()
+            .chain(&numbers)
+            .try_for_each(|number| out.write_all(&number.to_le_bytes()))?;
+        times.iter().try_for_each(|time| out.write_all(&time.to_le_bytes()))?;
+    }
+    Ok(())
+}
+
+/// `mawk` reads no binary file, so it gets the same records as text.
+fn rlog_as_text(out: &mut dyn Write, steps: u64) -> io::Result<()> {
+    for (kind, numbers, times) in rlog_records(steps) {
+        write!(out, "{kind}")?;
+        numbers.iter().try_for_each(|number| write!(out, " {number}"))?;
+        times.iter().try_for_each(|time| write!(out, " {time:.6}"))?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
 fn seconds(command: &mut Command) -> f64 {
     let began = Instant::now();
     let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
@@ -79,16 +148,29 @@ fn peak_kib(path: &Path) -> io::Result<f64> {
 }
 
 fn main() -> io::Result<()> {
-    let formats: [(&str, Generator, u32); 2] =
-        [("GASNet, transfers", gasnet_transfers, 8), ("GASNet, the example", gasnet_example, 8)];
-    for (name, generate, column) in formats {
+    // With what `mawk` reads, where that is another file, and the column that it sums.
+    let formats: [(&str, Generator, Option<Generator>, u32); 5] = [
+        ("GASNet, transfers", gasnet_transfers, None, 8),
+        ("GASNet, the example", gasnet_example, None, 8),
+        ("MPICH, the example", mpich_example, None, 5),
+        ("RLOG", rlog, Some(rlog_as_text), 6),
+        ("PICL", picl_ring, None, 3),
+    ];
+    let wanted = std::env::args().nth(1).filter(|word| !word.starts_with('-')).unwrap_or_default();
+    for (name, generate, as_text, column) in
+        formats.into_iter().filter(|(name, ..)| name.contains(&wanted))
+    {
         let folder = tempfile::tempdir()?;
         let (large, small) = (folder.path().join("large"), folder.path().join("small"));
         generate(&mut BufWriter::new(File::create(&large)?), STEPS)?;
         generate(&mut BufWriter::new(File::create(&small)?), STEPS / 10)?;
+        let text = as_text.map_or(large.clone(), |_| folder.path().join("text"));
+        if let Some(as_text) = as_text {
+            as_text(&mut BufWriter::new(File::create(&text)?), STEPS)?;
+        }
         let ours = |path| seconds(import(&mut Command::new(env!("CARGO_BIN_EXE_rankspan")), path));
         let sum = format!("{{ sum += ${column} }} END {{ print sum }}");
-        let mut mawk = || seconds(Command::new("mawk").arg(&sum).arg(&large));
+        let mut mawk = || seconds(Command::new("mawk").arg(&sum).arg(&text));
         let [mawk, whole, tenth] =
             interleave(11, [&mut mawk, &mut || ours(&large), &mut || ours(&small)]);
         let megabytes = large.metadata()?.len() as f64 / 1e6;

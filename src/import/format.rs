@@ -1,7 +1,7 @@
 //! The formats that can be imported, and what a parser has to do.
 
 use super::input::Input;
-use super::{Remarks, gasnet};
+use super::{Remarks, gasnet, mpich, picl, rlog};
 use crate::model::settings::Settings;
 use anyhow::Result;
 
@@ -9,6 +9,12 @@ use anyhow::Result;
 pub enum Format {
     /// GASNet-1 and GASNet-EX trace and statistics files
     Gasnet,
+    /// The debug log of MPICH
+    Mpich,
+    /// MPICH's binary .irlog and .rlog files
+    Rlog,
+    /// PICL 2.0 and MPICL trace files
+    Picl,
 }
 
 /// How sure a format is that some bytes are its own.
@@ -21,11 +27,14 @@ pub enum Likeness {
 }
 
 impl Format {
-    pub const ALL: [Self; 1] = [Self::Gasnet];
+    pub const ALL: [Self; 4] = [Self::Gasnet, Self::Mpich, Self::Rlog, Self::Picl];
 
     pub fn likeness(self, bytes: &[u8]) -> Likeness {
         match self {
             Self::Gasnet => gasnet::likeness(bytes),
+            Self::Mpich => mpich::likeness(bytes),
+            Self::Rlog => rlog::likeness(bytes),
+            Self::Picl => picl::likeness(bytes),
         }
     }
 
@@ -33,6 +42,9 @@ impl Format {
     pub fn expected(self) -> &'static str {
         match self {
             Self::Gasnet => gasnet::EXPECTED,
+            Self::Mpich => mpich::EXPECTED,
+            Self::Rlog => rlog::EXPECTED,
+            Self::Picl => picl::EXPECTED,
         }
     }
 
@@ -40,6 +52,9 @@ impl Format {
     pub fn parser(self, now: u64, settings: &Settings) -> Box<dyn Parser> {
         match self {
             Self::Gasnet => Box::new(gasnet::Parser::new(now, settings.level)),
+            Self::Mpich => Box::new(mpich::Parser::new(now, settings)),
+            Self::Rlog => Box::new(rlog::Parser::new(now, settings)),
+            Self::Picl => Box::new(picl::Parser::new(now)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -23,6 +23,8 @@ pub struct Input {
     /// Its size on disk, and how much of that has been read.
     pub size: Option<u64>,
     pub position: Rc<Cell<u64>>,
+    /// The file, if its bytes on disk are the ones that are read.
+    pub plain_file: Option<PathBuf>,
     reader: Box<dyn Read>,
     buffer: Box<[u8]>,
     /// The part of `buffer` that has been filled and not consumed.
@@ -59,6 +61,11 @@ impl Input {
         let mut magic = Vec::new();
         raw.by_ref().take(2).read_to_end(&mut magic)?;
         let is_gzip = magic == [0x1f, 0x8b];
+        let plain_file = if let (Origin::File(path), false) = (origin, is_gzip) {
+            Some(path.clone())
+        } else {
+            None
+        };
         let raw = io::Cursor::new(magic).chain(raw);
         let bytes: Box<dyn Read> =
             if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(raw)) } else { Box::new(raw) };
@@ -66,7 +73,7 @@ impl Input {
             .utf8_passthru(true)
             .strip_bom(true)
             .build(bytes);
-        Ok(Self { size, position, ..Self::of(Box::new(text), name, capacity) })
+        Ok(Self { size, position, plain_file, ..Self::of(Box::new(text), name, capacity) })
     }
 
     pub fn of(reader: Box<dyn Read>, name: String, capacity: usize) -> Self {
@@ -75,6 +82,7 @@ impl Input {
             name,
             size: None,
             position: Rc::default(),
+            plain_file: None,
             reader,
             buffer: vec![0; capacity].into(),
             start: 0,
@@ -158,6 +166,32 @@ impl Input {
                 self.first_skipped = self.lines;
             }
         }
+    }
+
+    /// The next `length` bytes, if there are that many. They stay next until consumed.
+    #[inline]
+    pub fn peek_bytes(&mut self, length: usize) -> Option<&[u8]> {
+        while self.ahead().len() < length.min(self.buffer.len()) && self.read_more() {}
+        self.ahead().get(..length)
+    }
+
+    #[inline]
+    pub fn consume_bytes(&mut self, length: usize) {
+        self.start += length;
+    }
+
+    /// All of an input that nothing has been consumed of, as a file. What is packed or piped is copied.
+    pub fn seekable(&mut self) -> io::Result<File> {
+        if let Some(path) = &self.plain_file {
+            return File::open(path);
+        }
+        let mut copy = tempfile::tempfile()?;
+        while !self.ahead().is_empty() {
+            copy.write_all(self.ahead())?;
+            self.start = self.end;
+            self.fill();
+        }
+        Ok(copy)
     }
 
     /// Skips the lines that have been read ahead, or half of one that fills the buffer.

@@ -59,6 +59,8 @@ fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
         let is_cut = error.kind() == std::io::ErrorKind::UnexpectedEof;
         remarks.failed |= !is_cut;
         let what = if is_cut { "is cut short" } else { "cannot be read" };
-        remarks.notes.push(format!("{} {what} after line {}: {error}", input.name, input.lines));
+        let place =
+            if input.lines > 0 { format!(" after line {}", input.lines) } else { "".into() };
+        remarks.notes.push(format!("{} {what}{place}: {error}", input.name));
     }
 }

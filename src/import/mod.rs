@@ -6,6 +6,10 @@ mod format;
 mod gasnet;
 mod input;
 mod merge;
+mod mpi;
+mod mpich;
+mod picl;
+mod rlog;
 mod scan;
 
 pub use discover::Sources;
@@ -59,6 +63,16 @@ pub struct Remarks {
     pub notes: Vec<String>,
     /// A file could not be read to its end.
     pub failed: bool,
+}
+
+/// `rank 3`, or `rank 3 and 5 more`.
+fn some_ranks(mut ranks: Vec<u32>) -> Option<String> {
+    ranks.sort_unstable();
+    ranks.dedup();
+    Some(match ranks.split_first()? {
+        (only, []) => format!("rank {only}"),
+        (first, rest) => format!("rank {first} and {} more", rest.len()),
+    })
 }
 
 impl Import {

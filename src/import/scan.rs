@@ -54,6 +54,12 @@ impl<'a> Scan<'a> {
         (1..20).contains(&digits).then(|| number.try_into().ok())?
     }
 
+    #[inline]
+    pub fn signed<T: TryFrom<i64>>(&mut self) -> Option<T> {
+        let sign = if self.accept("-") { -1 } else { 1 };
+        (sign * self.number::<i64>()?).try_into().ok()
+    }
+
     /// Its low 32 bits.
     #[inline(always)]
     pub fn hexadecimal(&mut self) -> Option<u32> {

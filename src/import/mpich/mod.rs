@@ -1,0 +1,251 @@
+//! The debug log of an MPICH that was built with `--enable-g=log`.
+//!
+//! This file finds out whose each record is. [`job`] takes it from there.
+
+mod call;
+mod classes;
+mod job;
+mod message;
+mod record;
+mod routines;
+mod thread;
+
+use super::Remarks;
+use super::format::{self, Likeness, Reached};
+use super::input::Input;
+use crate::model::Level;
+use crate::model::settings::{Sample, Settings};
+use anyhow::Result;
+use job::{Job, Seat};
+use record::{Author, Record};
+use rustc_hash::FxHashMap;
+use std::os::unix::fs::FileExt;
+
+pub const EXPECTED: &str = "MPICH log lines such as `0 1 7f3e[4711] 1 0.000158 send.c 130 Entering internal_Send`, with tabs";
+
+const LINES_A_TURN: usize = 512;
+/// The most that is kept of records from before their processes knew their ranks.
+const MOST_HELD_BYTES: usize = 32 << 20;
+
+pub fn likeness(bytes: &[u8]) -> Likeness {
+    match record::all(bytes).take(3).count() {
+        0 => Likeness::None,
+        3 => Likeness::Clear,
+        _ => Likeness::Slight,
+    }
+}
+
+pub struct Parser {
+    job: Job,
+    /// Settled by the first input: whether its time of change dates the log.
+    is_dated: Option<bool>,
+    /// Spawned processes count their ranks from 0 again, so only the first world seen is read.
+    is_spawned: Option<bool>,
+    inputs: Vec<InputState>,
+    /// By input, pid and thread.
+    strands: FxHashMap<(usize, u32, u32), Strand>,
+    /// The input that had a thread's record of a certain time as its first.
+    beginnings: FxHashMap<(Seat, u64), usize>,
+    held_bytes: usize,
+    rankless: u64,
+    of_other_world: u64,
+    copies: usize,
+}
+
+#[derive(Default)]
+struct InputState {
+    name: String,
+    /// The first three fields of its latest record, and whose they are.
+    prefix: Vec<u8>,
+    seat: Option<Seat>,
+    is_copy: bool,
+    /// What its last turn answered.
+    reached: Reached,
+}
+
+/// One thread's records in one input.
+enum Strand {
+    /// Its rank is not known yet. It has the records' last five fields, and the rank that labelled them.
+    Held {
+        author: Author,
+        lines: Vec<u8>,
+        label: Option<u32>,
+    },
+    Seated(Seat),
+    /// Another input has the same records.
+    Copy,
+}
+
+impl format::Parser for Parser {
+    fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>> {
+        let number = input.number;
+        self.inputs.resize_with(self.inputs.len().max(number + 1), InputState::default);
+        let is_first_turn = self.inputs[number].seat.is_none();
+        if self.inputs[number].name.is_empty() {
+            self.begin(input);
+        }
+        for taken in 0..LINES_A_TURN {
+            let Some((text, length)) = input.peek_line() else { return Ok(None) };
+            let state = &mut self.inputs[number];
+            let known = state.seat.zip(text.strip_prefix(&*state.prefix).and_then(record::parse));
+            let Some((seat, record)) = known else {
+                let was_record = self.take_line(number, text)?;
+                input.consume_line(length, was_record);
+                continue;
+            };
+            // Every input shows its rank before any goes on, and a rank's inputs go record by record.
+            if is_first_turn || taken == LINES_A_TURN - 1 || self.job.is_spread(seat) {
+                let reached = self.job.reached(seat, record.ns);
+                if std::mem::replace(&mut state.reached, reached) != reached || is_first_turn {
+                    break;
+                }
+            }
+            self.job.take(seat, &record);
+            input.consume_line(length, true);
+        }
+        Ok(Some(self.inputs[number].reached))
+    }
+
+    fn finish(&mut self, remarks: &mut Remarks) {
+        self.settle_held();
+        self.job.finish(remarks);
+        let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
+        let (rankless, other, copies) = (self.rankless, self.of_other_world, self.copies);
+        note(
+            rankless > 0,
+            format!("dropped {rankless} records whose process never showed its rank"),
+        );
+        note(
+            other > 0,
+            format!(
+                "dropped {other} records of another world, whose ranks count from 0 again; import spawned processes' files on their own"
+            ),
+        );
+        note(
+            copies > 0,
+            format!("{copies} of the files repeat another's ranks, and were counted once"),
+        );
+        let date = match self.is_dated {
+            Some(true) => "ends when its file was last changed",
+            _ => "starts at the time of import",
+        };
+        note(true, format!("an MPICH log has no date, so it {date}; --start moves it"));
+    }
+}
+
+impl Parser {
+    pub fn new(now: u64, settings: &Settings) -> Self {
+        Self {
+            job: Job::new(now, settings.level == Level::Verbose && settings.sample != Sample::Off),
+            is_dated: None,
+            is_spawned: None,
+            inputs: Vec::new(),
+            strands: FxHashMap::default(),
+            beginnings: FxHashMap::default(),
+            held_bytes: 0,
+            rankless: 0,
+            of_other_world: 0,
+            copies: 0,
+        }
+    }
+
+    fn begin(&mut self, input: &mut Input) {
+        self.inputs[input.number].name.clone_from(&input.name);
+        if self.is_dated.is_none() {
+            let origin = origin_by_last_change(input);
+            self.is_dated = Some(origin.is_some());
+            self.job.origin = origin.unwrap_or(self.job.origin);
+        }
+        // The messages that show the numbering may come after the first prose.
+        if let Some(classes) = &mut self.job.classes {
+            record::all(input.ahead()).for_each(|record| classes.learn(&record));
+        }
+    }
+
+    /// Takes a line that does not go on from the one before. False if it holds no record.
+    fn take_line(&mut self, input: usize, text: &[u8]) -> Result<bool> {
+        let Some((start, author, rest)) = record::find(text) else {
+            // Some messages end in a newline of their own.
+            return Ok(text.is_empty() || (text.starts_with(b"[") && text.ends_with(b"]")));
+        };
+        let Some(record) = record::parse(rest) else { return Ok(false) };
+        if *self.is_spawned.get_or_insert(author.is_spawned) != author.is_spawned {
+            self.of_other_world += 1;
+            return Ok(true);
+        }
+        let key = (input, author.pid, author.thread);
+        let held = || Strand::Held { author, lines: Vec::new(), label: None };
+        let seat = match (self.strands.entry(key).or_insert_with(held), author.rank) {
+            (Strand::Seated(seat), _) => Some(*seat),
+            (Strand::Copy, _) => None,
+            (Strand::Held { .. }, Some(rank)) => self.seat(key, rank, Some(&record))?,
+            (Strand::Held { lines, label, .. }, None) => {
+                *label = record::label(&text[..start]).or(*label);
+                if self.held_bytes < MOST_HELD_BYTES {
+                    self.held_bytes += rest.len() + 1;
+                    lines.extend(rest.iter().chain(b"\n"));
+                } else {
+                    self.rankless += 1;
+                }
+                None
+            }
+        };
+        if let Some(seat) = seat {
+            self.job.take(seat, &record);
+            let state = &mut self.inputs[input];
+            (state.seat, state.reached) = (Some(seat), self.job.reached(seat, record.ns));
+            text[..text.len() - rest.len()].clone_into(&mut state.prefix);
+        }
+        Ok(true)
+    }
+
+    /// Gives a strand its rank, and takes the records that it held. `next` follows those.
+    fn seat(
+        &mut self,
+        key: (usize, u32, u32),
+        rank: u32,
+        next: Option<&Record<'_>>,
+    ) -> Result<Option<Seat>> {
+        let Some(Strand::Held { author, lines, .. }) = self.strands.insert(key, Strand::Copy)
+        else {
+            return Ok(None);
+        };
+        self.held_bytes -= lines.len();
+        let mut records = lines.split(|&byte| byte == b'\n').filter_map(record::parse).peekable();
+        let (input, first) = (key.0, records.peek().or(next).map_or(0, |record| record.ns));
+        let seat = self.job.seat(rank, author, &self.inputs[input].name)?;
+        if *self.beginnings.entry((seat, first)).or_insert(input) != input {
+            self.copies += usize::from(!std::mem::replace(&mut self.inputs[input].is_copy, true));
+            return Ok(None);
+        }
+        records.for_each(|record| self.job.take(seat, &record));
+        self.strands.insert(key, Strand::Seated(seat));
+        Ok(Some(seat))
+    }
+
+    /// A process that died in `MPI_Init` has only its launcher's label to go by.
+    fn settle_held(&mut self) {
+        let mut held = Vec::new();
+        for (&key, strand) in &self.strands {
+            if let Strand::Held { lines, label, .. } = strand {
+                held.push((key, *label, memchr::memchr_iter(b'\n', lines).count() as u64));
+            }
+        }
+        held.sort_unstable();
+        for (key, label, records) in held {
+            if label.is_none_or(|rank| self.seat(key, rank, None).is_err()) {
+                self.rankless += records;
+            }
+        }
+    }
+}
+
+/// MPICH flushes every record, so a file was last changed at the time of its last one.
+fn origin_by_last_change(input: &Input) -> Option<u64> {
+    let file = std::fs::File::open(input.plain_file.as_ref()?).ok()?;
+    let (metadata, mut tail) = (file.metadata().ok()?, vec![0; 16 << 10]);
+    let count = file.read_at(&mut tail, metadata.len().saturating_sub(16 << 10)).ok()?;
+    let changed = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+    let last = record::all(&tail[..count]).next_back()?.ns;
+    u64::try_from(changed.as_nanos()).ok()?.checked_sub(last).filter(|origin| *origin > 0)
+}

@@ -1,0 +1,228 @@
+//! Emits each rank's events, with the ends of the messages that fall in them.
+
+use super::records::{Event, Half};
+use crate::import::Remarks;
+use crate::import::event::RankDescription;
+use crate::import::format::Reached;
+use crate::import::mpi::{self, StepRole};
+use crate::model::Category;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// MPICH has about a thousand.
+const MOST_STATES: usize = 1 << 16;
+/// How many ends of messages may wait for their calls on one rank.
+const MOST_HALVES: usize = 1 << 18;
+
+struct State {
+    name: String,
+    category: Category,
+    is_public: bool,
+    step: StepRole,
+    /// Whether it has a send, and whether it has a receive.
+    moves: [bool; 2],
+}
+
+#[derive(Default)]
+struct Rank {
+    /// The input that its records are taken from.
+    input: usize,
+    latest: u64,
+    reached: Reached,
+    step_end: u64,
+    is_divided: bool,
+    /// Sends and receives that wait for their calls, earliest first.
+    halves: [BinaryHeap<Reverse<Half>>; 2],
+    posted: u32,
+    /// Which message a wildcard took is unknown, and with that the order of all later ones that it
+    /// could have taken. These are the peers and tags of such receives.
+    wildcards: FxHashSet<(i32, i32)>,
+}
+
+#[derive(Default)]
+pub struct Ranks {
+    origin: u64,
+    states: FxHashMap<i32, Option<State>>,
+    ranks: FxHashMap<u32, Rank>,
+    copies: FxHashSet<usize>,
+    pub world_size: Option<u32>,
+    pub invalid: u64,
+    pub unlinked: u64,
+    unplaced_collectives: u64,
+}
+
+impl Ranks {
+    pub fn new(origin: u64) -> Self {
+        Self { origin, ..Self::default() }
+    }
+
+    pub fn name_state(&mut self, (id, name): (i32, String)) {
+        if self.states.len() == MOST_STATES || self.states.contains_key(&id) {
+            return;
+        }
+        let is_public = name.starts_with("MPI_") || name.starts_with("MPIX_");
+        let lower = name.to_ascii_lowercase();
+        let has = |word: &str| is_public && (lower.contains(word) || lower == "mpi_start");
+        let state = State {
+            category: mpi::category(&name).filter(|_| is_public).unwrap_or(Category::Internal),
+            is_public,
+            step: StepRole::of(&name),
+            moves: [has("send"), has("recv")],
+            name,
+        };
+        // These two are the logger's own.
+        let is_call = !matches!(&*state.name, "Arrow" | "RLOG_DISK");
+        self.states.insert(id, is_call.then_some(state));
+    }
+
+    /// The rank, unless another input has its records too.
+    #[inline]
+    fn rank<'a>(
+        (ranks, copies): (&'a mut FxHashMap<u32, Rank>, &mut FxHashSet<usize>),
+        (input, number): (usize, u32),
+        (start_ns, world_size): (u64, Option<u32>),
+    ) -> Option<&'a mut Rank> {
+        let rank = ranks.entry(number).or_insert_with(|| {
+            RankDescription { start_ns, world_size, ..Default::default() }.emit(number);
+            Rank { input, ..Rank::default() }
+        });
+        if rank.input != input {
+            copies.insert(input);
+            return None;
+        }
+        Some(rank)
+    }
+
+    /// Whether the call that an end of a message falls in is still to come.
+    pub fn awaits(&self, half: &Half) -> bool {
+        self.ranks.get(&half.rank).is_none_or(|rank| {
+            rank.latest <= half.time && rank.halves[usize::from(half.receives)].len() < MOST_HALVES
+        })
+    }
+
+    pub fn take_half(&mut self, input: usize, half: Half) {
+        let job = (self.origin, self.world_size);
+        if let Some(rank) = Self::rank((&mut self.ranks, &mut self.copies), (input, half.rank), job)
+        {
+            let halves = &mut rank.halves[usize::from(half.receives)];
+            if halves.len() < MOST_HALVES {
+                halves.push(Reverse(half));
+            }
+        }
+    }
+
+    /// Says how far the event's rank has come.
+    #[inline]
+    pub fn take_event(&mut self, input: usize, event: Option<Event>) -> Option<Reached> {
+        let known = event.and_then(|event| Some((event, self.states.get(&event.state)?)));
+        self.invalid += u64::from(known.is_none());
+        let (event, state) = known?;
+        let (state, job) = (state.as_ref()?, (self.origin, self.world_size));
+        let rank = Self::rank((&mut self.ranks, &mut self.copies), (input, event.rank), job)?;
+        rank.latest = rank.latest.max(event.end);
+        let (start_ns, end_ns) =
+            (self.origin.saturating_add(event.start), self.origin.saturating_add(event.end));
+        macro_rules! emit {
+            ($level:ident $(, $($more:tt)+)?) => {
+                tracing::event!(
+                    target: "mpich",
+                    tracing::Level::$level,
+                    op = state.name.as_str(),
+                    category = state.category.name(),
+                    rank = event.rank,
+                    start_ns,
+                    end_ns
+                    $(, $($more)+)?
+                )
+            };
+        }
+        rank.is_divided |= state.step == StepRole::Divides && event.is_outermost;
+        let is_collective = state.step == StepRole::Ends && event.is_outermost;
+        self.unplaced_collectives += u64::from(is_collective && rank.is_divided);
+        if !state.is_public {
+            emit!(DEBUG);
+        } else if is_collective && !rank.is_divided {
+            (rank.reached.steps, rank.step_end) = (rank.reached.steps + 1, event.end);
+            emit!(INFO, rankspan.arrival_ns = start_ns);
+        } else if let Some(half) = rank.emit_messages(state, &event, &mut self.unlinked) {
+            emit!(INFO, tag = (half.tag >= 0).then_some(half.tag), rlog.count = half.count);
+        } else {
+            emit!(INFO);
+        }
+        rank.reached.ns = rank.latest - rank.step_end.min(rank.latest);
+        Some(rank.reached)
+    }
+
+    pub fn finish(&mut self, remarks: &mut Remarks) {
+        let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
+        let (invalid, unlinked, copies) = (self.invalid, self.unlinked, self.copies.len());
+        note(
+            invalid > 0,
+            format!(
+                "skipped {invalid} records with an unknown state, or a rank or time that cannot be"
+            ),
+        );
+        note(
+            unlinked > 0,
+            format!(
+                "{unlinked} messages have no link: their call is missing, or a wildcard receive hides their order"
+            ),
+        );
+        note(
+            copies > 0,
+            format!("{copies} of the files repeat another's ranks, and were counted once"),
+        );
+        note(
+            true,
+            "an RLOG file has no date, so it starts at the time of import; --start moves it".into(),
+        );
+        remarks.notes.extend(mpi::unplaced_collectives(self.unplaced_collectives));
+    }
+}
+
+impl Rank {
+    /// Emits the send and the receive of an event, and gives the first of them. The peer is a rank
+    /// in an unnamed communicator, so it serves the link and is no attribute of the call.
+    #[inline]
+    fn emit_messages(&mut self, state: &State, event: &Event, unlinked: &mut u64) -> Option<Half> {
+        let mut first = None;
+        for side in (0..2).filter(|&side| state.moves[side]) {
+            let halves = &mut self.halves[side];
+            while halves.peek().is_some_and(|Reverse(half)| half.time < event.start) {
+                halves.pop();
+                *unlinked += 1;
+            }
+            let is_within = halves.peek().is_some_and(|Reverse(half)| half.time <= event.end);
+            let Some(Reverse(half)) = is_within.then(|| halves.pop()).flatten() else { continue };
+            first = first.or(Some(half));
+            // To and from the null process nothing moves.
+            if half.peer == -1 {
+                continue;
+            }
+            if half.receives && self.is_out_of_order(&half) {
+                *unlinked += 1;
+                continue;
+            }
+            self.posted = self.posted.wrapping_add(1);
+            tracing::info!(
+                target: "mpich",
+                rank = event.rank,
+                peer = half.peer,
+                tag = half.tag,
+                rankspan.receives = half.receives,
+                rankspan.posted = self.posted,
+                rankspan.further = true
+            );
+        }
+        first
+    }
+
+    fn is_out_of_order(&mut self, half: &Half) -> bool {
+        let (peer, tag) = (half.peer.max(-1), half.tag.max(-1));
+        if peer < 0 || tag < 0 {
+            self.wildcards.insert(if self.wildcards.len() < 1024 { (peer, tag) } else { (-1, -1) });
+        }
+        [(-1, -1), (peer, -1), (-1, tag)].iter().any(|wanted| self.wildcards.contains(wanted))
+    }
+}
