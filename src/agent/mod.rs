@@ -167,6 +167,11 @@ impl Agent {
         }
     }
 
+    /// For a recording that is still being written: exports the steps that have waited long enough.
+    pub fn release_overdue(&mut self) {
+        self.release(Release::Overdue);
+    }
+
     /// The process is gone, and its buffers will not change any more.
     pub fn end_process(&mut self, key: u64) {
         self.timeline.tick();

@@ -70,12 +70,15 @@ pub struct Step {
     pub shares: BTreeMap<u32, Share>,
     /// When its first rank finished it.
     since: Option<Instant>,
+    opened: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Release {
     /// Steps that are whole, have waited long enough, or take too much memory.
     Complete,
+    /// Those too that have been waiting for long, even if no rank has finished them.
+    Overdue,
     Everything,
 }
 
@@ -232,6 +235,7 @@ impl World {
             threshold,
             shares: BTreeMap::new(),
             since: None,
+            opened: Instant::now(),
         });
         if more.ending.is_some() {
             step.since.get_or_insert_with(Instant::now);
@@ -259,7 +263,8 @@ impl World {
         let passed =
             reached.is_none_or(|reached| (key.number, key.part) < (reached.number, reached.part));
         let overdue = !self.is_replay && step.since.is_some_and(|since| since.elapsed() > PATIENCE);
-        let is_whole = release == Release::Everything || (passed && all_here);
+        let is_stale = release == Release::Overdue && step.opened.elapsed() > PATIENCE;
+        let is_whole = release == Release::Everything || is_stale || (passed && all_here);
         let ready = if !is_whole
             && self.load > room
             && let Some(early) = step.take_early_calls()
