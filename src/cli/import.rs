@@ -1,9 +1,10 @@
 //! `rankspan import`
 
 use super::options::{Output, Selection, parse_start};
-use super::{exit_code, summary};
-use crate::export::resource::Run;
-use crate::import::{Format, Import, Sources, Start};
+use super::{WrongUsage, exit_code, summary};
+use crate::agent::summary::Summary;
+use crate::export::{Destination, resource::Run};
+use crate::import::{Follow, Format, Import, Remarks, Sources, Start};
 use crate::model::{launcher, settings::Sample};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::PathBuf;
@@ -25,6 +26,9 @@ pub struct Arguments {
     /// The files' format [default: told from their content]
     #[arg(long)]
     format: Option<Format>,
+    /// Read the files as they grow and appear, and export as it goes, until Ctrl-C
+    #[arg(long)]
+    follow: bool,
     /// Move the recording so that it starts at TIME, or with `now` so that it has just ended
     #[arg(long, value_name = "TIME", value_parser = parse_start)]
     start: Option<Start>,
@@ -35,17 +39,30 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let Arguments { paths, format, start, output, selection } = arguments;
+    let Arguments { paths, format, follow, start, output, selection } = arguments;
     let run =
         Run::new(launcher::new_run_id(), output.job.clone().or_else(launcher::job_id), Vec::new());
     let destination = output.destination(&run)?;
-    let import = Import {
-        sources: Sources::find(&paths, format)?,
-        run,
-        settings: selection.settings(Sample::All),
-        start,
+    let settings = selection.settings(Sample::All);
+    let (found, remarks) = match (follow, start) {
+        (true, Some(_)) => {
+            let reason = "--start moves a finished recording, and --follow reads one that goes on; leave one of them out";
+            return Err(WrongUsage(reason.into()).into());
+        }
+        (true, None) => Follow { paths, format, run, settings }.export(destination)?,
+        (false, _) => {
+            let sources = Sources::find(&paths, format)?;
+            with_progress_bar(Import { sources, run, settings, start }, destination)?
+        }
     };
+    summary::print(&found, &remarks.notes);
+    Ok(exit_code(found.outcome.is_complete() && !remarks.failed))
+}
 
+fn with_progress_bar(
+    import: Import,
+    destination: Destination,
+) -> anyhow::Result<(Summary, Remarks)> {
     // It draws only on a terminal.
     let (bar, began) = (ProgressBar::no_length(), Instant::now());
     let template = "reading {wide_bar} {binary_bytes}, {binary_bytes_per_sec}, {eta} left";
@@ -57,8 +74,5 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
         }
     });
     bar.finish_and_clear();
-
-    let (found, remarks) = result?;
-    summary::print(&found, &remarks.notes);
-    Ok(exit_code(found.outcome.is_complete() && !remarks.failed))
+    result
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 /// A job's own output may come before its trace. This much of a file is searched for a record.
-const SEARCHED_BYTES: usize = 4 << 20;
+pub const SEARCHED_BYTES: usize = 4 << 20;
 /// The read buffers of all inputs together, and the least and most for one.
 const BUFFER_BYTES: usize = 4 << 20;
 const BUFFER_RANGE: (usize, usize) = (16 << 10, 128 << 10);
@@ -127,9 +127,9 @@ impl Sources {
                 Ok((input, None))
                     if !is_named || (input.size == Some(0) && self.candidates.len() > 1) =>
                 {
-                    passed_over.push(name)
+                    passed_over.push(name.clone())
                 }
-                Ok((_, None)) => bail!("{name} is no trace: {}", self.expected()),
+                Ok((_, None)) => bail!("{name} is no trace: {}", Format::all_expected(self.format)),
                 Err(error) if *is_named => {
                     return Err(error).with_context(|| format!("cannot read {name}"));
                 }
@@ -141,17 +141,14 @@ impl Sources {
                 .folders
                 .iter()
                 .map(|folder| folder.display().to_string())
-                .chain(passed_over.into_iter().take(3).cloned());
-            bail!("found no trace in {}: {}", Vec::from_iter(places).join(", "), self.expected());
+                .chain(passed_over.into_iter().take(3));
+            bail!(
+                "found no trace in {}: {}",
+                Vec::from_iter(places).join(", "),
+                Format::all_expected(self.format)
+            );
         };
-        match passed_over[..] {
-            [] => {}
-            [only] => remarks.notes.push(format!("passed over {only}, which is no trace")),
-            [first, ref rest @ ..] => remarks.notes.push(format!(
-                "passed over {first} and {} more files that are no traces",
-                rest.len()
-            )),
-        }
+        remarks.pass_over(&passed_over);
         inputs.iter_mut().enumerate().for_each(|(number, input)| input.number = number);
         Ok((format, inputs))
     }
@@ -174,15 +171,5 @@ impl Sources {
             searched += input.skip_ahead();
         }
         None
-    }
-
-    fn expected(&self) -> String {
-        let formats: Vec<_> = self.formats().map(Format::expected).collect();
-        let further = if self.format.is_none() {
-            ", within the first 4 MiB (--format searches a whole file)"
-        } else {
-            ""
-        };
-        format!("expected {}{further}", formats.join(", or "))
     }
 }

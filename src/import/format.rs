@@ -39,7 +39,17 @@ impl Format {
     }
 
     /// For the message that refuses a file.
-    pub fn expected(self) -> &'static str {
+    pub fn all_expected(given: Option<Self>) -> String {
+        match given {
+            Some(format) => format!("expected {}", format.expected()),
+            None => format!(
+                "expected {}, within the first 4 MiB (--format searches a whole file)",
+                Self::ALL.map(Self::expected).join(", or ")
+            ),
+        }
+    }
+
+    fn expected(self) -> &'static str {
         match self {
             Self::Gasnet => gasnet::EXPECTED,
             Self::Mpich => mpich::EXPECTED,
@@ -69,8 +79,11 @@ pub struct Reached {
 
 /// One parser reads all of an import's inputs, by turns, and emits their `tracing` events.
 pub trait Parser {
-    /// Reads a little of an input. `None` once that is used up.
+    /// Reads a little of an input. `None` once that is used up, for good or for now.
     fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>>;
+
+    /// Emits what waits for a next record, which may be long in coming.
+    fn pause(&mut self) {}
 
     /// Emits what only the end of all inputs settles.
     fn finish(&mut self, remarks: &mut Remarks);

@@ -101,10 +101,19 @@ impl Input {
         &self.buffer[self.start..self.end]
     }
 
+    pub fn is_full(&self) -> bool {
+        self.ahead().len() == self.buffer.len()
+    }
+
+    /// Nothing will come after what has been read ahead.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_exhausted
+    }
+
     /// Reads ahead as far as the buffer allows. False if that gave nothing new.
     pub fn fill(&mut self) -> bool {
         let mut grew = false;
-        while self.ahead().len() < self.buffer.len() && self.read_more() {
+        while !self.is_full() && self.read_more() {
             grew = true;
         }
         grew
@@ -121,6 +130,8 @@ impl Input {
                     return true;
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // An input that is followed has nothing more yet.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 Err(error) => (self.error, self.is_exhausted) = (Some(error), true),
             }
         }
@@ -140,13 +151,15 @@ impl Input {
     #[cold]
     fn read_to_line_end(&mut self) -> Option<usize> {
         loop {
-            if self.ahead().len() == self.buffer.len() {
+            if self.is_full() {
                 // A program's output may be any length, and a record may follow it on its line.
                 self.start += self.buffer.len() / 2;
             }
             if !self.read_more() {
-                self.is_cut |= !self.ahead().trim_ascii().is_empty();
-                self.start = self.end;
+                if self.is_exhausted {
+                    self.is_cut |= !self.ahead().trim_ascii().is_empty();
+                    self.start = self.end;
+                }
                 return None;
             }
             if let Some(length) = memchr::memchr(b'\n', self.ahead()) {

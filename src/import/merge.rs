@@ -32,7 +32,7 @@ pub fn read(
     each_round(total.unwrap_or(0), total)
 }
 
-fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
+pub fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
     if let Some(first) = inputs.iter().find(|input| input.skipped > 0) {
         let skipped: u64 = inputs.iter().map(|input| input.skipped).sum();
         let lines = if skipped == 1 {

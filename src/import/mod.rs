@@ -2,6 +2,7 @@
 
 mod discover;
 mod event;
+mod follow;
 mod format;
 mod gasnet;
 mod input;
@@ -13,6 +14,7 @@ mod rlog;
 mod scan;
 
 pub use discover::Sources;
+pub use follow::Follow;
 pub use format::Format;
 
 use crate::agent::{Agent, Timeline, summary::Summary};
@@ -22,7 +24,7 @@ use crate::export::{Destination, Exporter, Pace, milliseconds};
 use crate::layer::Layer;
 use crate::layer::replay::{self, Consumer, Lanes};
 use crate::model::{mask::Mask, settings::Settings};
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tracing_subscriber::layer::SubscriberExt;
@@ -63,6 +65,25 @@ pub struct Remarks {
     pub notes: Vec<String>,
     /// A file could not be read to its end.
     pub failed: bool,
+}
+
+impl Remarks {
+    fn pass_over(&mut self, names: &[String]) {
+        self.notes.extend(names.split_first().map(|(first, rest)| match rest.len() {
+            0 => format!("passed over {first}, which is no trace"),
+            more => format!("passed over {first} and {more} more files that are no traces"),
+        }));
+    }
+}
+
+fn within_limits(lanes: &Mutex<Lanes>) -> Result<()> {
+    ensure!(
+        replay::lock(lanes).refused == 0,
+        "the input has more than {} ranks and threads, or a rank above {}; import it in parts",
+        replay::MOST_LANES,
+        replay::HIGHEST_RANK
+    );
+    Ok(())
 }
 
 /// `rank 3`, or `rank 3 and 5 more`.
@@ -107,7 +128,7 @@ impl Import {
         let (format, mut inputs) = self.sources.open(&mut remarks)?;
         let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
         let agent = Agent::new(self.run.clone(), settings, Timeline::Replay { shift }, exporter);
-        let agent = SharedAgent(Arc::new(Mutex::new(Some(agent))));
+        let agent = SharedAgent::new(agent);
         let lanes = Lanes::new(settings.clone(), Some(Box::new(agent.clone())));
         let subscriber = tracing_subscriber::registry().with(Layer::replaying(lanes.clone()));
 
@@ -117,18 +138,10 @@ impl Import {
             merge::read(parser.as_mut(), &mut inputs, &mut remarks, |done, total| {
                 progress(done, total);
                 agent.with(|agent| schedule.follow(agent));
-                if replay::lock(&lanes).refused > 0 {
-                    bail!(
-                        "the input has more than {} ranks and threads, or a rank above {}; import it in parts",
-                        replay::MOST_LANES,
-                        replay::HIGHEST_RANK
-                    );
-                }
-                Ok(())
+                within_limits(&lanes)
             })
         })?;
-        let agent = agent.lock().take().expect("bug: the agent is finished once");
-        Ok((agent.finish(None), remarks))
+        Ok((agent.finish(), remarks))
     }
 }
 
@@ -137,6 +150,15 @@ impl Import {
 struct SharedAgent(Arc<Mutex<Option<Agent>>>);
 
 impl SharedAgent {
+    fn new(agent: Agent) -> Self {
+        Self(Arc::new(Mutex::new(Some(agent))))
+    }
+
+    fn finish(&self) -> Summary {
+        let agent = self.lock().take().expect("bug: the agent is finished once");
+        agent.finish(None)
+    }
+
     fn lock(&self) -> MutexGuard<'_, Option<Agent>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -6,6 +6,7 @@
 mod backends;
 mod corpus;
 mod export;
+mod follow;
 mod gasnet;
 mod import_files;
 mod layer;

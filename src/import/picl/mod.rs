@@ -100,6 +100,10 @@ impl format::Parser for Parser {
         Ok(Some(rank.map(|rank| rank.processor.reached()).unwrap_or_default()))
     }
 
+    fn pause(&mut self) {
+        self.ranks.values_mut().for_each(|rank| rank.processor.emit_ended());
+    }
+
     fn finish(&mut self, remarks: &mut Remarks) {
         let (mut interrupted, mut unpaired, mut unplaced) = (Vec::new(), 0, 0);
         let mut ranks: Vec<_> = self.ranks.iter_mut().collect();

@@ -136,7 +136,7 @@ impl Processor {
     }
 
     #[inline]
-    fn emit_ended(&mut self) {
+    pub fn emit_ended(&mut self) {
         let mut ended = std::mem::take(&mut self.ended);
         if ended.len() > 1 {
             ended.sort_by_key(Event::turn);

@@ -1,0 +1,115 @@
+//! `import --follow`: exports files while their job still writes them.
+
+mod growing;
+mod paths;
+mod reading;
+
+use super::{Format, Remarks, SharedAgent, within_limits};
+use crate::agent::{Agent, Timeline, summary::Summary};
+use crate::buffer::clock::unix_ns;
+use crate::export::resource::Run;
+use crate::export::{Destination, Exporter, Pace, milliseconds};
+use crate::layer::{Layer, replay::Lanes};
+use crate::model::{say, settings::Settings};
+use anyhow::{Result, bail};
+use paths::Paths;
+use reading::Reading;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use tracing_subscriber::layer::SubscriberExt;
+
+/// Files are looked at by the clock: a network file system tells nobody of another node's writes.
+const POLL: Duration = Duration::from_millis(100);
+const SPANS_EVERY: Duration = Duration::from_millis(500);
+const METRICS_EVERY: Duration = Duration::from_secs(5);
+
+pub struct Follow {
+    pub paths: Vec<PathBuf>,
+    pub format: Option<Format>,
+    pub run: Run,
+    pub settings: Settings,
+}
+
+impl Follow {
+    /// Goes on until a signal asks for the end, or until all inputs were pipes and have ended.
+    pub fn export(self, destination: Destination) -> Result<(Summary, Remarks)> {
+        let is_ending = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            // The second one does not wait for what is left.
+            signal_hook::flag::register_conditional_default(signal, is_ending.clone())?;
+            signal_hook::flag::register(signal, is_ending.clone())?;
+        }
+        let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
+        let timeline = Timeline::Replay { shift: 0 };
+        let agent =
+            SharedAgent::new(Agent::new(self.run.clone(), &self.settings, timeline, exporter));
+        let lanes = Lanes::new(self.settings.clone(), Some(Box::new(agent.clone())));
+        let subscriber = tracing_subscriber::registry().with(Layer::replaying(lanes.clone()));
+        let _subscribed = tracing::subscriber::set_default(subscriber);
+
+        let settings = self.settings.clone();
+        let mut reading =
+            Reading::new(self.format, Box::new(move |format| format.parser(unix_ns(), &settings)));
+        let result = self.read(&mut reading, &agent, &is_ending, || within_limits(&lanes));
+        if !reading.has_trace() {
+            result?;
+            bail!("no trace came to {}: {}", self.places(), Format::all_expected(self.format));
+        }
+        // What came before a bad input is exported all the same.
+        let notes = Vec::from_iter(result.err().map(|error| format!("{error:#}")));
+        let mut remarks = Remarks { failed: !notes.is_empty(), notes };
+        reading.finish(&mut remarks);
+        Ok((agent.finish(), remarks))
+    }
+
+    fn places(&self) -> String {
+        Vec::from_iter(self.paths.iter().map(|path| path.display().to_string())).join(", ")
+    }
+
+    fn read(
+        &self,
+        reading: &mut Reading,
+        agent: &SharedAgent,
+        is_ending: &Arc<AtomicBool>,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        let mut paths = Paths::new(self.paths.clone(), is_ending.clone());
+        paths.scan(|input, is_named| reading.add(input, is_named))?;
+        if let Some(missing) = paths.awaited.iter().find(|path| !path.exists()) {
+            say(format_args!("waiting for {} to appear; Ctrl-C ends", missing.display()));
+        }
+        let metrics_every = milliseconds("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or(METRICS_EVERY);
+        let (mut spans_due, mut metrics_due) = (Instant::now(), Instant::now() + metrics_every);
+        loop {
+            // Read first, so that the last round sees all that was there before the signal.
+            let is_last = is_ending.load(Ordering::Relaxed);
+            paths.scan(|input, is_named| reading.add(input, is_named))?;
+            let more = reading.round()?;
+            check()?;
+            if !more && (is_last || (reading.is_over() && !paths.may_find_more())) {
+                return Ok(());
+            }
+            let now = Instant::now();
+            agent.with(|agent| {
+                while agent.poll() {}
+                if !more {
+                    agent.release_overdue();
+                }
+                if now >= spans_due {
+                    agent.flush_spans();
+                    spans_due = now + SPANS_EVERY;
+                }
+                if now >= metrics_due {
+                    agent.export_metrics();
+                    metrics_due = now + metrics_every;
+                }
+            });
+            if !more {
+                std::thread::sleep(POLL);
+            }
+        }
+    }
+}
