@@ -12,6 +12,8 @@ mod mpich;
 mod picl;
 mod rlog;
 mod scan;
+#[cfg(test)]
+mod tests;
 
 pub use discover::Sources;
 pub use follow::Follow;

@@ -50,8 +50,9 @@ pub struct Lanes {
     settings: Settings,
     /// Without one, buffers go where the node's agent finds them.
     consumer: Option<Box<dyn Consumer>>,
-    /// By rank.
+    /// By rank. Those from [`MOST_LANES`] up are packed, so that one stray number takes no memory.
     ranks: Vec<Vec<Lane>>,
+    high_ranks: BTreeMap<u32, usize>,
     lanes: usize,
     /// Events of ranks and threads past the limits.
     pub refused: u64,
@@ -89,6 +90,7 @@ impl Lanes {
             settings,
             consumer,
             ranks: Vec::new(),
+            high_ranks: BTreeMap::new(),
             lanes: 0,
             refused: 0,
         }))
@@ -184,21 +186,32 @@ impl Lanes {
     fn find(&mut self, values: &Values, start: u64) -> Option<(usize, usize)> {
         let (rank, thread) =
             (values.numbers.rank.unwrap_or_else(launcher::rank), values.numbers.thread);
-        let lanes = self.ranks.get(rank as usize).map_or(&[][..], Vec::as_slice);
+        let place =
+            if (rank as usize) < MOST_LANES { rank as usize } else { self.high_place(rank) };
+        let lanes = self.ranks.get(place).map_or(&[][..], Vec::as_slice);
         let found = lanes.iter().position(|lane| lane.thread == thread || thread.is_none());
-        let lane = found.or_else(|| self.add(rank, values, start));
+        let lane = found.or_else(|| self.add(rank, place, values, start));
         self.refused += u64::from(lane.is_none());
-        Some((rank as usize, lane?))
+        Some((place, lane?))
     }
 
     #[cold]
-    fn add(&mut self, rank: u32, values: &Values, start: u64) -> Option<usize> {
+    fn high_place(&mut self, rank: u32) -> usize {
+        let next = MOST_LANES + self.high_ranks.len();
+        if self.lanes == MOST_LANES || rank > HIGHEST_RANK {
+            return self.high_ranks.get(&rank).copied().unwrap_or(next);
+        }
+        *self.high_ranks.entry(rank).or_insert(next)
+    }
+
+    #[cold]
+    fn add(&mut self, rank: u32, place: usize, values: &Values, start: u64) -> Option<usize> {
         if rank > HIGHEST_RANK || self.lanes == MOST_LANES {
             return None;
         }
         let (thread, process) = (values.numbers.thread, hash::mix(self.key, rank.into()));
-        self.ranks.resize_with(self.ranks.len().max(rank as usize + 1), Vec::new);
-        let lanes = &mut self.ranks[rank as usize];
+        self.ranks.resize_with(self.ranks.len().max(place + 1), Vec::new);
+        let lanes = &mut self.ranks[place];
         // The lane that a rank's description made goes to its first thread.
         if let Some(first) = lanes.first_mut().filter(|first| first.thread.is_none()) {
             first.thread = thread;
