@@ -129,6 +129,9 @@ impl Sources {
                 {
                     passed_over.push(name.clone())
                 }
+                Ok((input, None)) if input.size == Some(0) => {
+                    bail!("{name} is empty: tracing was off, or its rank died before it wrote")
+                }
                 Ok((_, None)) => bail!("{name} is no trace: {}", Format::all_expected(self.format)),
                 Err(error) if *is_named => {
                     return Err(error).with_context(|| format!("cannot read {name}"));

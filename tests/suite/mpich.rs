@@ -154,7 +154,8 @@ fn routines_nest_by_thread_and_unbalanced_ones_do_no_harm() {
         ">MPID_Init\n>lost\n>inner\n<inner\nrank\n<MPID_Init\n<internal_Init_thread\n<stray
         >internal_Recv\n>MPID_Request_create_hook\nthread 2\n>internal_Send\nthread 1\n>a\n<a
         1 Entering; this is prose\n<internal_Recv\nthread 2\n>b\n<b\n<internal_Send";
-    let (telemetry, _) = import("", &[log(3, script)]);
+    let (telemetry, finished) = import("", &[log(3, script)]);
+    finished.says("dropped 1 routines");
     assert_eq!(names(&telemetry), "MPI_Init_thread MPID_Init inner MPI_Recv MPI_Send a b");
     let parents =
         ["inner", "MPID_Init", "a", "b"].map(|name| telemetry.parent_name(telemetry.only(name)));

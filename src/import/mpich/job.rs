@@ -117,6 +117,7 @@ impl Job {
                     return;
                 }
                 if let Some(routine) = self.routines.get(name, record.file) {
+                    process.unpaired += 1;
                     if matches!(&*routine.name, "MPI_Init" | "MPI_Init_thread") {
                         thread.leave_initialisation(routine, process);
                     }
@@ -136,7 +137,7 @@ impl Job {
     }
 
     pub fn finish(&mut self, remarks: &mut Remarks) {
-        let (mut interrupted, mut unplaced) = (Vec::new(), 0);
+        let (mut interrupted, mut unplaced, mut unpaired) = (Vec::new(), 0, 0);
         for Rank { process, threads, has_finalised, .. } in &mut self.ranks {
             let end = threads.iter().map(|thread| thread.latest).fold(process.origin, u64::max);
             // After `MPI_Finalize` an open routine is one whose end MPICH does not log.
@@ -146,7 +147,11 @@ impl Job {
             RankDescription { start_ns: process.origin, end_ns: Some(end), ..Default::default() }
                 .emit(process.rank);
             unplaced += process.unplaced_collectives;
+            unpaired += process.unpaired;
         }
+        remarks.notes.extend((unpaired > 0).then(|| {
+            format!("dropped {unpaired} routines whose Entering or Leaving is not in the log")
+        }));
         remarks.notes.extend(some_ranks(interrupted).map(|ranks| {
             format!("the log ends inside a call on {ranks}: killed, aborted or still running")
         }));

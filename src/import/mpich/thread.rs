@@ -23,6 +23,8 @@ pub struct Process {
     /// See [`StepRole::Divides`].
     pub is_divided: bool,
     pub unplaced_collectives: u64,
+    /// Routines since `MPI_Init` with only one of their two records.
+    pub unpaired: u64,
     /// When it left the first collective that ended a step, by its own clock.
     pub first_step_end: Option<u64>,
 }
@@ -92,6 +94,7 @@ impl Thread {
         if self.call_depth.take_if(|call| *call > depth).is_some() {
             self.call.held.iter().for_each(|seen| self.emit_transfer(seen, false, process));
         }
+        process.unpaired += (self.stack.len() - depth - 1) as u64;
         self.stack.truncate(depth + 1);
         self.pop(process, false);
         true
@@ -99,6 +102,7 @@ impl Thread {
 
     /// From MPICH 4.0 on, the log starts inside `MPI_Init`.
     pub fn leave_initialisation(&mut self, routine: Rc<Routine>, process: &mut Process) {
+        process.unpaired = 0;
         self.stack.clear();
         self.call_depth = None;
         self.stack.push(Frame { routine, start: process.origin, is_folded: false, polls: 0 });
