@@ -194,3 +194,12 @@ fn a_program_reads_the_same_in_its_own_order_sorted_and_in_a_block_for_each_proc
         }
     }
 }
+
+#[test]
+fn a_long_trace_that_is_not_sorted_is_counted_exactly_and_says_how_to_sort_it() {
+    let block = |rank| (0..70_000).map(move |time| call(rank, -756, (time, time), "", ""));
+    let (telemetry, finished) =
+        import("--sample off", &String::from_iter(block(0).chain(block(1))));
+    assert_eq!(telemetry.count("MPI_Pack"), 140_000);
+    finished.says("sort -s -g -k3,3");
+}

@@ -10,10 +10,12 @@ use std::rc::Rc;
 const MOST_ROUTINES: usize = 1 << 14;
 
 /// Logged on every turn of a wait loop.
-const POLLS: [&str; 6] = [
+const POLLS: [&str; 8] = [
     "mpidi_progress_test",
     "mpidi_nm_progress",
     "mpidi_shm_progress",
+    "mpid_nem_mpich_test_recv",
+    "mpid_nem_lmt_shm_progress",
     "poll",
     "mpidi_ch3i_socki_event_dequeue",
     "mpidu_socki_event_dequeue",
