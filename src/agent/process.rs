@@ -122,6 +122,11 @@ impl Process {
         hash::mix(self.description().launch.get(), self.replayed.into())
     }
 
+    /// Whether it is a runtime's own trace of a rank that runs.
+    pub fn is_bridged(&self) -> bool {
+        self.description().bridge.get() != 0
+    }
+
     pub fn step(&self) -> StepKey {
         self.step
     }
@@ -157,7 +162,8 @@ impl Process {
 
     pub fn totals(&mut self, sites: &mut Sites, timeline: &Timeline) -> Totals {
         let lifetime = self.description().started.get()..self.latest_ticks(timeline);
-        Totals::read(&mut self.threads, sites, lifetime, self.end.is_none())
+        let totals = Totals::read(&mut self.threads, sites, lifetime, self.end.is_none());
+        Totals { is_bridged: self.is_bridged(), ..totals }
     }
 
     /// Takes one turn. Says whether there is more to read.

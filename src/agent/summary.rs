@@ -34,6 +34,9 @@ impl Summary {
             compute_seconds.push((*number, rank.totals.compute_seconds));
             totals.add(std::mem::take(&mut rank.totals));
         }
+        // A bridged trace has the steps of the ranks' own buffers over again.
+        let has_own = worlds.iter().any(|world| !world.is_bridged);
+        let worlds: Vec<_> = worlds.iter().filter(|world| world.is_bridged != has_own).collect();
         Self {
             program: ranks.first().and_then(|rank| rank.identity.program.clone()),
             world_size: ranks.first().and_then(|rank| rank.identity.world_size),

@@ -91,7 +91,8 @@ impl Watch {
 
     fn dead_processes(&self) -> Vec<u64> {
         let is_dead = |found: &Found| {
-            let pid = found.mapping.buffer().tables.process.pid.get_known();
+            let process = &found.mapping.buffer().tables.process;
+            let pid = process.bridge.get_known().or(process.pid.get_known());
             let pid = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
             pid.is_some_and(|pid| test_kill_process(pid).is_err())
         };
@@ -140,8 +141,13 @@ impl Watch {
     }
 
     fn attach(&mut self, has_ended: impl Fn(u64) -> bool) {
+        // A rank's own buffer describes it better than a bridge's does, and the first one counts.
+        let is_bridged = |found: &Found| found.mapping.buffer().tables.process.bridge.get() != 0;
+        let is_own_waiting =
+            self.buffers.values().any(|found| !found.attached && !is_bridged(found));
         for ((process, _), found) in self.buffers.iter_mut().filter(|(_, found)| !found.attached) {
-            let knows_rank = found.mapping.buffer().tables.process.provisional.acquire() == 0;
+            let knows_rank = found.mapping.buffer().tables.process.provisional.acquire() == 0
+                && !(is_own_waiting && is_bridged(found));
             if knows_rank || has_ended(*process) || found.since.elapsed() > RANK_PATIENCE {
                 found.attached = self.agent.attach(&found.mapping);
             }

@@ -89,6 +89,8 @@ pub struct World {
     is_replay: bool,
     /// It has ranks on other nodes, with agents of their own.
     pub is_spread: bool,
+    /// Its ranks run, but have a recording's clocks, and their steps are not cut into parts.
+    pub is_bridged: bool,
     size: Option<u32>,
     clocks: BTreeMap<u32, RankClock>,
     /// The first collective that any rank was seen to leave: the step's number, and when.
@@ -150,6 +152,7 @@ impl World {
             salt: hash::words(&[run, launch, generation as u64]),
             is_replay,
             is_spread: !is_replay && launcher::spans_nodes(),
+            is_bridged: false,
             size: None,
             clocks: BTreeMap::new(),
             first_exit: None,
@@ -190,7 +193,7 @@ impl World {
     /// A recording's ranks are first aligned by leaving one collective at the same time.
     pub fn note_step_end(&mut self, rank: u32, mark: Mark, ns: u64) {
         self.steps = self.steps.max(mark.step.saturating_add(1));
-        if self.is_replay
+        if (self.is_replay || self.is_bridged)
             && mark.site.is_some()
             && let Some(clock) = self.clocks.get_mut(&rank).filter(|clock| !clock.is_aligned)
             && let (step, exit) = *self.first_exit.get_or_insert((mark.step, ns))
@@ -263,7 +266,8 @@ impl World {
         let passed =
             reached.is_none_or(|reached| (key.number, key.part) < (reached.number, reached.part));
         let overdue = !self.is_replay && step.since.is_some_and(|since| since.elapsed() > PATIENCE);
-        let is_stale = release == Release::Overdue && step.opened.elapsed() > PATIENCE;
+        let is_stale =
+            (release == Release::Overdue || self.is_bridged) && step.opened.elapsed() > PATIENCE;
         let is_whole = release == Release::Everything || is_stale || (passed && all_here);
         let ready = if !is_whole
             && self.load > room
@@ -284,7 +288,7 @@ impl World {
             return None;
         };
         self.load = self.load.saturating_sub(ready.shares.values().map(Share::load).sum());
-        if self.is_replay {
+        if self.is_replay || self.is_bridged {
             self.mend_alignment(&ready);
         }
         Some(ready)

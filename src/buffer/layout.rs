@@ -113,6 +113,8 @@ pub struct Process {
     /// Steps ended so far, and how many of them the program marked itself. Any thread may add.
     pub steps: Word,
     pub own_steps: Word,
+    /// The process that writes the buffer on the rank's behalf, from a runtime's own trace.
+    pub bridge: Word,
 }
 
 /// Each setting as text: a length, then the bytes.

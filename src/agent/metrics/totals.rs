@@ -18,6 +18,8 @@ pub struct Totals {
     pub peer_bytes: BTreeMap<Option<u32>, [u64; 2]>,
     pub compute_seconds: f64,
     pub lifetime_seconds: f64,
+    /// Those two are from a runtime's own trace. They give way to the rank's, which cover the same time.
+    pub is_bridged: bool,
     /// The calls that its threads are in, each with its peer and its age in seconds.
     pub pending: Vec<(Arc<Site>, Option<u32>, f64)>,
     pub dropped: BTreeMap<DropReason, u64>,
@@ -203,8 +205,16 @@ impl Totals {
             .dropped
             .into_iter()
             .for_each(|(key, more)| *self.dropped.entry(key).or_default() += more);
-        self.compute_seconds += other.compute_seconds;
-        self.lifetime_seconds += other.lifetime_seconds;
+        if self.lifetime_seconds == 0.0
+            || (self.is_bridged && !other.is_bridged && other.lifetime_seconds > 0.0)
+        {
+            (self.compute_seconds, self.lifetime_seconds, self.is_bridged) =
+                (0.0, 0.0, other.is_bridged);
+        }
+        if self.is_bridged == other.is_bridged {
+            self.compute_seconds += other.compute_seconds;
+            self.lifetime_seconds += other.lifetime_seconds;
+        }
         self.pending.extend(other.pending);
     }
 }
