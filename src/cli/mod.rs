@@ -1,5 +1,6 @@
 //! Arguments and terminal output.
 
+mod bridge;
 mod config;
 mod doctor;
 mod import;
@@ -32,6 +33,8 @@ enum Command {
     Doctor(doctor::Arguments),
     #[command(hide = true)]
     Agent(run::AgentArguments),
+    #[command(hide = true)]
+    Bridge(bridge::Arguments),
 }
 
 /// The user asked for something that cannot be done as written. It gives exit status 2.
@@ -56,6 +59,7 @@ pub fn main() -> ExitCode {
         Command::Send(arguments) => send::execute(&arguments),
         Command::Doctor(arguments) => doctor::execute(&arguments),
         Command::Agent(arguments) => run::serve(arguments),
+        Command::Bridge(arguments) => bridge::execute(arguments),
     });
     result.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));

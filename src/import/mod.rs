@@ -16,7 +16,7 @@ mod scan;
 mod tests;
 
 pub use discover::Sources;
-pub use follow::Follow;
+pub use follow::{Follow, Live, is_provisional};
 pub use format::Format;
 
 use crate::agent::{Agent, Timeline, summary::Summary};

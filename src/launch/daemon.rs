@@ -64,7 +64,7 @@ pub fn serve(
 }
 
 /// Lets go of what was inherited from a rank.
-fn detach() -> io::Result<()> {
+pub(super) fn detach() -> io::Result<()> {
     // A launcher learns of a rank's end when its descriptors close.
     let open = std::fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());

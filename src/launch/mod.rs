@@ -4,6 +4,7 @@
 //! node joins a [`meeting`], and the first starts the agent as a process of its own. So the agent
 //! outlives a rank that is killed, and no rank's exit has to wait for the others'.
 
+pub mod bridge;
 mod child;
 pub mod daemon;
 pub mod doctor;
@@ -17,6 +18,7 @@ pub use child::pass_on;
 use crate::buffer::local;
 use crate::model::{launcher, say, settings::Settings};
 use anyhow::Result;
+use bridge::Bridge;
 use meeting::{Meeting, Seat};
 use std::ffi::OsString;
 use std::process::{Command, ExitStatus};
@@ -35,7 +37,12 @@ impl Job {
         let seat = self
             .trace(&mut command)
             .inspect_err(|error| say(format_args!("the job runs untraced: {error:#}")));
+        let bridge = seat
+            .as_ref()
+            .ok()
+            .and_then(|_| Bridge::start(&self.command, &self.settings, &mut command));
         let (status, started) = child::run(command);
+        bridge.into_iter().for_each(Bridge::finish);
         if let Ok(seat) = seat
             && let Some(departure) = seat.leave(child::exit_code(status))
             && started

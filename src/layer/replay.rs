@@ -50,6 +50,8 @@ pub struct Lanes {
     settings: Settings,
     /// Without one, buffers go where the node's agent finds them.
     consumer: Option<Box<dyn Consumer>>,
+    /// The program whose running ranks this process writes for.
+    bridged: Option<String>,
     /// By rank. Those from [`MOST_LANES`] up are packed, so that one stray number takes no memory.
     ranks: Vec<Vec<Lane>>,
     high_ranks: BTreeMap<u32, usize>,
@@ -89,11 +91,18 @@ impl Lanes {
             key,
             settings,
             consumer,
+            bridged: None,
             ranks: Vec::new(),
             high_ranks: BTreeMap::new(),
             lanes: 0,
             refused: 0,
         }))
+    }
+
+    pub fn bridging(settings: Settings, program: String) -> Arc<Mutex<Self>> {
+        let lanes = Self::new(settings, None);
+        lock(&lanes).bridged = Some(program);
+        lanes
     }
 
     pub fn of_this_process() -> Arc<Mutex<Self>> {
@@ -244,6 +253,11 @@ impl Lanes {
         if lane == 0 {
             if self.consumer.is_none() {
                 local::introduce(writer, rank);
+            }
+            if let Some(program) = &self.bridged {
+                writer.process.bridge.set_known(Some(std::process::id()));
+                writer.process.program.set(writer.name_id(program).into());
+                writer.process.pid.set_known(None);
             }
             writer.process.rank.set(rank.into());
             writer.process.started.set(start);

@@ -4,6 +4,7 @@
 //! Rust and a C compiler are ignored, with the reason; `scripts/test` installs that and runs them.
 
 mod backends;
+mod bridge;
 mod corpus;
 mod export;
 mod follow;

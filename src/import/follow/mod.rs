@@ -1,8 +1,12 @@
 //! `import --follow`: exports files while their job still writes them.
 
 mod growing;
+mod live;
 mod paths;
 mod reading;
+
+pub use live::Live;
+pub use paths::is_provisional;
 
 use super::{Format, Remarks, SharedAgent, within_limits};
 use crate::agent::{Agent, Timeline, summary::Summary};

@@ -52,6 +52,7 @@ pub fn likeness(bytes: &[u8]) -> Likeness {
 pub struct Parser {
     job: Job,
     wants_client_text: bool,
+    is_live: bool,
     ranks: FxHashMap<u32, Rank>,
     inputs: Vec<InputState>,
     teams: Teams,
@@ -171,6 +172,7 @@ impl Parser {
         Self {
             job: Job { world_size: None, origin: now, is_dated: false },
             wants_client_text: level == Level::Verbose,
+            is_live: false,
             ranks: FxHashMap::default(),
             inputs: Vec::new(),
             teams: Teams::default(),
@@ -178,6 +180,11 @@ impl Parser {
             unplaced_peers: 0,
             copies: 0,
         }
+    }
+
+    /// For a job that starts just now, which is closer than the header's whole seconds.
+    pub fn live(self) -> Self {
+        Self { is_live: true, ..self }
     }
 
     fn reached(&self, input: usize) -> Reached {
@@ -368,7 +375,10 @@ impl Parser {
         self.job.world_size = self.job.world_size.max(Some(size));
     }
 
-    fn take_header(&mut self, input: usize, number: u32, process: Process) -> Result<()> {
+    fn take_header(&mut self, input: usize, number: u32, mut process: Process) -> Result<()> {
+        if self.is_live {
+            process.start_ns = Some(self.job.origin);
+        }
         let rank = self.ranks.entry(number).or_default();
         if let (Some(earlier), Some(&other)) = (&rank.process, rank.headed_inputs.first())
             && (earlier.pid, &earlier.host) != (process.pid, &process.host)

@@ -48,14 +48,18 @@ impl Call {
         }
     }
 
+    /// All ranks must judge alike, and in a barrier only some of them log a send.
+    pub fn take_context(&mut self, routine: &Routine, transfer: Transfer) {
+        let Transfer { is_arrival, envelope, .. } = transfer;
+        if envelope.is_collective() && !is_arrival && routine.category != Category::Barrier {
+            self.is_on_world.get_or_insert(envelope.is_within_world());
+        }
+    }
+
     /// False if the transfer cannot be the call's own: an arrival is logged by whichever call polls.
     pub fn hold(&mut self, routine: &Routine, seen: Seen) -> bool {
         let Transfer { is_arrival, envelope, .. } = seen.transfer;
         if envelope.is_collective() {
-            // All ranks must judge alike, and in a barrier only some of them log a send.
-            if !is_arrival && routine.category != Category::Barrier {
-                self.is_on_world.get_or_insert(envelope.is_within_world());
-            }
             return false;
         }
         let may_be_own = match is_arrival {

@@ -16,6 +16,7 @@ pub struct Job {
     pub origin: u64,
     /// Only prose needs the names of classes, and only verbose spans show prose.
     pub classes: Option<Classes>,
+    pub is_beside_probe: bool,
     routines: Routines,
     ranks: Vec<Rank>,
     places: FxHashMap<u32, usize>,
@@ -44,6 +45,7 @@ impl Job {
         Self {
             origin,
             classes: wants_prose.then(Classes::default),
+            is_beside_probe: false,
             routines: Routines::default(),
             ranks: Vec::new(),
             places: FxHashMap::default(),
@@ -56,7 +58,12 @@ impl Job {
             let pid = Some(author.pid);
             RankDescription { start_ns: self.origin, pid, ..Default::default() }.emit(number);
             self.ranks.push(Rank {
-                process: Process { rank: number, origin: self.origin, ..Process::default() },
+                process: Process {
+                    rank: number,
+                    origin: self.origin,
+                    is_beside_probe: self.is_beside_probe,
+                    ..Process::default()
+                },
                 threads: Vec::new(),
                 pid: author.pid,
                 input: input.into(),

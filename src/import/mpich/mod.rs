@@ -39,6 +39,7 @@ pub struct Parser {
     job: Job,
     /// Settled by the first input: whether its time of change dates the log.
     is_dated: Option<bool>,
+    is_live: bool,
     /// Spawned processes count their ranks from 0 again, so only the first world seen is read.
     is_spawned: Option<bool>,
     inputs: Vec<InputState>,
@@ -129,7 +130,7 @@ impl format::Parser for Parser {
             Some(true) => "ends when its file was last changed",
             _ => "starts at the time of import",
         };
-        note(true, format!("an MPICH log has no date, so it {date}; --start moves it"));
+        note(!self.is_live, format!("an MPICH log has no date, so it {date}; --start moves it"));
     }
 }
 
@@ -138,6 +139,7 @@ impl Parser {
         Self {
             job: Job::new(now, settings.level == Level::Verbose && settings.sample != Sample::Off),
             is_dated: None,
+            is_live: false,
             is_spawned: None,
             inputs: Vec::new(),
             strands: FxHashMap::default(),
@@ -147,6 +149,12 @@ impl Parser {
             of_other_world: 0,
             copies: 0,
         }
+    }
+
+    /// For a job that is running. Calls that the probe records are left to it.
+    pub fn live(mut self, is_beside_probe: bool) -> Self {
+        (self.is_live, self.job.is_beside_probe) = (true, is_beside_probe);
+        self
     }
 
     fn begin(&mut self, input: &mut Input) {

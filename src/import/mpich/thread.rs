@@ -20,6 +20,8 @@ pub struct Process {
     /// When its clock was zero, in nanoseconds since 1970.
     pub origin: u64,
     pub has_threads: bool,
+    /// The probe records its MPI calls and their payload, so the log must not count them again.
+    pub is_beside_probe: bool,
     /// See [`StepRole::Divides`].
     pub is_divided: bool,
     pub unplaced_collectives: u64,
@@ -140,7 +142,19 @@ impl Thread {
         }
         let (polls, note) = ((polls > 0).then_some(polls), is_unfinished.then_some(true));
         let unfinished = note.map(|_| names::UNFINISHED);
-        if self.call_depth.take_if(|depth| *depth == self.stack.len()).is_none() {
+        let is_outermost = self.call_depth.take_if(|depth| *depth == self.stack.len()).is_some();
+        let ends_step = is_outermost && !is_unfinished && self.ends_step(&routine, process);
+        let arrival_ns = ends_step.then_some(start);
+        // Those that the probe does not record may be questions of its own.
+        if routine.kind == Kind::Public && process.is_beside_probe {
+            return emit!(
+                INFO,
+                rankspan.folded = true,
+                rankspan.note = true,
+                rankspan.arrival_ns = arrival_ns
+            );
+        }
+        if !is_outermost {
             return match routine.kind {
                 Kind::Public => emit!(INFO, rankspan.note = note, error.type = unfinished),
                 _ if is_folded => emit!(DEBUG, rankspan.folded = true, rankspan.note = note),
@@ -150,8 +164,7 @@ impl Thread {
                 }
             };
         }
-        let ends_step = !is_unfinished && self.ends_step(&routine, process);
-        let (call, arrival_ns) = (&self.call, ends_step.then_some(start));
+        let call = &self.call;
         let arguments = call.send.or(call.receive);
         let is_plain = call.held.is_empty() && call.error.is_none() && arguments.is_none();
         if is_plain && polls.is_none() && !is_unfinished {
@@ -254,7 +267,10 @@ impl Thread {
         let seen = Seen { transfer, ns: self.latest, number: self.transfers, can_link };
         self.transfers = self.transfers.wrapping_add(1);
         let public = self.call_depth.and_then(|depth| self.stack.get(depth));
-        if !public.is_some_and(|frame| self.call.hold(&frame.routine, seen)) {
+        public.inspect(|frame| self.call.take_context(&frame.routine, transfer));
+        if process.is_beside_probe
+            || !public.is_some_and(|frame| self.call.hold(&frame.routine, seen))
+        {
             self.emit_transfer(&seen, false, process);
         }
     }
@@ -275,6 +291,7 @@ impl Thread {
             rankspan.receives = is_arrival,
             rankspan.posted = (seen.can_link && !is_calls_own).then_some(seen.number),
             rankspan.world = envelope.context <= 1,
+            rankspan.carrier = process.is_beside_probe,
             rankspan.note = is_calls_own
         );
     }

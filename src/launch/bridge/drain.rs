@@ -1,0 +1,198 @@
+//! Empties the pipes and files that a runtime writes, and never waits for anyone: a full pipe would
+//! stall the job. What the parser has no room for is dropped here, in whole lines.
+
+use crate::import::is_provisional;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FallocateFlags, Mode, OFlags, fallocate};
+use rustix::process::{Pid, test_kill_process};
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// What may wait for the parser, of each source.
+const MOST_QUEUED: usize = 8 << 20;
+/// The largest pipe that Linux gives by default. It holds 30 ms of the densest trace.
+const PIPE_BYTES: usize = 1 << 20;
+/// A file keeps this much of what has been read. Its end dates it.
+const KEPT_BYTES: u64 = 1 << 20;
+const SCAN_EVERY: Duration = Duration::from_millis(50);
+
+/// Lines on their way to the parser. Reading says `WouldBlock` until more come or it is closed.
+#[derive(Clone, Default)]
+pub struct Queue(Arc<Mutex<(VecDeque<u8>, bool)>>);
+
+/// A source that has begun to deliver, and its file if it is no pipe.
+pub struct Arrival {
+    pub name: String,
+    pub queue: Queue,
+    pub file: Option<PathBuf>,
+}
+
+pub struct Drain {
+    folder: PathBuf,
+    sources: BTreeMap<PathBuf, Source>,
+    scanned: Instant,
+    buffer: Box<[u8]>,
+    pub dropped_lines: u64,
+}
+
+struct Source {
+    file: File,
+    is_pipe: bool,
+    /// Of a pipe. A file's name has its writer's process.
+    has_writer: bool,
+    read: u64,
+    freed: u64,
+    /// What has been read of a line whose end is to come.
+    tail: Vec<u8>,
+    queue: Option<Queue>,
+}
+
+impl Queue {
+    fn lock(&self) -> MutexGuard<'_, (VecDeque<u8>, bool)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Read for Queue {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut *self.lock() {
+            (bytes, false) if bytes.is_empty() => Err(ErrorKind::WouldBlock.into()),
+            (bytes, _) => bytes.read(buffer),
+        }
+    }
+}
+
+impl Drain {
+    /// From now on every pipe in the folder has a reader, so a writer neither waits to open it nor
+    /// gets SIGPIPE.
+    pub fn open(folder: PathBuf) -> io::Result<Self> {
+        let (sources, buffer) = (BTreeMap::new(), vec![0; PIPE_BYTES].into());
+        let mut drain = Self { folder, sources, scanned: Instant::now(), buffer, dropped_lines: 0 };
+        drain.scan().map(|()| drain)
+    }
+
+    pub fn scan(&mut self) -> io::Result<()> {
+        self.scanned = Instant::now();
+        for entry in self.folder.read_dir()? {
+            let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
+            if self.sources.contains_key(&path) || is_provisional(&path) {
+                continue;
+            }
+            // Freeing a part of a file needs the right to write it.
+            let access = if kind.is_fifo() { OFlags::RDONLY } else { OFlags::RDWR };
+            let file = rustix::fs::open(
+                &path,
+                access | OFlags::NONBLOCK | OFlags::CLOEXEC,
+                Mode::empty(),
+            )?;
+            let (file, is_pipe, tail) = (file.into(), kind.is_fifo(), Vec::new());
+            self.sources.insert(
+                path,
+                Source { file, is_pipe, has_writer: false, read: 0, freed: 0, tail, queue: None },
+            );
+        }
+        Ok(())
+    }
+
+    /// Reads each source once, and gives the bytes read. Without `arrive` they are thrown away.
+    pub fn round(&mut self, arrive: Option<&dyn Fn(Arrival)>) -> usize {
+        if self.scanned.elapsed() > SCAN_EVERY {
+            // The next scan tries again.
+            let _ = self.scan();
+        }
+        let mut total = 0;
+        for (path, source) in &mut self.sources {
+            let count = source.read(&mut self.buffer);
+            total += count;
+            let Some(arrive) = arrive.filter(|_| count > 0) else { continue };
+            let queue = source.queue.get_or_insert_with(|| {
+                let (queue, file) = (Queue::default(), (!source.is_pipe).then(|| path.clone()));
+                let name = path.file_name().unwrap_or_default().display().to_string();
+                arrive(Arrival { name, queue: queue.clone(), file });
+                queue
+            });
+            let bytes = &self.buffer[..count];
+            let whole = match memchr::memrchr(b'\n', bytes) {
+                Some(end) => end + 1,
+                None if source.tail.len() > PIPE_BYTES => count,
+                None => {
+                    source.tail.extend(bytes);
+                    continue;
+                }
+            };
+            let queued = &mut queue.lock().0;
+            if queued.len() < MOST_QUEUED {
+                queued.extend(&source.tail);
+                queued.extend(&bytes[..whole]);
+            } else {
+                self.dropped_lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
+            }
+            bytes[whole..].clone_into(&mut source.tail);
+        }
+        total
+    }
+
+    /// Waits for more after a round that has read `bytes`.
+    pub fn rest(&self, bytes: usize) {
+        if bytes >= 32 << 10 {
+            return;
+        }
+        // Waking for every line would cost the job a switch of processes each time.
+        std::thread::sleep(Duration::from_millis(1));
+        let open = self.sources.values().filter(|source| source.has_writer);
+        let mut pipes: Vec<_> =
+            open.map(|source| PollFd::new(&source.file, PollFlags::IN)).collect();
+        let _ = poll(&mut pipes, Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
+    }
+
+    pub fn has_writers(&self) -> bool {
+        let lives = |path: &PathBuf| {
+            let pid = path.extension().and_then(|pid| Pid::from_raw(pid.to_str()?.parse().ok()?));
+            path.to_string_lossy().contains("/mpich.")
+                && pid.is_some_and(|pid| test_kill_process(pid).is_ok())
+        };
+        self.sources.iter().any(|(path, source)| source.has_writer || lives(path))
+    }
+
+    pub fn has_read(&self) -> bool {
+        self.sources.values().any(|source| source.read > 0)
+    }
+
+    /// Tells the parser that nothing more comes.
+    pub fn close_queues(&mut self) {
+        for source in self.sources.values_mut() {
+            if let Some(queue) = source.queue.take() {
+                let (bytes, is_closed) = &mut *queue.lock();
+                bytes.extend(&source.tail);
+                *is_closed = true;
+            }
+        }
+    }
+}
+
+impl Source {
+    fn read(&mut self, buffer: &mut [u8]) -> usize {
+        let result = self.file.read(buffer);
+        let count = *result.as_ref().unwrap_or(&0);
+        if self.is_pipe {
+            self.has_writer = !matches!(result, Ok(0));
+            if self.read == 0 && count > 0 {
+                // Where the user's quota of pipes is used up, it stays as it is.
+                let _ = rustix::pipe::fcntl_setpipe_size(&self.file, PIPE_BYTES);
+            }
+        }
+        self.read += count as u64;
+        if !self.is_pipe && self.read >= self.freed + 2 * KEPT_BYTES {
+            self.freed = self.read - KEPT_BYTES;
+            // The writer goes on at its own offset, in a file that is mostly a hole.
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fallocate(&self.file, hole, 0, self.freed);
+        }
+        count
+    }
+}
