@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// What may wait for the parser, of each source.
+/// What may wait for the parser, of each source. Vital lines get as much again.
 const MOST_QUEUED: usize = 8 << 20;
 /// The largest pipe that Linux gives by default. It holds 30 ms of the densest trace.
 const PIPE_BYTES: usize = 1 << 20;
@@ -53,9 +53,30 @@ struct Source {
 }
 
 impl Queue {
+    /// Gives the number of lines that there was no room for.
+    fn push(&self, lines: &[u8]) -> u64 {
+        let queued = self.lock().0.len();
+        if queued < MOST_QUEUED {
+            self.lock().0.extend(lines);
+            return 0;
+        }
+        let (kept, dropped): (Vec<_>, Vec<_>) = lines
+            .split_inclusive(|&byte| byte == b'\n')
+            .partition(|line| queued < 2 * MOST_QUEUED && is_vital(line));
+        self.lock().0.extend(kept.concat());
+        dropped.len() as u64
+    }
+
     fn lock(&self) -> MutexGuard<'_, (VecDeque<u8>, bool)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The lines that end steps, and GASNet's statistics. With those, steps and counts stay right.
+fn is_vital(line: &[u8]) -> bool {
+    let after_rank = line.iter().find(|byte| !byte.is_ascii_digit());
+    let marks: [&[u8]; 3] = [b" (B) ", b"ing internal_", b"ing MPID_STATE_MPI_"];
+    after_rank == Some(&b'>') || marks.iter().any(|mark| memchr::memmem::find(line, mark).is_some())
 }
 
 impl Read for Queue {
@@ -125,13 +146,8 @@ impl Drain {
                     continue;
                 }
             };
-            let queued = &mut queue.lock().0;
-            if queued.len() < MOST_QUEUED {
-                queued.extend(&source.tail);
-                queued.extend(&bytes[..whole]);
-            } else {
-                self.dropped_lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
-            }
+            source.tail.extend(&bytes[..whole]);
+            self.dropped_lines += queue.push(&source.tail);
             bytes[whole..].clone_into(&mut source.tail);
         }
         total
@@ -194,5 +210,20 @@ impl Source {
             let _ = fallocate(&self.file, hole, 0, self.freed);
         }
         count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_queue_takes_only_barriers_and_statistics_and_counts_the_rest() {
+        let (mut queue, mut text) = (Queue::default(), Vec::new());
+        let vital = "0 1.000002s> (B) BARRIER_WAIT: waittime = 1.000us\n12>  PUT: 7\n";
+        assert_eq!(queue.push(&vec![b'\n'; MOST_QUEUED]), 0);
+        assert_eq!(queue.push(format!("0 1.000001s> (X) AMPOLL\n{vital}").as_bytes()), 1);
+        assert_eq!(queue.read_to_end(&mut text).unwrap_err().kind(), ErrorKind::WouldBlock);
+        assert_eq!(&text[MOST_QUEUED..], vital.as_bytes());
     }
 }
