@@ -61,7 +61,7 @@ impl Format {
     /// `now` dates a recording that does not say when it was made.
     pub fn parser(self, now: u64, settings: &Settings) -> Box<dyn Parser> {
         match self {
-            Self::Gasnet => Box::new(gasnet::Parser::new(now, settings.level)),
+            Self::Gasnet => Box::new(gasnet::Parser::new(now, settings)),
             Self::Mpich => Box::new(mpich::Parser::new(now, settings)),
             Self::Rlog => Box::new(rlog::Parser::new(now, settings)),
             Self::Picl => Box::new(picl::Parser::new(now)),

@@ -113,14 +113,13 @@ impl Layer {
     #[inline(always)]
     fn finish(&self, finished: &Finished<'_>, values: &Values, _parent: Option<&Id>) {
         let Finished { writer, site, ref call, ticks, own_ticks, messages } = *finished;
-        writer.count(site, ticks, own_ticks, call.bytes);
-        if let (Some(direction), Some(bytes)) = (values.direction(site), call.bytes) {
-            writer.count_payload(
-                site,
-                direction,
-                call.peer.filter(|_| !values.numbers.carrier),
-                bytes,
-            );
+        let payload = values.direction(site).zip(call.bytes);
+        let peer = call.peer.filter(|_| !values.numbers.carrier);
+        for _ in 0..=values.numbers.again.unwrap_or(0) {
+            writer.count(site, ticks, own_ticks, call.bytes);
+            if let Some((direction, bytes)) = payload {
+                writer.count_payload(site, direction, peer, bytes);
+            }
         }
         if site.is_traced() && !values.numbers.folded {
             writer.record_with(call, messages, &values.fields);

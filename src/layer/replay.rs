@@ -7,6 +7,7 @@
 //! | `rankspan.thread` | The thread within the rank |
 //! | `rankspan.arrival_ns` | The event ends a step, and the rank reached it at this time |
 //! | `rankspan.note` | A span that is no completed operation, and is not counted |
+//! | `rankspan.again` | It is counted this many times more |
 //! | `rankspan.carrier` | Its bytes are another operation's too, and count for the peer only there |
 //! | `rankspan.total`, `rankspan.total_ns` | The runtime's own count and time for `op` so far, with `bytes` |
 //! | `rankspan.folded` | It is counted, but is no span: a turn of a wait loop |

@@ -274,6 +274,32 @@ fn a_message_that_carries_a_put_adds_no_bytes_for_the_peer() {
 }
 
 #[test]
+fn lines_that_repeat_count_the_same_with_spans_and_without() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut line = |number: u32| {
+        let (name, size) = (
+            [("P", "PUT"), ("G", "GET_NB")][random.usize(..2)],
+            [8, random.u32(..900)][random.usize(..2)],
+        );
+        format!(
+            "{number} [a.c:{}] ({}) {}: sz = {size},  peer = TM0:{}\n",
+            random.u32(1..3),
+            name.0,
+            name.1,
+            random.u32(..2)
+        )
+    };
+    let bodies: [String; 2] = [(); 2].map(|()| (0..4_000).map(&mut line).collect());
+    let [with, without] =
+        ["", "--sample off"].map(|options| import(options, &[&bodies[0], &bodies[1]]).0);
+    assert_eq!(
+        (without.counters(), without.total("hpc.operation.size", "")),
+        (with.counters(), 8_000.0)
+    );
+    assert_eq!(without.total("hpc.compute.time", ""), with.total("hpc.compute.time", ""));
+}
+
+#[test]
 fn a_huge_step_is_split_into_traces_that_are_sampled_alike() {
     let body = "1 (X) AMPOLL\n".repeat(35_000) + "2 (B) BARRIER_WAIT: waittime = 1.000us";
     let (telemetry, _) = import("", &[&body, &body]);

@@ -31,7 +31,7 @@ impl Live {
         let settings = settings.clone();
         let new_parser = move |format| -> Box<dyn Parser> {
             match format {
-                Format::Gasnet => Box::new(gasnet::Parser::new(unix_ns(), settings.level).live()),
+                Format::Gasnet => Box::new(gasnet::Parser::new(unix_ns(), &settings).live()),
                 Format::Mpich => {
                     Box::new(mpich::Parser::new(unix_ns(), &settings).live(is_beside_probe))
                 }

@@ -38,7 +38,7 @@ pub fn parse(line: &[u8]) -> Option<Line<'_>> {
         scan.literal(")")?;
     }
     scan.literal(" ")?;
-    let ns = scan.spaces().fixed::<6>().filter(|&us| us < LATEST_US)? * 1000;
+    let ns = stamp(scan.spaces())?;
     scan.literal("s> ")?;
     let place = if scan.accept("[") { Some(place(&mut scan)?) } else { None };
     let [b'(', letter @ b'A'..=b'Z', b')', ref rest @ ..] = *scan.0 else { return None };
@@ -52,6 +52,12 @@ pub fn parse(line: &[u8]) -> Option<Line<'_>> {
         letter,
         text,
     }))
+}
+
+/// In nanoseconds.
+#[inline(always)]
+pub fn stamp(scan: &mut Scan<'_>) -> Option<u64> {
+    Some(scan.fixed::<6>().filter(|&us| us < LATEST_US)? * 1000)
 }
 
 /// A file's name may hold anything, so it ends only at `:LINE] (`.

@@ -5,6 +5,7 @@ mod header;
 mod line;
 mod operations;
 mod rank;
+mod repeats;
 mod statistics;
 mod teams;
 #[cfg(test)]
@@ -17,10 +18,13 @@ use super::input::Input;
 use super::scan::Scan;
 use crate::layer::replay::HIGHEST_RANK;
 use crate::model::Level;
+use crate::model::settings::{Sample, Settings};
 use anyhow::{Result, bail};
+use body::Body;
 use header::{Info, Process};
 use line::{EventLine, Line};
 use rank::{Job, Rank};
+use repeats::Repeats;
 use rustc_hash::FxHashMap;
 use statistics::Statistics;
 use teams::{Member, NotYetKnown, Teams};
@@ -56,6 +60,7 @@ pub struct Parser {
     ranks: FxHashMap<u32, Rank>,
     inputs: Vec<InputState>,
     teams: Teams,
+    repeats: Option<Repeats>,
     statistics: Statistics,
     unplaced_peers: u64,
     /// Files that repeat another's lines.
@@ -101,7 +106,10 @@ impl format::Parser for Parser {
             self.teams.give_up_on(member);
         }
         for _ in 0..LINES_A_TURN {
-            let Some((text, length)) = input.peek_line() else { return Ok(None) };
+            let Some((text, length)) = input.peek_line() else {
+                self.repeats.iter_mut().for_each(Repeats::hand_on);
+                return Ok(None);
+            };
             match self.take_line(number, text)? {
                 Taken::Record => input.consume_line(length, true),
                 Taken::NoRecord => input.consume_line(length, false),
@@ -123,6 +131,7 @@ impl format::Parser for Parser {
     }
 
     fn finish(&mut self, remarks: &mut Remarks) {
+        self.repeats.iter_mut().for_each(Repeats::hand_on);
         let mut ranks: Vec<_> = self
             .ranks
             .iter_mut()
@@ -168,10 +177,11 @@ impl format::Parser for Parser {
 }
 
 impl Parser {
-    pub fn new(now: u64, level: Level) -> Self {
+    pub fn new(now: u64, settings: &Settings) -> Self {
         Self {
             job: Job { world_size: None, origin: now, is_dated: false },
-            wants_client_text: level == Level::Verbose,
+            repeats: (settings.sample == Sample::Off).then(Repeats::new),
+            wants_client_text: settings.level == Level::Verbose,
             is_live: false,
             ranks: FxHashMap::default(),
             inputs: Vec::new(),
@@ -202,6 +212,15 @@ impl Parser {
 
     #[inline]
     fn take_line(&mut self, input: usize, text: &[u8]) -> Result<Taken> {
+        if let Some((number, ns)) =
+            self.repeats.as_mut().and_then(|repeats| repeats.count(input, text))
+        {
+            self.inputs[input].continues = Continues::No;
+            if let Some(rank) = self.ranks.get_mut(&number) {
+                rank.latest = rank.latest.max(ns);
+            }
+            return Ok(Taken::Record);
+        }
         match self.take_record(input, text, true)? {
             Taken::NoRecord => self.take_unusual_line(input, text),
             taken => Ok(taken),
@@ -210,6 +229,7 @@ impl Parser {
 
     #[inline(never)]
     fn take_unusual_line(&mut self, input: usize, text: &[u8]) -> Result<Taken> {
+        self.repeats.iter_mut().for_each(Repeats::forget_line);
         let bare = line::without_label(text);
         let goes_on = match self.inputs[input].continues {
             Continues::Indented => [&b" "[..], b"\t", b"src: ", b"dst: ", b"list="]
@@ -264,7 +284,14 @@ impl Parser {
             None => None,
         };
         self.inputs[input].continues = Continues::No;
-        let ended_step = self.with_thread(input, event, peer, |thread, line| {
+        // A rank in a team may be another rank of the job later on.
+        let is_lasting = parsed.peer.is_none_or(Member::is_job_rank);
+        let ended_step = self.with_thread(input, event, peer, |thread, line, repeats| {
+            if let (Body::Sized { bytes }, Some(repeats), true) =
+                (&parsed.body, repeats, is_lasting)
+            {
+                repeats.learn(parsed.operation, thread.id, line, *bytes);
+            }
             thread.take(parsed.operation, parsed.body, line)
         });
         if ended_step { Taken::EndOfStep } else { Taken::Record }
@@ -277,7 +304,7 @@ impl Parser {
         input: usize,
         event: &EventLine<'_>,
         peer: Option<u32>,
-        work: impl FnOnce(&mut thread::Thread, &Stamped<'_>) -> bool,
+        work: impl FnOnce(&mut thread::Thread, &Stamped<'_>, Option<&mut Repeats>) -> bool,
     ) -> bool {
         let (state, rank) = (&mut self.inputs[input], self.ranks.entry(event.rank).or_default());
         state.is_shared |=
@@ -301,7 +328,7 @@ impl Parser {
             place: file.as_ref().map(|(file, line)| (&**file, *line)),
             peer,
         };
-        let ended_step = work(rank.thread(event.thread), &line);
+        let ended_step = work(rank.thread(event.thread), &line, self.repeats.as_mut());
         if ended_step {
             rank.end_step();
         }
@@ -317,7 +344,7 @@ impl Parser {
                 self.statistics.reset(event.rank, input)
             }
             b'H' if self.wants_client_text && !is_environment(text) => {
-                self.with_thread(input, event, None, |thread, line| {
+                self.with_thread(input, event, None, |thread, line, _| {
                     thread.take_client_text(line, &String::from_utf8_lossy(text.0));
                     false
                 });

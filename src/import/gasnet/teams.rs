@@ -14,6 +14,10 @@ pub struct Member {
 }
 
 impl Member {
+    pub fn is_job_rank(self) -> bool {
+        self.team == 0
+    }
+
     /// `TM2001:3`, `JOB:3`, `TM_PAIR(0,1):3`, or GASNet-1's bare `3`.
     #[inline(always)]
     pub fn parse(scan: &mut Scan<'_>) -> Option<Self> {
@@ -52,7 +56,7 @@ impl Teams {
 
     #[inline(always)]
     pub fn job_rank(&self, member: Member) -> Result<Option<u32>, NotYetKnown> {
-        if member.team == 0 {
+        if member.is_job_rank() {
             Ok(Some(member.rank))
         } else {
             self.0.get(&member).copied().ok_or(NotYetKnown)

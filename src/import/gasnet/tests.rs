@@ -3,7 +3,7 @@
 use super::{Parser, line};
 use crate::import::input::Input;
 use crate::import::{Remarks, merge};
-use crate::model::Level;
+use crate::model::{Level, settings::Settings};
 use fastrand::Rng;
 
 const TRACE: &[u8] = include_bytes!("../../../examples/gasnet/trace.0");
@@ -56,7 +56,7 @@ fn every_line_of_a_damaged_trace_is_either_taken_or_counted() {
         let mut inputs =
             [Input::of(Box::new(std::io::Cursor::new(bytes)), "trace".into(), 1 << 14)];
         merge::read(
-            &mut Parser::new(0, Level::Verbose),
+            &mut Parser::new(0, &Settings { level: Level::Verbose, ..Settings::default() }),
             &mut inputs,
             &mut Remarks::default(),
             |_, _| Ok(()),
