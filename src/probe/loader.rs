@@ -30,6 +30,7 @@ unsafe extern "C" {
     fn dlclose(library: *mut c_void) -> c_int;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     safe fn dlerror() -> *const c_char;
+    #[allow(improper_ctypes, reason = "the loader only passes the vector's address on")]
     fn dl_iterate_phdr(
         visit: extern "C" fn(&ObjectInfo, usize, &mut Vec<Object>) -> c_int,
         found: &mut Vec<Object>,

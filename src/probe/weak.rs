@@ -63,12 +63,9 @@ fn weak_references(object: &Object, dynamic: usize) -> Option<Vec<(usize, &CStr)
     const RELOCATIONS: usize = 7;
     const RELOCATION_BYTES: usize = 8;
     const WEAK: u8 = 2;
-    // SAFETY: a dynamic section is pairs of a tag and a value, up to the tag 0.
-    let entries = || {
-        (0..)
-            .map(|place| unsafe { (dynamic as *const [usize; 2]).add(place).read() })
-            .take_while(|[tag, _]| *tag != 0)
-    };
+    // SAFETY: a dynamic section is pairs of a tag and a value, up to the tag 0, where reading stops.
+    let entry = |place| unsafe { (dynamic as *const [usize; 2]).add(place).read() };
+    let entries = || (0..).map(entry).take_while(|[tag, _]| *tag != 0);
     let value = |wanted| entries().find(|[tag, _]| *tag == wanted).map(|[_, value]| value);
     // The loader makes these addresses absolute only where the section is writable.
     let table = |tag| {

@@ -2,6 +2,7 @@
 
 use crate::model::{Category, Direction};
 
+#[allow(dead_code, reason = "the probe and `build.rs` read the rest")]
 pub struct Function {
     /// Its plain C name.
     pub name: &'static str,

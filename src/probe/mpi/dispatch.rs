@@ -70,14 +70,14 @@ fn before_freeing(arguments: Arguments) {
 #[inline(always)]
 pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
     match arguments.shape() {
-        Shape::Send => drop(point_to_point::send(arguments, state, world, report, 5)),
-        Shape::Receive => drop(point_to_point::receive(arguments, state, world, report, 3)),
+        Shape::Send => _ = point_to_point::send(arguments, state, world, report, 5),
+        Shape::Receive => _ = point_to_point::receive(arguments, state, world, report, 3),
         Shape::Probe { polls, matches } => {
-            drop(point_to_point::probe(arguments, state, report, polls, matches))
+            _ = point_to_point::probe(arguments, state, report, polls, matches)
         }
         Shape::Complete { .. } if state.awaited.is_empty() => {}
         Shape::Collective { pattern, communicator } => {
-            drop(collectives::after(arguments, state, world, report, pattern, communicator))
+            _ = collectives::after(arguments, state, world, report, pattern, communicator)
         }
         _ => *report = after_other(arguments.in_general(), state, world, *report),
     }
@@ -95,10 +95,10 @@ fn after_other(arguments: Arguments, state: &mut State, world: &World, mut own: 
             point_to_point::receive(arguments, state, world, report, source);
         }
         Shape::Partitioned(direction) => {
-            drop(point_to_point::partitioned(arguments, state, report, direction))
+            _ = point_to_point::partitioned(arguments, state, report, direction)
         }
         Shape::MatchedReceive => {
-            drop(point_to_point::matched_receive(arguments, state, world, report))
+            _ = point_to_point::matched_receive(arguments, state, world, report)
         }
         Shape::Start { many } => completion::start(arguments, state, world, report, many),
         Shape::Cancel => completion::cancel(arguments, world),
@@ -122,10 +122,10 @@ fn after_other(arguments: Arguments, state: &mut State, world: &World, mut own: 
             one_sided::file_access(arguments, state, report, direction, count, has_status)
         }
         Shape::NewWindow { communicator } => {
-            drop(after_making(arguments, state, report, Some(communicator)))
+            _ = after_making(arguments, state, report, Some(communicator))
         }
-        Shape::NewCommunicator { parent } => drop(after_making(arguments, state, report, parent)),
-        Shape::Duplicate => drop(after_making(arguments, state, report, Some(0))),
+        Shape::NewCommunicator { parent } => _ = after_making(arguments, state, report, parent),
+        Shape::Duplicate => _ = after_making(arguments, state, report, Some(0)),
         Shape::SessionInit => world::add_session(arguments),
         _ => {}
     }
