@@ -6,9 +6,10 @@
 mod model;
 
 use model::mpi::{FUNCTIONS, Function};
+use std::env;
 use std::fmt::Write;
-use std::path::PathBuf;
-use std::{env, process::Command};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
 
 /// Each name that some MPI exports a function by, with its binding and whether its counts are large.
 fn spellings(function: &Function) -> Vec<(String, &'static str, bool)> {
@@ -46,24 +47,45 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for folder in ["src/model", "src/buffer", "src/probe"] {
         println!("cargo::rerun-if-changed={folder}");
     }
+    println!("cargo::rustc-check-cfg=cfg(archive)");
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return Ok(());
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     std::fs::write(out.join("entry_points.rs"), entry_points()?)?;
 
+    let shared =
+        ["--crate-type=cdylib", "-Clto=fat", "-Clink-arg=-Wl,-soname,librankspan.so,-z,nodelete"];
+    let archive = ["--crate-type=staticlib", "-Clto=fat", "--cfg=archive"];
+    let compilers = [
+        compile("src/probe/lib.rs", &shared, &out, "librankspan.so")?,
+        compile("src/probe/lib.rs", &archive, &out, "librankspan.a")?,
+        compile("src/probe/gasp/overrides.rs", &["--crate-type=rlib"], &out, "librankspan_gasp.a")?,
+    ];
+    for mut compiler in compilers {
+        if !compiler.wait()?.success() {
+            return Err("the probe did not compile".into());
+        }
+    }
+    Ok(())
+}
+
+fn compile(
+    root: &str,
+    options: &[&str],
+    out: &Path,
+    name: &str,
+) -> Result<Child, Box<dyn std::error::Error>> {
+    // Each has a folder of its own, or their intermediate files would have the same names.
+    let folder = out.join(name.replace('.', "-"));
+    std::fs::create_dir_all(&folder)?;
     let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc.args([
-        "src/probe/lib.rs",
-        "--crate-name=rankspan",
-        "--crate-type=cdylib",
-        "--edition=2024",
-        "--cap-lints=allow",
-    ]);
+    rustc.args([root, "--crate-name=rankspan", "--edition=2024", "--cap-lints=allow"]);
     // Optimised in every profile, because it runs inside other people's jobs.
-    rustc.args(["-Copt-level=3", "-Clto=fat", "-Ccodegen-units=1", "-Cstrip=debuginfo"]);
-    rustc.args(["-Clink-arg=-Wl,-soname,librankspan.so", "--target", &env::var("TARGET")?]);
+    rustc.args(["-Copt-level=3", "-Ccodegen-units=1", "-Cstrip=debuginfo"]).args(options);
+    rustc.args(["--target", &env::var("TARGET")?]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    let status = rustc.arg("-o").arg(out.join("librankspan.so")).status()?;
-    if status.success() { Ok(()) } else { Err("the probe did not compile".into()) }
+    let mut emit = std::ffi::OsString::from("--emit=link=");
+    emit.push(out.join(name));
+    Ok(rustc.arg("--out-dir").arg(folder).arg(emit).spawn()?)
 }

@@ -5,8 +5,10 @@
 
 use super::layout::{self, LONGEST_NAME, OperationEntry, SiteEntry, Tables, Word, site_flags};
 use super::reader::settings_in_force;
+use crate::model::settings::{Sample, Settings};
 use crate::model::{Category, Direction, Level, Operation, Place, Runtime};
-use crate::model::{hash, settings::Sample, table};
+use crate::model::{hash, table};
+use std::sync::atomic::{Ordering, fence};
 
 /// The name under which operations are counted once the table is full.
 const FURTHER_OPERATIONS: &str = "(other)";
@@ -17,6 +19,9 @@ const NAMED_OPERATIONS: u64 =
 const PLACED_SITES: u64 = (layout::SITES - 4 * layout::OPERATIONS) as u64;
 /// Paths may not use up the room that operations' names need.
 const PATH_WORDS: u64 = layout::NAME_WORDS as u64 * 3 / 4;
+
+/// The flags that the settings decide.
+const CHOSEN: u32 = site_flags::TRACED | site_flags::COUNTED;
 
 #[derive(Clone)]
 pub struct SiteDescription {
@@ -32,6 +37,11 @@ pub struct SiteDescription {
 impl SiteDescription {
     pub fn new(operation: Operation, place: Place, level: Level) -> Self {
         Self { operation, place, level, totals: false, counted: true }
+    }
+
+    /// Whether its calls become spans or are counted.
+    pub fn is_wanted(&self, settings: &Settings) -> bool {
+        flags_for(settings, self) & CHOSEN != 0
     }
 }
 
@@ -51,6 +61,13 @@ impl<'a> Site<'a> {
         let description = entry.description.get();
         let operation = &tables.operations[description as u16 as usize % layout::OPERATIONS];
         Self { id, flags: (description >> 32) as u32, entry, operation }
+    }
+
+    /// The same site under the masks in force now, for whoever keeps one between calls.
+    #[allow(dead_code, reason = "only the probe keeps sites")]
+    #[inline(always)]
+    pub fn refreshed(self) -> Self {
+        Self { flags: (self.entry.description.get() >> 32) as u32, ..self }
     }
 
     /// Whether its calls go into the ring.
@@ -141,18 +158,51 @@ pub(super) fn add_site<'a>(tables: &'a Tables, key: u64, site: &SiteDescription)
         }
         Place::Code { module, address } => (path_id(module), *address, site_flags::CODE),
     };
-    let flags = flags_for(tables, site) | place_flags;
+    let mut settings = settings_in_force(tables);
+    let flags = flags_for(&settings, site) | place_flags;
     entry.key.set(key);
     entry.description.set(u64::from(operation) | u64::from(name) << 16 | u64::from(flags) << 32);
     entry.position.set(position);
     enter(&tables.site_index, free, count);
     tables.activity.sites.publish(count + 1);
-    Site::numbered(tables, count as u16)
+    // Pairs with the fence in `choose_again`: either that sees this site, or this sees its mask.
+    loop {
+        fence(Ordering::SeqCst);
+        let now = settings_in_force(tables);
+        if now == settings {
+            return Site::numbered(tables, count as u16);
+        }
+        choose(entry, site, &now);
+        settings = now;
+    }
+}
+
+fn choose(entry: &SiteEntry, site: &SiteDescription, settings: &Settings) {
+    let others = entry.description.get() & !(u64::from(CHOSEN) << 32);
+    entry.description.set(others | u64::from(flags_for(settings, site) & CHOSEN) << 32);
+}
+
+/// Applies the settings that were just stored to the sites that there are.
+pub(super) fn choose_again(buffer: layout::Buffer<'_>) {
+    fence(Ordering::SeqCst);
+    let settings = settings_in_force(buffer.tables);
+    for entry in &buffer.tables.sites[..buffer.site_count().into()] {
+        let description = entry.description.get();
+        let flags = (description >> 32) as u32;
+        let level = Level::numbered((flags >> site_flags::LEVEL_SHIFT) as u8 & 3);
+        if let (Some(operation), Some(level)) = (buffer.operation(description as u16), level) {
+            let site = SiteDescription {
+                totals: flags & site_flags::TOTALS != 0,
+                counted: flags & site_flags::NOTE == 0,
+                ..SiteDescription::new(operation, Place::Unknown, level)
+            };
+            choose(entry, &site, &settings);
+        }
+    }
 }
 
 /// The masks are applied here, once, so that a call only tests a bit.
-fn flags_for(tables: &Tables, site: &SiteDescription) -> u32 {
-    let settings = settings_in_force(tables);
+fn flags_for(settings: &Settings, site: &SiteDescription) -> u32 {
     let operation = &site.operation;
     let traced = settings.sample != Sample::Off
         && site.level <= settings.level
@@ -165,6 +215,8 @@ fn flags_for(tables: &Tables, site: &SiteDescription) -> u32 {
         (direction == Some(Direction::Transmit), site_flags::TRANSMITS),
         (direction == Some(Direction::Receive), site_flags::RECEIVES),
         (site.totals, site_flags::TOTALS),
+        (!site.counted, site_flags::NOTE),
+        (true, (site.level as u32) << site_flags::LEVEL_SHIFT),
     ];
     flags.iter().filter(|(applies, _)| *applies).map(|(_, flag)| flag).sum()
 }

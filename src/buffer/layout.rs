@@ -33,6 +33,11 @@
 //! count that covers it, which the reader loads with acquire. A ring's writer never waits. So after
 //! copying, the reader loads the head again, and discards what the writer may have reached meanwhile.
 //!
+//! # Changing a mask
+//!
+//! This is the one exception to a single writer. Any thread of the process may store a new mask in
+//! the settings, and then rewrite the `TRACED` and `COUNTED` flags of the published sites.
+//!
 //! # Slots
 //!
 //! Both rings hold [`Slot`]s of eight words. A record is a *call* slot, followed by any *message*
@@ -198,6 +203,10 @@ pub mod site_flags {
     pub const CODE: u32 = 1 << 5;
     /// It holds the runtime's own totals for the operation, in place of single calls.
     pub const TOTALS: u32 = 1 << 6;
+    /// Its calls are spans, but no completed operations.
+    pub const NOTE: u32 = 1 << 7;
+    /// Where the two bits of its level begin.
+    pub const LEVEL_SHIFT: u32 = 8;
 }
 
 #[repr(C, align(64))]

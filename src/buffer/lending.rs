@@ -1,11 +1,26 @@
-//! Lets the layer in a Rust program write the buffers of the probe that was preloaded into it.
+//! Lets the layer in a Rust program, and the static library, write the buffers of the probe that
+//! was loaded into the same process.
 //!
 //! The two are compiled apart, perhaps by different compilers. They share only addresses, and the
-//! layout, whose version is in the name of the probe's function.
+//! layout, whose version is in the name of the probe's symbol.
 
 use super::layout::{Process, Tables};
+use super::local::Membership;
+use super::masks::Which;
 use super::writer::Writer;
 use super::{Capacity, Mapping, system};
+use std::sync::atomic::AtomicU64;
+
+/// What the probe exports as `rankspan_buffer_v1`.
+#[repr(C)]
+pub struct Lender {
+    /// Gives the calling thread's writer, having made the thread a rank if there is a membership.
+    pub lend: extern "C" fn(Option<&Membership>) -> Loan,
+    /// Takes the start and the length of a mask's text.
+    pub set_mask: unsafe extern "C" fn(Which, *const u8, usize),
+    /// See [`super::masks::edition`].
+    pub edition: &'static AtomicU64,
+}
 
 /// A writer as plain words. Null stands for none.
 #[repr(C)]
@@ -36,14 +51,18 @@ impl Loan {
     }
 }
 
+/// The probe, if there is one and this is not it.
+pub(super) fn lender() -> Option<&'static Lender> {
+    if crate::IS_PROBE {
+        return None;
+    }
+    // SAFETY: the probe defines the symbol with this type, and is never unloaded.
+    Some(unsafe { system::global_symbol(c"rankspan_buffer_v1")?.cast().as_ref() })
+}
+
 /// The probe's answer to a request for this thread's writer, if there is a probe to ask.
-pub fn borrow() -> Option<Option<Writer<'static>>> {
-    let lender = system::global_symbol(c"rankspan_buffer_v1").filter(|_| !crate::IS_PROBE)?;
-    // SAFETY: the probe defines the symbol with this signature.
-    let lender = unsafe {
-        std::mem::transmute::<*mut std::ffi::c_void, extern "C" fn() -> Loan>(lender.as_ptr())
-    };
-    let Loan { tables, process, marks, records } = lender();
+pub fn borrow(membership: Option<Membership>) -> Option<Option<Writer<'static>>> {
+    let Loan { tables, process, marks, records } = (lender()?.lend)(membership.as_ref());
     // SAFETY: a loan is of a whole buffer of this layout, which the probe never unmaps.
     let writer = || unsafe {
         Writer {

@@ -8,7 +8,7 @@ use crate::model::{hash, launcher, say, settings::Settings};
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{LazyLock, Mutex, Once, PoisonError};
+use std::sync::{LazyLock, Mutex, Once, OnceLock, PoisonError};
 
 /// Names the folder in shared memory that the agent watches.
 pub const FOLDER_VARIABLE: &str = "RANKSPAN_BUFFERS";
@@ -27,6 +27,18 @@ struct Pool {
     all: Vec<&'static Writer<'static>>,
     /// Left by threads that have ended.
     free: Vec<&'static Writer<'static>>,
+    /// Of threads that are ranks of their own. To the agent, each is a process.
+    apart: Vec<&'static Writer<'static>>,
+    /// Those in force. A forked child keeps them.
+    settings: Settings,
+}
+
+/// A rank that a runtime gives to one of its threads.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Membership {
+    pub rank: u32,
+    pub world_size: u32,
 }
 
 static POOL: Mutex<Option<Pool>> = Mutex::new(None);
@@ -35,13 +47,15 @@ static POOL_LOST: AtomicBool = AtomicBool::new(false);
 static THREADS: AtomicU32 = AtomicU32::new(0);
 static AWAITS_RANK: AtomicBool = AtomicBool::new(false);
 static GAVE_UP: AtomicBool = AtomicBool::new(false);
+/// The folder of an agent that this process has started itself.
+pub static OWN_AGENT: OnceLock<PathBuf> = OnceLock::new();
 
 /// The folder of the agent that serves this process, if there is one.
 pub fn agent_folder() -> Option<&'static Path> {
     static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         std::env::var_os(FOLDER_VARIABLE).filter(|path| !path.is_empty()).map(Into::into)
     });
-    FOLDER.as_deref()
+    FOLDER.as_ref().or(OWN_AGENT.get()).map(PathBuf::as_path)
 }
 
 /// The settings that this process was started with.
@@ -73,13 +87,39 @@ pub fn writer_in_place() -> Option<&'static Writer<'static>> {
     WRITER.get().or_else(first_use)
 }
 
+/// The same, if the thread has one already.
+#[allow(dead_code, reason = "only the probe must know that")]
+#[inline(always)]
+pub fn writer_so_far() -> Option<&'static Writer<'static>> {
+    WRITER.get()
+}
+
 /// The writers of all threads so far.
 pub fn writers() -> Vec<&'static Writer<'static>> {
-    with_pool(|pool| pool.all.clone()).unwrap_or_default()
+    with_pool(|pool| [&pool.all[..], &pool.apart].concat()).unwrap_or_default()
+}
+
+/// Changes the settings of every buffer that this process has, and will have.
+pub(super) fn change_settings(change: impl FnOnce(&mut Settings)) {
+    with_pool(|pool| {
+        change(&mut pool.settings);
+        pool.all.iter().chain(&pool.apart).for_each(|writer| writer.apply(&pool.settings));
+    });
+}
+
+/// Makes the calling thread a rank. The first to record anything gives the process its rank, and a
+/// thread with another number gets a buffer apart.
+#[allow(dead_code, reason = "only the probe knows of UPC")]
+pub fn become_rank(membership: Membership) -> Option<&'static Writer<'static>> {
+    take_writer(Some(membership))
 }
 
 #[cold]
 fn first_use() -> Option<&'static Writer<'static>> {
+    take_writer(None)
+}
+
+fn take_writer(membership: Option<Membership>) -> Option<&'static Writer<'static>> {
     static HOOKS: Once = Once::new();
     if GAVE_UP.load(Ordering::Relaxed) {
         return None;
@@ -88,12 +128,21 @@ fn first_use() -> Option<&'static Writer<'static>> {
         system::at_exit(note_exit);
         system::in_forked_child(forget_parent);
     });
-    if let Some(lent) = lending::borrow() {
+    if let Some(lent) = lending::borrow(membership) {
         let lent = lent.map(|writer| &*Box::leak(Box::new(writer)));
         WRITER.set(lent);
         return lent;
     }
-    let writer = with_pool(|pool| pool.free.pop().or_else(|| pool.grow()))??;
+    let is_other = |writer: &Writer<'_>| {
+        membership.is_some_and(|own| writer.process.rank.get() != u64::from(own.rank))
+    };
+    if let Some(writer) = WRITER.get().filter(|writer| !is_other(writer)) {
+        return Some(writer);
+    }
+    let writer = with_pool(|pool| match pool.all.first() {
+        Some(first) if is_other(first) => pool.set_apart(membership),
+        _ => pool.free.pop().or_else(|| pool.grow(membership)),
+    })??;
     writer.adopt(system::thread_id());
     THREADS.fetch_add(1, Ordering::Relaxed);
     // Fails only while the thread is ending, and then the buffer stays with it.
@@ -108,38 +157,57 @@ fn with_pool<T>(work: impl FnOnce(&mut Pool) -> T) -> Option<T> {
         return None;
     }
     let mut guard = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-    let pool = guard.take().filter(|pool| pool.pid == pid).unwrap_or_else(|| Pool {
-        pid,
-        key: hash::text(&launcher::new_run_id()),
-        all: Vec::new(),
-        free: Vec::new(),
-    });
+    let pool = match guard.take() {
+        Some(pool) if pool.pid == pid => pool,
+        parents => Pool {
+            pid,
+            key: hash::text(&launcher::new_run_id()),
+            all: Vec::new(),
+            free: Vec::new(),
+            apart: Vec::new(),
+            settings: parents.map_or_else(|| settings().clone(), |pool| pool.settings),
+        },
+    };
     Some(work(guard.insert(pool)))
 }
 
 impl Pool {
-    fn grow(&mut self) -> Option<&'static Writer<'static>> {
-        let (clock, lane) = (Clock::of_this_node(), self.all.len() as u64);
+    fn grow(&mut self, membership: Option<Membership>) -> Option<&'static Writer<'static>> {
+        self.all.push(self.new_writer(self.key, &self.all, membership)?);
+        self.all.last().copied()
+    }
+
+    fn set_apart(&mut self, membership: Option<Membership>) -> Option<&'static Writer<'static>> {
+        let key = hash::mix(self.key, self.apart.len() as u64);
+        self.apart.push(self.new_writer(key, &[], membership)?);
+        self.apart.last().copied()
+    }
+
+    /// `earlier` are the writers that have the same `key`.
+    fn new_writer(
+        &self,
+        key: u64,
+        earlier: &[&'static Writer<'static>],
+        membership: Option<Membership>,
+    ) -> Option<&'static Writer<'static>> {
+        let (clock, lane) = (Clock::of_this_node(), earlier.len() as u64);
         let capacity = if lane == 0 { Capacity::FIRST } else { Capacity::FURTHER };
-        let buffer = Box::leak(Box::new(new_mapping(self.key, lane, capacity)?)).buffer();
-        let process = self.all.first().map_or(&buffer.tables.process, |first| first.process);
+        let buffer = Box::leak(Box::new(new_mapping(key, lane, capacity)?)).buffer();
+        let process = earlier.first().map_or(&buffer.tables.process, |first| first.process);
         let writer = Writer { buffer, process };
         let seconds_per_tick = Some(clock.seconds_per_tick());
-        writer.describe(&Origin {
-            process: self.key,
-            lane,
-            seconds_per_tick,
-            settings: settings(),
-        });
+        writer.describe(&Origin { process: key, lane, seconds_per_tick, settings: &self.settings });
         if lane == 0 {
-            introduce(writer, launcher::rank());
+            introduce(writer, membership.map_or_else(launcher::rank, |own| own.rank));
             process.launch.set(launcher::launch().unwrap_or(0));
-            process.provisional.set(AWAITS_RANK.swap(false, Ordering::Relaxed).into());
+            match membership {
+                Some(own) => process.world_size.set_known(Some(own.world_size)),
+                None => process.provisional.set(AWAITS_RANK.swap(false, Ordering::Relaxed).into()),
+            }
             process.started.set(clock.ticks());
         }
         writer.publish();
-        self.all.push(Box::leak(Box::new(writer)));
-        self.all.last().copied()
+        Some(Box::leak(Box::new(writer)))
     }
 }
 
@@ -185,15 +253,16 @@ struct ReturnAtExit;
 impl Drop for ReturnAtExit {
     fn drop(&mut self) {
         if let Some(writer) = WRITER.take() {
-            with_pool(|pool| pool.free.push(writer));
+            with_pool(|pool| {
+                pool.free.extend(pool.all.iter().find(|own| std::ptr::eq(**own, writer)));
+            });
         }
     }
 }
 
 extern "C" fn note_exit() {
-    if let Some(first) = writers().first() {
-        first.process.ended.set(Clock::of_this_node().ticks());
-    }
+    let now = Clock::of_this_node().ticks();
+    writers().iter().for_each(|writer| writer.process.ended.set(now));
 }
 
 extern "C" fn forget_parent() {

@@ -9,6 +9,7 @@ pub mod layout;
 pub mod lending;
 pub mod local;
 mod mapping;
+pub mod masks;
 pub mod reader;
 pub mod record;
 mod system;

@@ -46,15 +46,22 @@ pub enum StepEnd<'a> {
 impl<'a> Writer<'a> {
     /// Fills in a new buffer. The agent takes it up once [`Writer::publish`] has been called.
     pub fn describe(self, origin: &Origin<'_>) {
-        let (header, settings) = (&self.buffer.tables.header, &self.buffer.tables.settings);
+        let header = &self.buffer.tables.header;
         header.process.set(origin.process);
         header.lane.set(origin.lane);
         header.seconds_per_tick.set(origin.seconds_per_tick.unwrap_or(1e-9).to_bits());
         header.replayed.set(origin.seconds_per_tick.is_none().into());
-        layout::store_text(&settings.sample, &origin.settings.sample.to_string());
-        layout::store_text(&settings.level, origin.settings.level.name());
-        layout::store_text(&settings.mask, &origin.settings.mask.to_string());
-        layout::store_text(&settings.stats_mask, &origin.settings.stats_mask.to_string());
+        self.apply(origin.settings);
+    }
+
+    /// Puts settings in force. Unlike the rest, this may be called by another thread.
+    pub fn apply(self, settings: &Settings) {
+        let stored = &self.buffer.tables.settings;
+        layout::store_text(&stored.sample, &settings.sample.to_string());
+        layout::store_text(&stored.level, settings.level.name());
+        layout::store_text(&stored.mask, &settings.mask.to_string());
+        layout::store_text(&stored.stats_mask, &settings.stats_mask.to_string());
+        catalog::choose_again(self.buffer);
     }
 
     pub fn publish(self) {
@@ -120,6 +127,13 @@ impl<'a> Writer<'a> {
         }
         activity.depth.publish(depth.wrapping_add(1));
         Entered { start, accounted: activity.accounted.get() }
+    }
+
+    /// Has further calls nest in `parent`, and not in the region just entered, which gets no span.
+    #[allow(dead_code, reason = "only the probe hides regions this way")]
+    #[inline(always)]
+    pub fn nest_in(self, parent: u64) {
+        self.buffer.tables.activity.region.set(parent);
     }
 
     /// Ends what [`Writer::enter`] began. Returns its ticks, less those of the calls nested in it.
@@ -243,6 +257,19 @@ impl<'a> Writer<'a> {
     pub fn record(self, call: &Call) {
         let head = self.buffer.tables.activity.record_head.get();
         self.commit(call, head, 0);
+    }
+
+    /// Appends a call that moved no messages, and seldom has fields.
+    #[allow(dead_code, reason = "only the probe knows that in advance")]
+    #[inline(always)]
+    pub fn record_region(self, call: &Call, fields: &Fields) {
+        if !fields.0.is_empty() {
+            return self.record_with(call, &[], fields);
+        }
+        if matches!(call.role, Role::Region(_)) {
+            self.extend_step(call, 1);
+        }
+        self.record(call);
     }
 
     /// Appends a call with further messages and fields, as many as the longest record holds.

@@ -4,6 +4,7 @@ mod bridge;
 mod config;
 mod doctor;
 mod import;
+mod libs;
 mod options;
 mod run;
 mod send;
@@ -30,7 +31,10 @@ enum Command {
     Run(run::Arguments),
     Import(import::Arguments),
     Send(send::Arguments),
+    Libs(libs::Arguments),
     Doctor(doctor::Arguments),
+    #[command(hide = true)]
+    Host(libs::HostArguments),
     #[command(hide = true)]
     Agent(run::AgentArguments),
     #[command(hide = true)]
@@ -57,6 +61,8 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::execute(arguments, as_variables),
         Command::Import(arguments) => import::execute(arguments),
         Command::Send(arguments) => send::execute(&arguments),
+        Command::Libs(arguments) => libs::execute(&arguments),
+        Command::Host(arguments) => libs::host(&arguments),
         Command::Doctor(arguments) => doctor::execute(&arguments),
         Command::Agent(arguments) => run::serve(arguments),
         Command::Bridge(arguments) => bridge::execute(arguments),

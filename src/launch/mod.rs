@@ -8,6 +8,8 @@ pub mod bridge;
 mod child;
 pub mod daemon;
 pub mod doctor;
+pub mod host;
+pub mod linking;
 mod meeting;
 mod private;
 mod probe;

@@ -9,7 +9,7 @@ use std::path::Path;
 pub fn reason(command: &[OsString]) -> String {
     let mut programs = command.iter().filter_map(|word| which::which(word).ok());
     programs.find_map(|path| obstacle(&path)).unwrap_or_else(|| {
-        "no process on this node called MPI or used rankspan's layer. If one did, LD_PRELOAD may not have reached it: \
+        "no process on this node called MPI or used rankspan's layer or library. If one did, LD_PRELOAD may not have reached it: \
          put `rankspan run --` directly before the program, inside the launcher"
             .into()
     })

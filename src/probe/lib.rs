@@ -1,12 +1,16 @@
-//! The probe: the library that is preloaded into a job's processes.
+//! The probe: the library that is preloaded into a job's processes, or linked into a program.
 //!
 //! It reaches shells and launchers too, so it has no constructor, links to no MPI, and does nothing
 //! before the first call of a function that it wraps. `build.rs` compiles it with a bare `rustc`.
 //!
 //! ```text
 //! MPI_Send ─► entry ─► mpi::intercept ─► the next MPI_Send: another tool's, or MPI's
-//!                           └─► buffer
+//!                           └─────────────────┐
+//! gasp_event_notify ─► gasp ──┬─► regions ─► buffer
+//! rankspan_begin ────► c_api ─┘
 //! ```
+//!
+//! With `--cfg archive` it is the static library, which must not stand in for MPI.
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
@@ -15,26 +19,34 @@ pub mod buffer;
 #[path = "../model/mod.rs"]
 pub mod model;
 
+mod agent;
+mod c_api;
+#[cfg(not(archive))]
 mod entry;
+mod foreign;
+mod gasp;
+#[cfg(not(archive))]
+mod lender;
 mod loader;
+#[cfg(not(archive))]
 mod lock;
+#[cfg(not(archive))]
 mod mpi;
+mod regions;
+#[cfg(not(archive))]
 mod weak;
 
-use buffer::{lending::Loan, local};
+/// The layer and the static library borrow their buffers from the probe, which borrows from nobody.
+const IS_PROBE: bool = cfg!(not(archive));
 
-/// The layer borrows its buffers from the probe. The probe borrows from nobody.
-const IS_PROBE: bool = true;
-
-/// Gives the layer in a Rust program this thread's buffer, so that its regions hold MPI's calls.
-/// The number in the name is the layout's version.
-#[unsafe(no_mangle)]
-extern "C" fn rankspan_buffer_v1() -> Loan {
-    let lend = || {
-        if mpi::is_linked() {
-            local::await_rank();
-        }
-        Loan::of(local::writer())
-    };
-    std::panic::catch_unwind(lend).unwrap_or(Loan::of(None))
+/// Whether there is an agent to record for. Call it before the first use of a buffer.
+fn prepare() -> bool {
+    static IS_RECORDING: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        foreign::keeping_errno(|| {
+            #[cfg(not(archive))]
+            lender::await_mpi();
+            agent::is_there()
+        })
+    });
+    *IS_RECORDING
 }

@@ -5,10 +5,12 @@
 
 mod backends;
 mod bridge;
+mod c_api;
 mod corpus;
 mod export;
 mod follow;
 mod gasnet;
+mod gasp;
 mod import_files;
 mod layer;
 mod mpi;

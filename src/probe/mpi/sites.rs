@@ -30,7 +30,7 @@ impl Cache {
         let entry = &mut self.0[(caller >> 2) % CACHED];
         loop {
             match *entry {
-                Some((known, site)) if known == key => return site,
+                Some((known, site)) if known == key => return site.refreshed(),
                 _ => look_up(entry, key, writer, symbol, caller),
             }
         }

@@ -1,7 +1,6 @@
 //! Finds the function behind each exported symbol, on its first call.
 
 use super::library::Library;
-use crate::buffer::local;
 use crate::entry::{Binding, Frame, SYMBOLS, Symbol};
 use crate::loader::Scope;
 use crate::model::say;
@@ -40,7 +39,7 @@ fn resolve(symbol: &Symbol) -> Option<NonZeroUsize> {
         let name = CStr::from_bytes_with_nul(symbol.name.as_bytes()).ok()?;
         let scope = Scope::NEXT.or_any_with(name)?;
         let target = scope.find(name)?;
-        let is_wanted = local::agent_folder().is_some() && !STEPPED_ASIDE.load(Ordering::Relaxed);
+        let is_wanted = crate::agent::is_there() && !STEPPED_ASIDE.load(Ordering::Relaxed);
         let traced =
             (is_wanted && is_mpis(symbol, scope) && Library::load().is_some()).then_some(target);
         symbol.target.traced.store(traced.map_or(0, NonZeroUsize::get), Ordering::Relaxed);

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod backends;
+pub mod linked;
 pub mod mpi;
 pub mod receiver;
 mod sandbox;

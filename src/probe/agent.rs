@@ -1,0 +1,112 @@
+//! Starts an agent for a linked program that runs without `rankspan run`, if it has an endpoint.
+//!
+//! The library exports nothing itself. It starts `rankspan host`, which does for this process what
+//! `run` would, and talks to it through a pair of sockets: the folder comes back as a line, and the
+//! exit status goes out as a byte.
+
+use crate::buffer::local;
+use crate::loader;
+use crate::model::{launcher, say, variable};
+use std::ffi::{c_int, c_ulong, c_void};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Once, OnceLock};
+use std::time::Duration;
+
+/// The longest that the program waits for the agent, at its start and again at its end.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+static HOST: OnceLock<Host> = OnceLock::new();
+
+struct Host {
+    socket: UnixStream,
+    owner: Owner,
+}
+
+/// A process, and what a descriptor stands for there. A fork changes one, and a program that closes
+/// all its descriptors the other.
+type Owner = (u32, Option<PathBuf>);
+
+unsafe extern "C" {
+    safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    safe fn getauxval(kind: c_ulong) -> *const [u8; 16];
+}
+
+pub fn is_there() -> bool {
+    static TRIED: Once = Once::new();
+    TRIED.call_once(|| {
+        if local::agent_folder().is_none()
+            && has_endpoint()
+            && let Err(error) = start()
+        {
+            say(format_args!(
+                "this process goes on untraced: cannot start an agent: {error}; \
+                 put `rankspan` on the PATH, or start the program with `rankspan run --`"
+            ));
+        }
+    });
+    local::agent_folder().is_some()
+}
+
+fn has_endpoint() -> bool {
+    let is_named = |signal| variable(&format!("OTEL_EXPORTER_OTLP_{signal}ENDPOINT")).is_some();
+    ["", "TRACES_", "METRICS_"].into_iter().any(is_named)
+        && !variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+fn start() -> io::Result<()> {
+    let (socket, theirs) = UnixStream::pair()?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    // It starts the real host and exits, so that the program never has a child to wait for.
+    let mut starter = Command::new(command())
+        .args(["host", &run_id(), "detach"])
+        .env_remove("LD_PRELOAD")
+        .stdin(OwnedFd::from(theirs.try_clone()?))
+        .stdout(OwnedFd::from(theirs))
+        .spawn()?;
+    // This fails where the program ignores SIGCHLD, and then there is nothing to collect.
+    let _ = starter.wait();
+    let mut line = String::new();
+    BufReader::new(&socket).read_line(&mut line)?;
+    let folder = line.strip_suffix('\n').ok_or_else(|| io::Error::other("it did not answer"))?;
+    local::OWN_AGENT.get_or_init(|| folder.into());
+    HOST.get_or_init(|| Host { owner: owner(&socket), socket });
+    on_exit(take_leave, std::ptr::null_mut());
+    Ok(())
+}
+
+/// `rankspan libs` leaves a link to itself beside the shared library.
+fn command() -> PathBuf {
+    let library = loader::object_at(command as *const () as usize).filter(|_| crate::IS_PROBE);
+    let beside =
+        library.and_then(|own| Some(PathBuf::from(own.path()?).with_file_name("rankspan")));
+    beside.filter(|path| path.exists()).unwrap_or_else(|| "rankspan".into())
+}
+
+/// A UPC runtime may fork its threads. They share the random bytes that the kernel gave the program.
+fn run_id() -> String {
+    const RANDOM_BYTES: c_ulong = 25;
+    if launcher::is_one_of_many() {
+        return launcher::own_run_id().into();
+    }
+    let mut hasher = DefaultHasher::new();
+    // SAFETY: the entry is null, or the address of 16 bytes that last as long as the process.
+    unsafe { getauxval(RANDOM_BYTES).as_ref() }.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+fn owner(socket: &UnixStream) -> Owner {
+    (std::process::id(), std::fs::read_link(format!("/proc/self/fd/{}", socket.as_raw_fd())).ok())
+}
+
+/// Waits for the export, because a scheduler may kill whatever outlives the job.
+extern "C" fn take_leave(status: c_int, _: *mut c_void) {
+    if let Some(host) = HOST.get().filter(|host| owner(&host.socket) == host.owner) {
+        let mut socket = &host.socket;
+        let _ = socket.write_all(&[status as u8]).and_then(|()| socket.read(&mut [0]));
+    }
+}

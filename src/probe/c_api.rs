@@ -1,0 +1,202 @@
+//! The functions of `include/rankspan.h`, which says what each does and what its pointers must be.
+
+use crate::buffer::masks::{self, Which};
+use crate::buffer::{SiteDescription, clock::Clock, fields::Fields, local, writer::StepEnd};
+use crate::foreign::{bytes, guarded, keeping_errno, text};
+use crate::model::{Category, Level, Operation, Runtime, hash, say};
+use crate::regions::{Facts, Origin, Regions, UNNAMED, place};
+use std::cell::RefCell;
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+
+thread_local! {
+    static REGIONS: RefCell<Regions> = RefCell::new(Regions::new());
+}
+
+/// `rankspan_site`. Programs have this layout compiled in, so it may never change.
+#[repr(C)]
+struct CallSite {
+    name: *const c_char,
+    category: *const c_char,
+    file: *const c_char,
+    line: c_int,
+    /// Zero until its first use.
+    key: AtomicU64,
+    /// The header skips the call while the first points to the value of the second.
+    edition: AtomicPtr<AtomicU64>,
+    excluded_in: AtomicU64,
+}
+
+/// The strings of a [`CallSite`] are null or end in a NUL. That is all that its methods rely on.
+impl CallSite {
+    fn passing(name: *const c_char, category: *const c_char) -> Self {
+        let (key, edition, excluded_in) = Default::default();
+        Self { name, category, file: std::ptr::null(), line: 0, key, edition, excluded_in }
+    }
+
+    #[inline(always)]
+    fn texts(&self) -> [&[u8]; 3] {
+        // SAFETY: the header asks for such strings, which last as long as the site.
+        [self.name, self.category, self.file].map(|start| unsafe { bytes(start) })
+    }
+
+    /// `None` if there is nothing to record.
+    #[inline(always)]
+    fn origin(&self) -> Option<Origin> {
+        let key = match self.key.load(Ordering::Relaxed) {
+            0 => self.make_key(),
+            key => key,
+        };
+        let find = || crate::prepare().then(|| Origin::find(key, || self.describe()))?;
+        find().filter(Origin::is_wanted)
+    }
+
+    /// The same for a static site, which is told to stay away until a mask changes.
+    #[inline(always)]
+    fn origin_or_exclude(&self) -> Option<Origin> {
+        self.origin().or_else(|| self.exclude())
+    }
+
+    #[cold]
+    fn exclude(&self) -> Option<Origin> {
+        let edition = keeping_errno(masks::edition);
+        // Read first, so that a mask that changes meanwhile is not missed.
+        let now = edition.load(Ordering::Acquire);
+        let origin = self.origin();
+        if origin.is_none() {
+            self.excluded_in.store(now, Ordering::Relaxed);
+            self.edition.store(std::ptr::from_ref(edition).cast_mut(), Ordering::Relaxed);
+        }
+        origin
+    }
+
+    fn make_key(&self) -> u64 {
+        let [name, category, file] = self.texts().map(hash::bytes);
+        let key =
+            hash::mix(name ^ category.rotate_left(21) ^ file.rotate_left(42), self.line as u64);
+        self.key.store(key, Ordering::Relaxed);
+        key
+    }
+
+    #[cold]
+    fn describe(&self) -> SiteDescription {
+        let [name, category, file] = self.texts();
+        let name = text(name).unwrap_or_else(|| UNNAMED.into());
+        let category = text(category).map_or(Category::User, |word| {
+            Category::named(&word).unwrap_or_else(|| {
+                let known = Category::listed();
+                keeping_errno(|| say(format_args!(
+                    "`{name}` counts as `user`, since `{word}` is no category; use one of {known}"
+                )));
+                Category::User
+            })
+        });
+        let operation = Operation { name, runtime: Runtime::App, category, class: None };
+        SiteDescription::new(operation, place(file, self.line), Level::Terse)
+    }
+}
+
+/// It does nothing in a signal handler that has interrupted it, or while the thread is ending.
+#[inline(always)]
+fn with_regions<T>(work: impl FnOnce(&mut Regions) -> T) -> Option<T> {
+    REGIONS.try_with(|regions| Some(work(&mut *regions.try_borrow_mut().ok()?))).ok()?
+}
+
+#[inline(always)]
+fn begin(origin: Option<Origin>, peer: c_int, bytes: i64) -> Option<u64> {
+    let direction = origin?.site.direction();
+    let facts =
+        Facts { peer: peer.try_into().ok(), tag: None, bytes: bytes.try_into().ok(), direction };
+    with_regions(|regions| regions.begin(None, origin, |blank, _| *blank = facts))
+}
+
+fn count(origin: Option<Origin>, value: u64) {
+    if let Some(origin) = origin {
+        origin.instant(&Facts { bytes: Some(value), ..Facts::default() }, &Fields::default());
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rankspan_begin(name: *const c_char) -> u64 {
+    guarded(|| begin(CallSite::passing(name, std::ptr::null()).origin(), -1, -1)).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rankspan_begin_operation(
+    name: *const c_char,
+    category: *const c_char,
+    peer: c_int,
+    bytes: i64,
+) -> u64 {
+    guarded(|| begin(CallSite::passing(name, category).origin(), peer, bytes)).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rankspan_begin_at(site: Option<&CallSite>, peer: c_int, bytes: i64) -> u64 {
+    guarded(|| begin(site?.origin_or_exclude(), peer, bytes)).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rankspan_end(region: u64) {
+    if region != 0 {
+        guarded(|| with_regions(|regions| regions.end(region, true, |_| ())));
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rankspan_count(name: *const c_char, value: u64) {
+    guarded(|| count(CallSite::passing(name, std::ptr::null()).origin(), value));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rankspan_count_at(site: Option<&CallSite>, value: u64) {
+    guarded(|| count(site.and_then(CallSite::origin_or_exclude), value));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rankspan_step() {
+    guarded(|| {
+        if crate::prepare()
+            && let Some(writer) = keeping_errno(local::writer)
+        {
+            writer.end_step(StepEnd::Marked, Clock::of_this_node().ticks());
+        }
+    });
+}
+
+/// Gives -1 for a failure, having said why.
+fn with_mask(which: c_int, work: impl FnOnce(Which) -> Result<c_int, String>) -> c_int {
+    let attempt = || {
+        crate::prepare();
+        let result = match which {
+            0 => work(Which::Spans),
+            1 => work(Which::Statistics),
+            _ => Err(format!("there is no mask {which}; use RANKSPAN_MASK or RANKSPAN_STATS_MASK")),
+        };
+        result.map_err(say).ok()
+    };
+    guarded(|| keeping_errno(attempt)).unwrap_or(-1)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rankspan_set_mask(which: c_int, mask: *const c_char) -> c_int {
+    // SAFETY: the header asks for a string.
+    let mask = String::from_utf8_lossy(unsafe { bytes(mask) });
+    with_mask(which, |which| masks::set(which, &mask).map(|()| 0))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rankspan_get_mask(which: c_int, out: *mut c_char, size: usize) -> c_int {
+    with_mask(which, |which| {
+        let mask = masks::get(which);
+        if let Some(room) = size.checked_sub(1).filter(|_| !out.is_null()) {
+            let length = mask.len().min(room);
+            // SAFETY: the header asks for `size` bytes at `out`, and these are no more.
+            unsafe {
+                out.copy_from(mask.as_ptr().cast(), length);
+                out.add(length).write(0);
+            }
+        }
+        Ok(mask.len() as c_int)
+    })
+}

@@ -1,0 +1,32 @@
+//! Lends the probe's buffers and masks to the other copies of the writer in this process.
+
+use crate::buffer::lending::{Lender, Loan};
+use crate::buffer::local::{self, Membership};
+use crate::buffer::masks::{self, Which};
+use std::panic::catch_unwind;
+
+/// The number in the name is the layout's version.
+#[unsafe(export_name = "rankspan_buffer_v1")]
+static LENDER: Lender = Lender { lend, set_mask, edition: &masks::EDITION };
+
+/// A program that has MPI may record something before it learns its rank.
+pub fn await_mpi() {
+    if crate::mpi::is_linked() {
+        local::await_rank();
+    }
+}
+
+extern "C" fn lend(membership: Option<&Membership>) -> Loan {
+    let writer = || {
+        await_mpi();
+        membership.map_or_else(local::writer, |own| local::become_rank(*own).copied())
+    };
+    Loan::of(catch_unwind(writer).unwrap_or(None))
+}
+
+unsafe extern "C" fn set_mask(which: Which, start: *const u8, length: usize) {
+    // SAFETY: the borrower passes the parts of a slice.
+    let text = unsafe { std::slice::from_raw_parts(start, length) };
+    // The borrower has checked the mask already.
+    let _ = catch_unwind(|| masks::set(which, &String::from_utf8_lossy(text)));
+}

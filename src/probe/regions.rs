@@ -1,0 +1,186 @@
+//! Operations whose beginning and end come as two calls, which need not pair up or nest.
+
+use crate::buffer::fields::Fields;
+use crate::buffer::layout::FRAMES;
+use crate::buffer::record::{Call, Role};
+use crate::buffer::writer::{Entered, Writer};
+use crate::buffer::{Site, SiteDescription, clock::Clock, local};
+use crate::foreign::{keeping_errno, text};
+use crate::model::{Direction, Place, say};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Bounds the memory of a program that begins regions and never ends them.
+const DEEPEST: usize = 1024;
+pub const UNNAMED: &str = "(unnamed)";
+
+static HALVES: AtomicU64 = AtomicU64::new(0);
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+}
+
+/// A site in the calling thread's buffer.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub writer: &'static Writer<'static>,
+    pub site: Site<'static>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Facts {
+    pub peer: Option<u32>,
+    pub tag: Option<i32>,
+    pub bytes: Option<u64>,
+    /// Which way the bytes move, if they are payload.
+    pub direction: Option<Direction>,
+}
+
+struct Open {
+    /// What its end names it by.
+    key: u64,
+    /// `None` if it is not recorded, and only keeps its end from closing another.
+    origin: Option<Origin>,
+    facts: Facts,
+    fields: Fields,
+    region: u64,
+    parent: u64,
+    entered: Entered,
+}
+
+/// One thread's open operations, outermost first.
+pub struct Regions {
+    clock: Clock,
+    /// Those from `depth` on are closed, and keep their fields' memory.
+    open: Vec<Open>,
+    depth: usize,
+}
+
+impl Origin {
+    #[inline(always)]
+    pub fn find(key: u64, describe: impl FnOnce() -> SiteDescription) -> Option<Self> {
+        let writer = local::writer_so_far().or_else(|| keeping_errno(local::writer_in_place))?;
+        Some(Self { writer, site: writer.site(key, describe) })
+    }
+
+    #[inline(always)]
+    pub fn is_wanted(&self) -> bool {
+        self.site.is_traced() || self.site.is_counted()
+    }
+
+    /// Records an operation that takes no time.
+    pub fn instant(self, facts: &Facts, fields: &Fields) {
+        let (now, parent) = (Clock::of_this_node().ticks(), self.writer.current_region());
+        self.submit(facts, fields, Call { start: now, end: now, parent, ..Call::default() }, None);
+    }
+
+    #[inline(always)]
+    fn submit(self, facts: &Facts, fields: &Fields, call: Call, own_ticks: Option<u64>) {
+        let (Self { writer, site }, Facts { peer, tag, bytes, direction }) = (self, *facts);
+        let ticks = own_ticks.map(|_| call.end.saturating_sub(call.start));
+        writer.count(site, ticks, own_ticks.unwrap_or(0), bytes);
+        if let (Some(direction), Some(bytes)) = (direction, bytes) {
+            writer.count_payload(site, direction, peer, bytes);
+        }
+        if site.is_traced() {
+            let call = Call { site: site.id, thread: writer.thread(), peer, tag, bytes, ..call };
+            writer.record_region(&call, fields);
+        }
+        writer.seen_at(call.end);
+    }
+}
+
+pub fn place(file: &[u8], line: i32) -> Place {
+    let line = u32::try_from(line).ok().filter(|line| *line > 0);
+    text(file).map_or(Place::Unknown, |file| Place::Source { file, line })
+}
+
+impl Regions {
+    pub fn new() -> Self {
+        Self { clock: Clock::of_this_node(), open: Vec::new(), depth: 0 }
+    }
+
+    /// Gives the region's id, which is also its key unless there is another.
+    #[inline(always)]
+    pub fn begin(
+        &mut self,
+        key: Option<u64>,
+        origin: Option<Origin>,
+        describe: impl FnOnce(&mut Facts, &mut Fields),
+    ) -> u64 {
+        if self.depth == self.open.len() {
+            self.make_room();
+        }
+        let open = &mut self.open[self.depth];
+        self.depth += 1;
+        (open.origin, open.region) = (origin, 0);
+        if let Some(Origin { writer, site }) = origin {
+            open.facts = Facts::default();
+            open.fields.clear();
+            describe(&mut open.facts, &mut open.fields);
+            (open.parent, open.region) = (writer.current_region(), writer.new_region());
+            open.entered = writer.enter(site, open.facts.peer, open.region, self.clock.ticks());
+            if !site.is_traced() {
+                writer.nest_in(open.parent);
+            }
+        }
+        open.key = key.unwrap_or(open.region);
+        open.region
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        if self.depth == DEEPEST {
+            // The oldest that has no frame in the buffer, so that the frames stay true.
+            self.close(FRAMES, false, |_| ());
+            return count_half();
+        }
+        let (facts, fields, entered) = Default::default();
+        self.open.push(Open { key: 0, origin: None, facts, fields, region: 0, parent: 0, entered });
+    }
+
+    /// Ends the innermost operation with this key. It is recorded only if it is to be `kept`.
+    #[inline(always)]
+    pub fn end(&mut self, key: u64, kept: bool, add: impl FnOnce(&mut Fields)) {
+        match self.open[..self.depth].iter().rposition(|open| open.key == key) {
+            Some(place) => self.close(place, kept, add),
+            None if kept => count_half(),
+            None => {}
+        }
+    }
+
+    #[inline(always)]
+    fn close(&mut self, place: usize, kept: bool, add: impl FnOnce(&mut Fields)) {
+        let Open { origin, facts, fields, region, parent, entered, .. } = &mut self.open[place];
+        // A forked child inherits its parent's open regions, but must not write that buffer.
+        let is_own = |origin: &Origin| {
+            local::writer_so_far().is_some_and(|writer| std::ptr::eq(writer, origin.writer))
+        };
+        if let Some(origin) = origin.filter(is_own) {
+            let end = self.clock.ticks();
+            let own_ticks = origin.writer.leave(origin.site, *region, *entered, end);
+            if kept {
+                add(fields);
+                let (start, role) = (entered.start, Role::Region(*region));
+                let call = Call { start, end, parent: *parent, role, ..Call::default() };
+                origin.submit(facts, fields, call, Some(own_ticks));
+            }
+        }
+        if place + 1 < self.depth {
+            self.open[place..self.depth].rotate_left(1);
+        }
+        self.depth -= 1;
+    }
+}
+
+#[cold]
+fn count_half() {
+    extern "C" fn report() {
+        say(format_args!(
+            "{} events were left out: they ended what their thread had not begun, or were nested over {DEEPEST} deep",
+            HALVES.load(Ordering::Relaxed)
+        ));
+    }
+    if HALVES.fetch_add(1, Ordering::Relaxed) == 0 {
+        atexit(report);
+    }
+}
