@@ -57,7 +57,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let shared =
         ["--crate-type=cdylib", "-Clto=fat", "-Clink-arg=-Wl,-soname,librankspan.so,-z,nodelete"];
     let archive = ["--crate-type=staticlib", "-Clto=fat", "--cfg=archive"];
+    // Programs link against this and load the probe, which has the same SONAME. A linker that saw
+    // the probe's MPI functions would take them for MPI's, and leave the real library out.
+    let stand_in = [shared[0], shared[2], "--cfg=archive", "-Copt-level=0", "-Cstrip=symbols"];
     let compilers = [
+        compile("src/probe/lib.rs", &stand_in, &out, "librankspan_link.so")?,
         compile("src/probe/lib.rs", &shared, &out, "librankspan.so")?,
         compile("src/probe/lib.rs", &archive, &out, "librankspan.a")?,
         compile("src/probe/gasp/overrides.rs", &["--crate-type=rlib"], &out, "librankspan_gasp.a")?,

@@ -32,12 +32,18 @@
 //! Other fields become attributes. `INFO` and above is the level *terse*, `DEBUG` is *typical* and
 //! `TRACE` is *verbose*.
 //!
+//! # For the authors of runtimes
+//!
+//! [`count!`], [`value!`], [`time!`], [`message!`] and [`function!`] make such events and spans, and
+//! evaluate nothing while the masks exclude them. [`set_source_line!`] says whose they are.
+//!
 //! # Features
 //!
 //! - `sdk` adds `init()`, which exports from inside the program when there is no agent.
 //! - `cli`, the default, builds the `rankspan` command too.
+//! - `macros-off` compiles the macros away.
 //!
-//! With neither, a program gets the layer and compiles little more than `tracing`.
+//! With neither `sdk` nor `cli`, a program gets the layer and compiles little more than `tracing`.
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 // The half of these modules that reads a buffer serves the agent alone.
@@ -56,6 +62,7 @@ mod import;
 #[cfg(feature = "cli")]
 mod launch;
 mod layer;
+mod macros;
 mod model;
 #[cfg(feature = "sdk")]
 mod sdk;
@@ -64,5 +71,10 @@ mod sdk;
 const IS_PROBE: bool = false;
 
 pub use layer::{Layer, layer, step};
+#[doc(hidden)]
+pub use macros::expansion as __expansion;
+pub use macros::{
+    FrozenSourceLine, MaskError, mask, set_mask, set_stats_mask, source_line, stats_mask,
+};
 #[cfg(feature = "sdk")]
 pub use sdk::{Guard, init};

@@ -12,16 +12,22 @@ macro_rules! files {
     };
 }
 
-const ARCHIVES: [(&str, &[u8]); 2] = files!(env!("OUT_DIR"), "librankspan.a", "librankspan_gasp.a");
+const LIBRARIES: [(&str, &[u8]); 3] =
+    files!(env!("OUT_DIR"), "librankspan.a", "librankspan_gasp.a", "librankspan_link.so");
 const SOURCES: [(&str, &[u8]); 3] =
     files!("../../include", "rankspan.h", "rankspan.f90", "rankspan_upc.upc");
+
+/// Adds the sources to the hash that names the folder. The libraries change only with the probe.
+pub(super) fn with_sources(probe: u64) -> u64 {
+    SOURCES.iter().fold(probe, |state, (_, content)| hash::mix(state, hash::bytes(content)))
+}
 
 /// The folder with the libraries and the sources that go with them.
 pub fn unpack() -> Result<String> {
     let library = probe::unpack()?;
     let folder = library.parent().context("the probe has no folder")?;
     let write = || -> Result<()> {
-        for (name, content) in ARCHIVES.iter().chain(&SOURCES) {
+        for (name, content) in LIBRARIES.iter().chain(&SOURCES) {
             if std::fs::read(folder.join(name)).ok().as_deref() != Some(content) {
                 let mut file = tempfile::NamedTempFile::new_in(folder)?;
                 file.write_all(content)?;
@@ -49,7 +55,7 @@ pub fn flags(folder: &str, is_static: bool) -> String {
     let libraries = if is_static {
         "-l:librankspan.a -lpthread -ldl -lrt -lm".into()
     } else {
-        format!("-Wl,-rpath,{folder} -lrankspan_gasp -lrankspan")
+        format!("-Wl,-rpath,{folder} -lrankspan_gasp -lrankspan_link")
     };
     format!("-I{folder} -L{folder} -Wl,-u,gasp_init {libraries}")
 }

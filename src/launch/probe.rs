@@ -40,7 +40,7 @@ fn unpack_in(base: &Path) -> Result<PathBuf> {
             base.display()
         );
     }
-    let folder = base.join(format!("{:016x}", hash::bytes(LIBRARY)));
+    let folder = base.join(format!("{:016x}", super::linking::with_sources(hash::bytes(LIBRARY))));
     let path = folder.join("librankspan.so");
     let write = || -> Result<()> {
         std::fs::create_dir_all(base.parent().unwrap_or(base))?;

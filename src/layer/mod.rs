@@ -139,12 +139,16 @@ impl Layer {
     fn record_instant(&self, values: &Values, parent: Option<&Id>) {
         let Some(writer) = local::writer() else { return };
         let (site, now) = (values.site(writer), self.clock.ticks());
+        let in_ticks = |ns| (ns as f64 * 1e-9 / writer.buffer.seconds_per_tick()) as u64;
+        let ticks = values.numbers.elapsed_ns.map(in_ticks);
+        let own_ticks = ticks.unwrap_or(0);
+        writer.account(site, own_ticks);
         let call = Call {
             thread: writer.thread(),
             parent: parent.map_or(writer.current_region(), |parent| self.spans.region_of(parent)),
-            ..values.call(site, now, now)
+            ..values.call(site, now.saturating_sub(own_ticks), now)
         };
-        let finished = Finished { writer, site, call, ticks: None, own_ticks: 0, messages: &[] };
+        let finished = Finished { writer, site, call, ticks, own_ticks, messages: &[] };
         self.finish(&finished, values, parent);
     }
 

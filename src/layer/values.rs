@@ -39,6 +39,8 @@ pub struct Numbers {
     pub arrival_ns: Option<u64>,
     pub total: Option<u64>,
     pub total_ns: Option<u64>,
+    /// How long an event took that ends now. [`crate::time!`] sets it.
+    pub elapsed_ns: Option<u64>,
     note: bool,
     pub carrier: bool,
     pub again: Option<u64>,
@@ -233,6 +235,7 @@ impl Values {
             "rankspan.arrival_ns" => keep(&mut self.numbers.arrival_ns, number),
             "rankspan.again" => keep(&mut self.numbers.again, number),
             "rankspan.total" => keep(&mut self.numbers.total, number),
+            "rankspan.elapsed_ns" => keep(&mut self.numbers.elapsed_ns, number),
             "rankspan.total_ns" => keep(&mut self.numbers.total_ns, number),
             "rankspan.posted" => keep(&mut self.numbers.posted, number),
             _ => false,

@@ -80,5 +80,5 @@ fn the_ctypes_example_has_a_region_in_each_step() {
     let sandbox = Sandbox::new();
     std::fs::copy(repository().join("examples/regions.py"), sandbox.path("regions.py")).unwrap();
     let (telemetry, _) = trace(&sandbox, "python3 regions.py");
-    assert_eq!((telemetry.named("relax").len(), telemetry.steps().len()), (3, 4));
+    assert_eq!((telemetry.named("relax").len(), telemetry.steps().len()), (3, 3));
 }

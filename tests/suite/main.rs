@@ -13,6 +13,8 @@ mod gasnet;
 mod gasp;
 mod import_files;
 mod layer;
+#[cfg(not(feature = "macros-off"))]
+mod macros;
 mod mpi;
 mod mpich;
 mod options;

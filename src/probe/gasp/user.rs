@@ -83,9 +83,8 @@ impl UserEvent {
         // A little more than is kept, so that text that is cut gets its ellipsis.
         let mut room = [0; LONGEST_TEXT + 8];
         // SAFETY: the caller's promise. `create` has kept no format that writes.
-        if let Some(bytes) =
-            keeping_errno(|| unsafe { arguments.clone().format(format, &mut room) })
-        {
+        let bytes = keeping_errno(|| unsafe { arguments.clone().format(format, &mut room) });
+        if let Some(bytes) = bytes {
             fields.push(ATTRIBUTE, Value::Text(&String::from_utf8_lossy(bytes)));
         }
     }

@@ -1,0 +1,84 @@
+//! Remembers what the masks say of one use of a macro. A layer's `enabled` would cost twice as much.
+
+use crate::buffer::{SiteDescription, masks};
+use crate::model::{Level, Operation, Place, Runtime, table};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+
+/// The layer's targets, so that any other is an error when the macro is compiled.
+#[allow(non_upper_case_globals, missing_docs, reason = "they are spelt as targets are")]
+pub mod runtimes {
+    use super::Runtime;
+
+    pub const gasnet: Runtime = Runtime::Gasnet;
+    pub const mpich: Runtime = Runtime::Mpich;
+    pub const gasp: Runtime = Runtime::Upc;
+    pub const picl: Runtime = Runtime::Picl;
+    pub const mpi: Runtime = Runtime::Mpi;
+}
+
+/// See [`masks::edition`]. It is the probe's, if there is one, before any gate has an answer.
+static EDITION: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const masks::EDITION).cast_mut());
+
+/// One use of a macro.
+pub struct Gate {
+    /// The last editions of the masks that shut it, and that opened it.
+    shut_in: AtomicU64,
+    open_in: AtomicU64,
+    runtime: Runtime,
+    class: &'static str,
+    name: &'static str,
+    level: tracing::Level,
+    counted: bool,
+}
+
+impl Gate {
+    /// A gate that has yet to ask.
+    pub const fn new(
+        runtime: Runtime,
+        class: &'static str,
+        name: &'static str,
+        level: tracing::Level,
+        counted: bool,
+    ) -> Self {
+        Self {
+            shut_in: AtomicU64::new(0),
+            open_in: AtomicU64::new(0),
+            runtime,
+            class,
+            name,
+            level,
+            counted,
+        }
+    }
+
+    /// Whether either mask admits the event.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        // SAFETY: it only ever holds the address of a static.
+        let now = unsafe { &*EDITION.load(Ordering::Relaxed) }.load(Ordering::Relaxed);
+        self.shut_in.load(Ordering::Relaxed) != now
+            && (self.open_in.load(Ordering::Relaxed) == now || self.ask())
+    }
+
+    #[cold]
+    fn ask(&self) -> bool {
+        let edition = masks::edition();
+        EDITION.store(std::ptr::from_ref(edition).cast_mut(), Ordering::Relaxed);
+        // Read first, so that a mask that changes meanwhile is not missed.
+        let now = edition.load(Ordering::Acquire);
+        let Self { runtime, class, name, counted, .. } = *self;
+        let category = table::category(runtime, Some(class), name);
+        let operation =
+            Operation { name: name.into(), runtime, category, class: Some(class.into()) };
+        let level = match self.level {
+            tracing::Level::TRACE => Level::Verbose,
+            tracing::Level::DEBUG => Level::Typical,
+            _ => Level::Terse,
+        };
+        let site =
+            SiteDescription { counted, ..SiteDescription::new(operation, Place::Unknown, level) };
+        let is_open = site.is_wanted(&masks::settings_in_force());
+        if is_open { &self.open_in } else { &self.shut_in }.store(now, Ordering::Relaxed);
+        is_open
+    }
+}
