@@ -49,6 +49,7 @@ pub fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
     if let Some(first) = cut.next() {
         let more = match cut.count() {
             0 => String::new(),
+            1 => ", and of 1 more file".into(),
             count => format!(", and of {count} more files"),
         };
         remarks

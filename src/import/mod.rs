@@ -73,6 +73,7 @@ impl Remarks {
     fn pass_over(&mut self, names: &[String]) {
         self.notes.extend(names.split_first().map(|(first, rest)| match rest.len() {
             0 => format!("passed over {first}, which is no trace"),
+            1 => format!("passed over {first} and {}, which are no traces", rest[0]),
             more => format!("passed over {first} and {more} more files that are no traces"),
         }));
     }

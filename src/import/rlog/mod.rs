@@ -61,6 +61,7 @@ impl format::Parser for Parser {
         if let Some(first) = cut.iter().map(|(name, _)| name).min() {
             let files = match cut.len() - 1 {
                 0 => format!("{first} is"),
+                1 => format!("{first} and 1 more file are"),
                 more => format!("{first} and {more} more files are"),
             };
             remarks.notes.push(format!("{files} cut short; the whole records were read"));
