@@ -13,7 +13,7 @@ use std::time::Instant;
 use support::{Spread, interleave};
 
 const RANKSPAN: &str = env!("CARGO_BIN_EXE_rankspan");
-const PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/regions");
+const PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/bench-regions");
 const TURNS: u32 = 300_000;
 /// Well under the number at which `fastrace` drops a trace's further spans.
 const SPANS_A_TRACE: u32 = 1000;
