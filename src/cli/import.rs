@@ -1,6 +1,7 @@
 //! `rankspan import`
 
-use super::options::{Output, Selection, parse_start};
+use super::options::{Output, parse_start};
+use super::selection::Selection;
 use super::{WrongUsage, exit_code, summary};
 use crate::agent::summary::Summary;
 use crate::export::{Destination, resource::Run};

@@ -6,7 +6,9 @@ mod doctor;
 mod import;
 mod libs;
 mod options;
+mod report;
 mod run;
+mod selection;
 mod send;
 mod summary;
 
@@ -31,6 +33,7 @@ enum Command {
     Run(run::Arguments),
     Import(import::Arguments),
     Send(send::Arguments),
+    Report(report::Arguments),
     Libs(libs::Arguments),
     Doctor(doctor::Arguments),
     #[command(hide = true)]
@@ -61,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::execute(arguments, as_variables),
         Command::Import(arguments) => import::execute(arguments),
         Command::Send(arguments) => send::execute(&arguments),
+        Command::Report(arguments) => report::execute(&arguments),
         Command::Libs(arguments) => libs::execute(&arguments),
         Command::Host(arguments) => libs::host(&arguments),
         Command::Doctor(arguments) => doctor::execute(&arguments),

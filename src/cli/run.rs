@@ -1,7 +1,6 @@
 //! `rankspan run`, and the agent that it starts.
 
-use super::options::{Output, Selection};
-use super::summary;
+use super::{options::Output, selection::Selection, summary};
 use crate::export::resource::Run;
 use crate::launch::{self, Job, daemon};
 use crate::model::{launcher, settings::Sample};

@@ -28,6 +28,14 @@ pub const DIRECTION: &str = "network.io.direction";
 pub const OVERFLOW: &str = "otel.metric.overflow";
 pub const DROP_REASON: &str = "rankspan.drop.reason";
 
+pub const SWITCH_TYPE: &str = "process.context_switch.type";
+pub const CORE_LIST: &str = "hpc.cpu.list";
+pub const LIBRARY: &str = "hpc.library.name";
+pub const POLL_COUNT: &str = "hpc.poll.count";
+pub const AWAITED: &str = "hpc.awaited.ranks";
+pub const DEADLOCK: &str = "hpc.deadlock";
+
+pub const STEP_KEPT: &str = "hpc.step.kept";
 pub const STEP_NUMBER: &str = "hpc.step.number";
 pub const STEP_PARTIAL: &str = "hpc.step.partial";
 pub const STEP_COMPUTE_TIME: &str = "hpc.step.compute.time";
@@ -63,3 +71,19 @@ pub const COMPUTE_TIME: Metric = metric("hpc.compute.time", "s", "Time outside t
 pub const PENDING_AGE: Metric = metric("hpc.pending.age", "s", "Time spent in the current call");
 pub const SPANS_DROPPED: Metric =
     metric("rankspan.span.dropped", "{span}", "Sampled spans that were lost");
+pub const STEPS: Metric = metric("hpc.steps", "{step}", "Steps that the rank has ended");
+pub const STUCK_TIME: Metric =
+    metric("hpc.stuck.time", "s", "Time without progress, once reported");
+pub const CPU_TIME: Metric = metric("process.cpu.time", "s", "Time on a core");
+pub const CONTEXT_SWITCHES: Metric =
+    metric("process.context_switches", "{switch}", "Times that the kernel took the core away");
+pub const ALLOWED_CORES: Metric = metric("hpc.cpu.allowed", "{cpu}", "Cores that the rank may use");
+pub const UNSEEN_LIBRARY: Metric =
+    metric("hpc.library.unseen", "{library}", "A loaded library whose communication is not traced");
+pub const SETTINGS: Metric = metric("rankspan.settings", "{setting}", "The settings in force");
+pub const SPANS_EXPORTED: Metric =
+    metric("rankspan.span.exported", "{span}", "Spans that the node's agent has made");
+pub const AGENT_CPU_TIME: Metric =
+    metric("rankspan.agent.cpu.time", "s", "The agent's time on a core");
+pub const AGENT_MEMORY: Metric =
+    metric("rankspan.agent.memory", "By", "The agent's resident memory");

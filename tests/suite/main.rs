@@ -6,20 +6,27 @@
 mod backends;
 mod bridge;
 mod c_api;
+mod cluster;
+mod control;
 mod corpus;
 mod export;
 mod follow;
 mod gasnet;
 mod gasp;
 mod import_files;
+mod install;
 mod layer;
 #[cfg(not(feature = "macros-off"))]
 mod macros;
 mod mpi;
 mod mpich;
 mod options;
+mod outages;
 mod picl;
 mod probe;
 mod rlog;
 mod run;
+mod sampling;
+mod stuck;
 mod support;
+mod survival;

@@ -1,0 +1,1 @@
+//! Jobs on several hosts, and under Slurm.

@@ -1,0 +1,1 @@
+//! The package, installed as users install it.

@@ -1,0 +1,1 @@
+//! Endpoints that are down, and disks that are full.
