@@ -4,9 +4,9 @@
 use super::metrics::{Sample, Series, Totals};
 use super::sites::Site;
 use super::traces::SpanRef;
-use crate::export::Exporter;
 use crate::export::resource::{RankIdentity, Run};
 use crate::export::wire::{self, Resource};
+use crate::export::{Audience, Exporter};
 use crate::model::attributes::{Value, integer, known};
 use crate::model::names;
 use std::collections::BTreeMap;
@@ -63,7 +63,7 @@ impl Rank {
     ) {
         let mut totals = self.totals.clone();
         running.for_each(|more| totals.add(more));
-        exporter.metrics(&self.resource, self.series.metrics(&totals, now));
+        exporter.metrics(&self.resource, self.series.metrics(&totals, now), Audience::Both);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod config;
+mod deliveries;
 mod doctor;
 mod import;
 mod libs;

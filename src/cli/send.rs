@@ -1,7 +1,7 @@
 //! `rankspan send`
 
 use super::options::{Endpoints, parse_start};
-use super::{WrongUsage, exit_code, summary};
+use super::{WrongUsage, deliveries::deliveries, exit_code};
 use crate::export::resend;
 use crate::import::Start;
 use crate::model::say;
@@ -35,7 +35,7 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         None => 0,
     };
     let sent = resend::send(&arguments.folder, endpoints, shift)?;
-    summary::deliveries(&sent.outcome).iter().for_each(say);
+    deliveries(&sent.outcome).iter().for_each(say);
     for (items, signal) in sent.without_endpoint {
         say(format_args!(
             "{items} {} were not sent, because they have no endpoint; add --{}-endpoint",

@@ -41,6 +41,20 @@ pub enum Pace {
     Live,
 }
 
+/// Whom some metrics are for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    Both,
+    /// They are written even where no full copy was asked for.
+    Folder,
+    /// The folder gets them only if they cannot be delivered.
+    Endpoint,
+}
+
+impl Audience {
+    const ALL: [Self; 3] = [Self::Both, Self::Folder, Self::Endpoint];
+}
+
 /// Where one signal's spans or points went.
 #[derive(Clone, Default)]
 pub struct Tally {
@@ -67,11 +81,12 @@ pub struct Exporter {
     /// By signal. A signal that is switched off has none.
     routes: [Option<Route>; 2],
     spans: Batch<Span>,
-    metrics: Batch<Metric>,
+    /// By audience.
+    metrics: [Batch<Metric>; 3],
 }
 
 struct Route {
-    queue: SyncSender<Request>,
+    queue: SyncSender<(Request, Audience)>,
     worker: JoinHandle<()>,
     store: Arc<Mutex<Store>>,
     has_endpoint: bool,
@@ -113,7 +128,7 @@ impl Exporter {
             deadline,
             routes,
             spans: Batch::default(),
-            metrics: Batch::default(),
+            metrics: Default::default(),
         })
     }
 
@@ -123,29 +138,47 @@ impl Exporter {
         }
     }
 
+    /// Whether the signal leaves the node by another way than the folder.
+    #[allow(dead_code, reason = "for sums by node")]
+    pub fn has_endpoint(&self, signal: Signal) -> bool {
+        self.routes[signal as usize].as_ref().is_some_and(|route| route.has_endpoint)
+    }
+
     /// All of a rank's metrics for one moment. Prometheus needs them in one request.
-    pub fn metrics(&mut self, resource: &Arc<Resource>, metrics: Vec<Metric>) {
-        if let Some(request) = self.metrics.push(resource, metrics) {
-            self.request(request);
+    pub fn metrics(&mut self, resource: &Arc<Resource>, metrics: Vec<Metric>, audience: Audience) {
+        if let Some(request) = self.metrics[audience as usize].push(resource, metrics) {
+            self.route(request, audience);
         }
     }
 
     /// Sends what has been gathered of a signal, without waiting for a full request.
     pub fn flush(&mut self, signal: Signal) {
-        let request = match signal {
-            Signal::Traces => self.spans.take(),
-            Signal::Metrics => self.metrics.take(),
-        };
-        if let Some(request) = request {
-            self.request(request);
+        match signal {
+            Signal::Traces => {
+                self.spans.take().into_iter().for_each(|request| self.request(request))
+            }
+            Signal::Metrics => {
+                for audience in Audience::ALL {
+                    if let Some(request) = self.metrics[audience as usize].take() {
+                        self.route(request, audience);
+                    }
+                }
+            }
         }
     }
 
     pub fn request(&mut self, request: Request) {
+        self.route(request, Audience::Both);
+    }
+
+    fn route(&mut self, request: Request, audience: Audience) {
         match &mut self.routes[request.signal() as usize] {
-            Some(route) if self.pace == Pace::Live && route.has_endpoint => route.offer(request),
+            Some(route) if audience == Audience::Folder => lock(&route.store).keep(&request, false),
+            Some(route) if self.pace == Pace::Live && route.has_endpoint => {
+                route.offer((request, audience))
+            }
             // Fails only if the worker has panicked, which has been printed.
-            Some(route) => drop(route.queue.send(request)),
+            Some(route) => drop(route.queue.send((request, audience))),
             None => {}
         }
     }
@@ -167,13 +200,13 @@ impl Exporter {
 
 impl Route {
     fn start(mut courier: Option<Courier>, store: Store) -> std::io::Result<Self> {
-        let (queue, requests) = mpsc::sync_channel::<Request>(QUEUE);
+        let (queue, requests) = mpsc::sync_channel(QUEUE);
         let (store, has_endpoint) = (Arc::new(Mutex::new(store)), courier.is_some());
         let shared = store.clone();
         let worker = std::thread::Builder::new().name("export".into()).spawn(move || {
-            for request in requests {
+            for (request, audience) in requests {
                 match &mut courier {
-                    Some(courier) => deliver(courier, &request, &shared),
+                    Some(courier) => deliver(courier, &request, audience, &shared),
                     None => lock(&shared).keep(&request, false),
                 }
             }
@@ -184,13 +217,13 @@ impl Route {
         Ok(Self { queue, worker, store, has_endpoint, congested: false })
     }
 
-    fn offer(&mut self, mut request: Request) {
+    fn offer(&mut self, mut request: (Request, Audience)) {
         let until = Instant::now() + if self.congested { Duration::ZERO } else { QUEUE_PATIENCE };
         self.congested = loop {
             match self.queue.try_send(request) {
                 Ok(()) => break false,
                 Err(TrySendError::Full(back)) if Instant::now() < until => request = back,
-                Err(TrySendError::Full(back) | TrySendError::Disconnected(back)) => {
+                Err(TrySendError::Full((back, _)) | TrySendError::Disconnected((back, _))) => {
                     let problem =
                         format!("the endpoint does not keep up with the {}", back.signal().name());
                     lock(&self.store).give_up(&back, problem);
@@ -212,7 +245,7 @@ impl Route {
     }
 }
 
-fn deliver(courier: &mut Courier, request: &Request, store: &Mutex<Store>) {
+fn deliver(courier: &mut Courier, request: &Request, audience: Audience, store: &Mutex<Store>) {
     let result = courier.deliver(request);
     let mut store = lock(store);
     match result {
@@ -224,7 +257,7 @@ fn deliver(courier: &mut Courier, request: &Request, store: &Mutex<Store>) {
                 let (items, why) = (request.signal().items(), courier.quote(&accepted.message));
                 store.tally.note(format!("the endpoint rejected some {items} ({why})"));
             }
-            if store.full_copy {
+            if store.full_copy && audience == Audience::Both {
                 store.keep(request, true);
             }
         }

@@ -24,7 +24,7 @@ pub mod wire;
 #[cfg(feature = "cli")]
 pub use {
     courier::knock,
-    exporter::{Destination, Exporter, Outcome, Pace},
+    exporter::{Audience, Destination, Exporter, Outcome, Pace},
     request::Request,
 };
 
