@@ -32,6 +32,12 @@ pub struct Output {
     /// Folder for a full copy [default: rankspan-JOB, for what no endpoint takes]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// The most that a run writes to the folder on each node, such as 500M or 20G [default: 2G for run, none for import]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    out_limit: Option<u64>,
+    /// Also keep the newest metrics in this folder, for node_exporter's textfile collector
+    #[arg(long, value_name = "DIR")]
+    textfile: Option<PathBuf>,
     /// The job's id [default: the scheduler's, else the run's]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub job: Option<String>,
@@ -62,8 +68,20 @@ impl Output {
             endpoints: self.endpoints.resolve()?,
             folder: Some(folder),
             full_copy: self.out.is_some(),
+            limit: self.out_limit,
+            textfile: self.textfile.clone(),
         })
     }
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
+    let bytes = number.trim().parse::<f64>().ok().zip(power);
+    let bytes = bytes.map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64);
+    bytes.filter(|bytes| *bytes > 0).ok_or_else(|| "use a size such as 500M or 20G".into())
 }
 
 pub fn parse_start(text: &str) -> Result<Start, String> {

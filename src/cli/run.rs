@@ -7,6 +7,9 @@ use crate::model::{launcher, settings::Sample};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+/// A job that nobody watches must not fill a shared file system.
+const DEFAULT_LIMIT: u64 = 2 << 30;
+
 /// Trace a job. Its input, output and exit status stay as they are
 #[derive(clap::Args)]
 #[command(
@@ -48,7 +51,8 @@ pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
     let AgentArguments { run_id, output, selection } = arguments;
     let run =
         Run::new(run_id, output.job.clone().or_else(launcher::job_id), launcher::allocation());
-    let destination = output.destination(&run)?;
+    let mut destination = output.destination(&run)?;
+    destination.limit.get_or_insert(DEFAULT_LIMIT);
     daemon::serve(run, &selection.settings(Sample::Auto), destination, |found| {
         summary::print(found, &[])
     })?;

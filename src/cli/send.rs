@@ -2,13 +2,16 @@
 
 use super::options::{Endpoints, parse_start};
 use super::{WrongUsage, deliveries::deliveries, exit_code};
-use crate::export::resend;
+use crate::export::{Signal, resend};
 use crate::import::Start;
 use crate::model::say;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::{Arc, atomic::AtomicBool};
 
-/// Deliver an output folder to a collector
+/// Deliver an output folder to a collector, or the rest of it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rankspan send --endpoint http://collector:4318 rankspan-4711")]
 pub struct Arguments {
@@ -30,18 +33,32 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         )
         .into());
     }
-    let shift = match arguments.start {
-        Some(start) => start.shift(resend::period(&arguments.folder)?),
-        None => 0,
+    let folder = &arguments.folder;
+    let shift = match (arguments.start, resend::unfinished_shift(folder)) {
+        (Some(Start::Now), Some(shift)) => shift,
+        (Some(start), _) => start.shift(resend::period(folder)?),
+        (None, _) => 0,
     };
-    let sent = resend::send(&arguments.folder, endpoints, shift)?;
+    let sent = resend::send(folder, endpoints, shift, &*interrupt()?)?;
     deliveries(&sent.outcome).iter().for_each(say);
-    for (items, signal) in sent.without_endpoint {
+    if sent.settled > 0 {
         say(format_args!(
-            "{items} {} were not sent, because they have no endpoint; add --{}-endpoint",
-            signal.items(),
-            signal.name()
+            "requests left out, because they or their sums were delivered before: {}. \
+             To send them again, remove the folder's *.sent files",
+            sent.settled
         ));
+    }
+    for (items, signal) in sent.without_endpoint.into_iter().zip(Signal::BOTH) {
+        if items > 0 {
+            say(format_args!(
+                "{items} {} were not sent, because they have no endpoint; add --{}-endpoint",
+                signal.items(),
+                signal.name()
+            ));
+        }
+    }
+    if sent.was_interrupted {
+        say("interrupted; the same command delivers the rest");
     }
     if let Some(first) = &sent.first_bad_line {
         say(format_args!(
@@ -49,5 +66,15 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             sent.bad_lines
         ));
     }
-    Ok(exit_code(sent.is_complete))
+    Ok(exit_code(sent.is_complete()))
+}
+
+/// A first signal lets the request that is on its way arrive and be noted. A second one ends us at once.
+fn interrupt() -> std::io::Result<Arc<AtomicBool>> {
+    let interrupt = Arc::default();
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_default(signal, Arc::clone(&interrupt))?;
+        flag::register(signal, Arc::clone(&interrupt))?;
+    }
+    Ok(interrupt)
 }

@@ -1,8 +1,9 @@
-//! Delivers one signal's requests in order, tries again where OTLP allows it, and explains failures.
+//! Delivers a request, tries again where OTLP allows it, and explains failures.
 
 use super::endpoint::Endpoint;
 use super::transport::{Accepted, Failure, FailureKind, Transport};
 use super::{Request, Signal};
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
@@ -11,8 +12,10 @@ const FIRST_WAIT: Duration = Duration::from_millis(100);
 /// How long one request is tried for, unless the receiver itself asks for longer waits.
 const PATIENCE: Duration = Duration::from_secs(3);
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(30);
-/// After a request was given up, the next ones are not even tried for this long.
-const REST: Duration = Duration::from_secs(5);
+/// The wait doubles up to this, so an endpoint that returns is noticed soon.
+const LONGEST_WAIT: Duration = Duration::from_secs(8);
+/// A receiver that asks for a longer pause is tried again after this one.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 /// The time by which all delivery must have ended. It is set when the job ends.
 pub type Deadline = Arc<OnceLock<Instant>>;
@@ -22,38 +25,56 @@ pub struct Courier {
     transport: Transport,
     endpoint: Endpoint,
     deadline: Deadline,
-    /// Until when the receiver is taken to be down, and why.
-    resting: Option<(Instant, String)>,
+    /// It grows with each failure, and starts anew when the receiver has answered.
+    backoff: Cell<Duration>,
+}
+
+/// The receiver has taken a request, but for some of its items.
+pub struct Receipt {
+    pub rejected: u64,
+    pub complaint: Option<String>,
+}
+
+pub struct Setback {
+    /// A sentence for the user.
+    pub problem: String,
+    /// When to try again. `None` if OTLP forbids that.
+    pub pause: Option<Duration>,
 }
 
 impl Courier {
     pub fn new(endpoint: Endpoint, deadline: Deadline) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let transport = runtime.block_on(async { Transport::new(&endpoint) })?;
-        Ok(Self { runtime, transport, endpoint, deadline, resting: None })
+        Ok(Self { runtime, transport, endpoint, deadline, backoff: Cell::new(FIRST_WAIT) })
     }
 
-    /// The error is a sentence for the user.
-    pub fn deliver(&mut self, request: &Request) -> Result<Accepted, String> {
-        if let Some((_, reason)) =
-            self.resting.as_ref().filter(|(until, _)| Instant::now() < *until)
-        {
-            return Err(reason.clone());
-        }
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    pub fn deliver(&mut self, request: &Request) -> Result<Receipt, Setback> {
         let result = self.runtime.block_on(async {
             tokio::select! {
                 biased;
-                () = self.deadline_passes() => Err(passing("it had not answered when the job was over")),
+                () = self.deadline_passes() => Err(passing("it had not finished when the job was over")),
                 result = self.keep_trying(request) => result,
             }
         });
-        result.map_err(|failure| {
-            let reason = self.explain(&failure);
-            if matches!(failure.kind, FailureKind::Passing(_)) {
-                self.resting = Some((Instant::now() + REST, reason.clone()));
-            }
-            reason
-        })
+        let pause = result.as_ref().err().and_then(|failure| self.pause_after(failure));
+        if pause.is_none() {
+            self.backoff.set(FIRST_WAIT);
+        }
+        let Accepted { rejected, message } =
+            result.map_err(|failure| Setback { problem: self.explain(&failure), pause })?;
+        let complaint = (rejected > 0).then(|| {
+            format!(
+                "the endpoint rejected some {} ({})",
+                request.signal().items(),
+                self.quote(&message)
+            )
+        });
+        Ok(Receipt { rejected: rejected.min(request.items()), complaint })
     }
 
     /// A name lookup that hangs must not hold up the exit.
@@ -68,7 +89,7 @@ impl Courier {
     }
 
     async fn keep_trying(&self, request: &Request) -> Result<Accepted, Failure> {
-        let (began, mut backoff) = (Instant::now(), FIRST_WAIT);
+        let began = Instant::now();
         loop {
             let attempt =
                 tokio::time::timeout(self.endpoint.timeout, self.transport.send(request)).await;
@@ -77,19 +98,25 @@ impl Courier {
                 Ok(Err(failure)) => failure,
                 Err(_) => passing(&format!("no answer within {:?}", self.endpoint.timeout)),
             };
-            // The jitter keeps a cluster's nodes from all coming back at once.
-            let jittered = backoff.mul_f64(0.5 + fastrand::f64());
-            let (wait, limit) = match failure.kind {
-                FailureKind::Passing(Some(asked)) => (asked.max(jittered), LONGEST_ASKED_WAIT),
-                FailureKind::Passing(None) => (jittered, PATIENCE),
-                FailureKind::NotServed | FailureKind::Refused => return Err(failure),
-            };
-            if began.elapsed().saturating_add(wait) > limit {
-                return Err(failure);
+            let was_asked = matches!(failure.kind, FailureKind::Passing(Some(_)));
+            let limit = if was_asked { LONGEST_ASKED_WAIT } else { PATIENCE };
+            match self.pause_after(&failure).filter(|pause| began.elapsed() + *pause <= limit) {
+                Some(pause) => sleep(pause).await,
+                None => return Err(failure),
             }
-            sleep(wait).await;
-            backoff *= 2;
         }
+    }
+
+    fn pause_after(&self, failure: &Failure) -> Option<Duration> {
+        let FailureKind::Passing(asked) = failure.kind else { return None };
+        let backoff = self.backoff.replace(LONGEST_WAIT.min(self.backoff.get() * 2));
+        // The jitter keeps a cluster's nodes from all coming back at once.
+        Some(
+            backoff
+                .mul_f64(0.5 + fastrand::f64())
+                .max(asked.unwrap_or_default())
+                .min(LONGEST_PAUSE),
+        )
     }
 
     fn explain(&self, failure: &Failure) -> String {
@@ -128,7 +155,7 @@ impl Courier {
     }
 
     /// One short line of what the receiver said. It may repeat a header, which is a secret.
-    pub fn quote(&self, message: &str) -> String {
+    fn quote(&self, message: &str) -> String {
         let mut line = message.lines().next().unwrap_or_default().to_owned();
         let values = self.endpoint.headers.values().filter_map(|value| value.to_str().ok());
         for secret in
@@ -150,7 +177,7 @@ pub fn knock(endpoint: Endpoint) -> Result<(), String> {
         Courier::new(endpoint, Deadline::default()).map_err(|error| format!("{error:#}"))?;
     let result = courier.deliver(&request);
     courier.stop();
-    result.map(drop)
+    result.map(drop).map_err(|setback| setback.problem)
 }
 
 fn passing(message: &str) -> Failure {

@@ -56,10 +56,10 @@ impl EndpointOptions {
         let insecure =
             variable(&name("INSECURE")).is_some_and(|value| value.eq_ignore_ascii_case("true"));
         let mut url = parse_url(text.trim(), insecure)?;
-        let by_port =
-            if url.port() == Some(GRPC_PORT) { Protocol::Grpc } else { Protocol::HttpProtobuf };
-        let protocol =
-            self.protocol.or_else(|| choice(&name("PROTOCOL"), str::parse)).unwrap_or(by_port);
+        let protocol = self
+            .protocol
+            .or_else(|| choice(&name("PROTOCOL"), str::parse))
+            .unwrap_or(Protocol::usual_for(&url));
         if is_base && protocol != Protocol::Grpc {
             url.set_path(&format!("{}/v1/{}", url.path().trim_end_matches('/'), signal.name()));
         }
@@ -115,16 +115,27 @@ fn headers(name: &str) -> Result<HeaderMap, String> {
     })
 }
 
+impl Protocol {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Grpc => "grpc",
+            Self::HttpProtobuf => "http/protobuf",
+            Self::HttpJson => "http/json",
+        }
+    }
+
+    pub fn usual_for(url: &Url) -> Self {
+        if url.port() == Some(GRPC_PORT) { Self::Grpc } else { Self::HttpProtobuf }
+    }
+}
+
 impl FromStr for Protocol {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.to_lowercase().as_str() {
-            "grpc" => Ok(Self::Grpc),
-            "http/protobuf" => Ok(Self::HttpProtobuf),
-            "http/json" => Ok(Self::HttpJson),
-            _ => Err(format!("`{text}` is no protocol; use grpc, http/protobuf or http/json")),
-        }
+        let mut all = [Self::Grpc, Self::HttpProtobuf, Self::HttpJson].into_iter();
+        all.find(|protocol| protocol.name().eq_ignore_ascii_case(text))
+            .ok_or_else(|| format!("`{text}` is no protocol; use grpc, http/protobuf or http/json"))
     }
 }
 

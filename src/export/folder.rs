@@ -1,56 +1,38 @@
 //! The output folder: `*.jsonl` files, plain or gzipped, with one OTLP/JSON request on each line.
 
+use super::Request;
 use super::wire::metrics::ResourceMetrics;
 use super::wire::trace::ResourceSpans;
 use super::wire::{self, InstrumentationScope, any_value};
-use super::{Request, Signal};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 /// No request of ours comes near this, and no receiver takes one that does.
 const LONGEST_LINE: u64 = 64 << 20;
 
-/// Appends one signal's requests to a file, which is made on first use.
-pub struct Appender {
-    path: PathBuf,
-    file: Option<File>,
+/// A line of a file, not yet parsed.
+pub(super) struct RawLine<'a> {
+    path: &'a Path,
+    number: u64,
+    /// Its place in the file, in bytes.
+    pub start: u64,
+    pub text: &'a [u8],
+    has_end: bool,
 }
 
-impl Appender {
-    /// `writer` tells this file from those of other runs and nodes in the same folder.
-    pub fn new(folder: &Path, signal: Signal, writer: &str) -> Self {
-        Self {
-            path: folder.join(format!("{}-{}.jsonl", signal.name(), file_name(writer))),
-            file: None,
-        }
-    }
-
-    pub fn append(&mut self, request: &Request) -> Result<()> {
-        self.write(request).with_context(|| {
-            format!(
-                "cannot write {}; name a folder with room, that you may write to, in --out",
-                self.path.display()
-            )
-        })
-    }
-
-    fn write(&mut self, request: &Request) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            empty => {
-                fs::create_dir_all(self.path.parent().unwrap_or(Path::new(".")))?;
-                empty.insert(File::options().create(true).append(true).open(&self.path)?)
+impl RawLine<'_> {
+    pub fn parse(&self) -> Result<Request> {
+        let parsed = parse(self.text).map_err(|error| match self.has_end {
+            true => error,
+            false => {
+                anyhow!("it is torn, as when its writer is killed; the lines before it are whole")
             }
-        };
-        let mut line = request.to_json();
-        line.push(b'\n');
-        let whole = file.metadata()?.len();
-        // Half a line would also spoil the next one.
-        file.write_all(&line).inspect_err(|_| drop(file.set_len(whole)))
+        });
+        parsed.with_context(|| format!("line {} of {}", self.number, self.path.display()))
     }
 }
 
@@ -82,13 +64,18 @@ pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Gives each of a file's requests to `each`, or why its line is none.
 pub fn read(path: &Path, mut each: impl FnMut(Result<Request>)) -> Result<()> {
+    read_lines(path, |line| each(line.parse()))
+}
+
+pub(super) fn read_lines(path: &Path, mut each: impl FnMut(RawLine<'_>)) -> Result<()> {
     let context = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(context)?;
     let is_gzip = path.extension().is_some_and(|extension| extension == "gz");
     let bytes: Box<dyn Read> =
         if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let (mut reader, mut line) = (BufReader::new(bytes), Vec::new());
+    let (mut reader, mut line, mut start) = (BufReader::new(bytes), Vec::new(), 0);
     for number in 1.. {
+        start += line.len() as u64;
         line.clear();
         if reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).with_context(context)?
             == 0
@@ -103,13 +90,13 @@ pub fn read(path: &Path, mut each: impl FnMut(Result<Request>)) -> Result<()> {
         }
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if !text.is_empty() {
-            each(parse(text).with_context(|| format!("line {number} of {}", path.display())));
+            each(RawLine { path, number, start, text, has_end: line.ends_with(b"\n") });
         }
     }
     Ok(())
 }
 
-fn parse(text: &[u8]) -> Result<Request> {
+pub(super) fn parse(text: &[u8]) -> Result<Request> {
     #[derive(serde::Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Line {

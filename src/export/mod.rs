@@ -13,9 +13,21 @@ mod exporter;
 #[cfg(feature = "cli")]
 pub mod folder;
 #[cfg(feature = "cli")]
+mod outbox;
+#[cfg(feature = "cli")]
+mod receipts;
+#[cfg(feature = "cli")]
 mod request;
 #[cfg(feature = "cli")]
 pub mod resend;
+#[cfg(feature = "cli")]
+mod route;
+#[cfg(feature = "cli")]
+mod store;
+#[cfg(feature = "cli")]
+mod tally;
+#[cfg(feature = "cli")]
+mod textfile;
 #[cfg(feature = "cli")]
 mod transport;
 #[cfg(feature = "cli")]

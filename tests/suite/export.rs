@@ -122,11 +122,12 @@ fn a_partial_rejection_is_counted_and_not_sent_again() {
 fn what_cannot_be_delivered_is_kept_and_send_delivers_it_unchanged() {
     for protocol in ["grpc", "http/protobuf"] {
         let (sandbox, receiver) = (Sandbox::new(), Receiver::accepting());
-        let down = format!("--protocol {protocol} --endpoint http://{}", free_address());
+        let address = format!("http://{}", free_address());
+        let down = format!("--protocol {protocol} --endpoint {address}");
         Finished::of(&mut import(&sandbox, &down))
             .expect_code(1)
             .says("Connection refused")
-            .says("rankspan send --endpoint URL rankspan-7");
+            .says(&format!("rankspan send --endpoint {address}"));
         let kept = Telemetry::of_folder(&sandbox.path("rankspan-7"));
         assert_eq!(kept.count("GET_LOCAL"), 48);
         Finished::of(&mut sandbox.rankspan(&format!("send rankspan-7 {}", json_to(&receiver))))
@@ -159,11 +160,11 @@ fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
     assert_eq!(receiver.telemetry().outline(), stored.outline());
 
     send("").expect_code(2).says("--endpoint");
-    send(&format!("--traces-endpoint {}", receiver.url))
+    send(&format!("--traces-endpoint {}/other", receiver.url))
         .expect_code(1)
         .says("add --metrics-endpoint");
     sandbox.write("saved/torn.jsonl", &lines[..500]);
-    send(&json_to(&receiver)).expect_code(1).says("line 1 of saved/torn.jsonl");
+    send(&json_to(&receiver)).expect_code(1).says("line 1 of saved/torn.jsonl: it is torn");
     sandbox.write(
         "saved/torn.jsonl",
         lines.replace(
@@ -180,6 +181,6 @@ fn a_folder_that_cannot_be_written_is_an_error_that_counts_the_loss() {
     sandbox.write("file", "");
     Finished::of(&mut import(&sandbox, "--out file/out"))
         .expect_code(1)
-        .says("cannot write file/out/")
+        .says("cannot write in file/out")
         .says("spans lost");
 }

@@ -1,0 +1,187 @@
+//! One signal's requests that wait for their endpoint, oldest first.
+//!
+//! ```text
+//! courier ◄── backlog ◄── fresh ◄── new requests
+//!             in the      in memory,
+//!             folder      a few
+//! ```
+//!
+//! When the endpoint fails or falls behind, *all* fresh requests move to the backlog, even the one
+//! that is on its way. So the file is in order too, which Prometheus needs when `send` delivers it.
+
+use super::Request;
+use super::courier::{Deadline, Receipt};
+use super::receipts::Addressee;
+use super::store::{Line, Store};
+use super::tally::{Problems, Tally};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// Requests that may wait in memory, where one takes a few MiB.
+const MOST_FRESH: usize = 3;
+
+pub struct Outbox {
+    store: Option<Store>,
+    /// `None` without an endpoint.
+    addressee: Option<Addressee>,
+    deadline: Deadline,
+    problems: Problems,
+    backlog: VecDeque<Line>,
+    fresh: VecDeque<Fresh>,
+    /// The file has lines that must stay, even when the backlog has been delivered.
+    is_file_needed: bool,
+    tally: Tally,
+}
+
+struct Fresh {
+    request: Arc<Request>,
+    /// Where it has been copied to already.
+    line: Option<Line>,
+    wants_copy: bool,
+}
+
+impl Outbox {
+    pub fn new(
+        store: Option<Store>,
+        addressee: Option<Addressee>,
+        deadline: Deadline,
+        problems: Problems,
+    ) -> Self {
+        let (backlog, fresh, tally) = Default::default();
+        Self { store, addressee, deadline, problems, backlog, fresh, is_file_needed: false, tally }
+    }
+
+    /// Takes over the backlog of an agent that was killed.
+    pub fn inherit(&mut self) {
+        let (Some(store), Some(addressee)) = (&mut self.store, self.addressee) else { return };
+        let inherited = store.inherit(addressee);
+        self.is_file_needed = !matches!(inherited, Ok(None));
+        match inherited {
+            Ok(lines) => self.backlog.extend(lines.into_iter().flatten()),
+            Err(error) => self.problems.note(format!("{error:#}")),
+        }
+        self.tally.stored += self.backlog.iter().map(|line| line.items).sum::<u64>();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.backlog.is_empty() && self.fresh.is_empty()
+    }
+
+    pub fn is_behind(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.backlog.len() + self.fresh.len() >= MOST_FRESH
+    }
+
+    /// Writes a request that is for the folder alone. `is_withheld` keeps `send` from sending it.
+    pub fn keep(&mut self, request: &Request, is_withheld: bool) {
+        self.is_file_needed = true;
+        match self.write(request) {
+            Some(line) if is_withheld => self.sign(Addressee::ANY, line),
+            Some(_) => {}
+            None if is_withheld => self.tally.uncopied += request.items(),
+            None => self.tally.lost += request.items(),
+        }
+    }
+
+    pub fn push(&mut self, request: Request, wants_copy: bool) {
+        self.is_file_needed |= wants_copy;
+        let line = if wants_copy { self.write(&request) } else { None };
+        self.fresh.push_back(Fresh { request: Arc::new(request), line, wants_copy });
+        if self.fresh.len() > MOST_FRESH {
+            self.spill();
+        }
+        // The folder has failed too. The first may be on its way, and the last has the newest totals.
+        if self.fresh.len() > MOST_FRESH
+            && let Some(dropped) = self.fresh.remove(1)
+        {
+            self.give_up(&dropped);
+        }
+    }
+
+    /// Moves the fresh requests to the backlog, as far as the folder takes them.
+    pub fn spill(&mut self) {
+        while let Some(first) = self.fresh.front() {
+            let (request, line) = (first.request.clone(), first.line);
+            let Some(line) = line.or_else(|| self.write(&request)) else { return };
+            self.fresh.pop_front();
+            self.backlog.push_back(line);
+        }
+    }
+
+    /// The oldest request. It stays here until it is [`taken`](Self::taken) or [`refused`](Self::refused).
+    pub fn first(&mut self) -> Option<Arc<Request>> {
+        while let (Some(&line), Some(store)) = (self.backlog.front(), &mut self.store) {
+            match store.read(line) {
+                Ok(request) => return Some(Arc::new(request)),
+                Err(error) => self.refused(format!("{error:#}")),
+            }
+        }
+        self.fresh.front().map(|first| first.request.clone())
+    }
+
+    pub fn taken(&mut self, receipt: Receipt) {
+        let (items, line) = if let Some(line) = self.backlog.pop_front() {
+            (line.items, Some(line))
+        } else if let Some(Fresh { request, line, wants_copy }) = self.fresh.pop_front() {
+            self.tally.uncopied += if wants_copy && line.is_none() { request.items() } else { 0 };
+            (request.items(), line)
+        } else {
+            return;
+        };
+        self.tally.count_taken(items, receipt, &self.problems);
+        if let (Some(line), Some(addressee)) = (line, self.addressee) {
+            self.sign(addressee, line);
+        }
+        if let Some(store) = &mut self.store
+            && self.backlog.is_empty()
+            && !self.is_file_needed
+        {
+            store.clear();
+            self.tally.stored = 0;
+        }
+    }
+
+    /// It must not be tried again as it is, but stays in the folder for when the cause is mended.
+    pub fn refused(&mut self, problem: String) {
+        self.problems.note(problem);
+        self.is_file_needed = true;
+        if let Some(line) = self.backlog.pop_front() {
+            self.tally.undelivered += line.items;
+        } else if let Some(first) = self.fresh.pop_front() {
+            self.give_up(&first);
+        }
+    }
+
+    /// Leaves in the folder what still waits.
+    pub fn close(&mut self) -> Tally {
+        self.tally.undelivered += self.backlog.drain(..).map(|line| line.items).sum::<u64>();
+        while let Some(first) = self.fresh.pop_front() {
+            self.give_up(&first);
+        }
+        self.tally.clone()
+    }
+
+    fn give_up(&mut self, fresh: &Fresh) {
+        self.tally.undelivered += fresh.request.items();
+        match fresh.line.or_else(|| self.write(&fresh.request)) {
+            Some(_) => self.is_file_needed = true,
+            None => self.tally.lost += fresh.request.items(),
+        }
+    }
+
+    fn write(&mut self, request: &Request) -> Option<Line> {
+        let written = self.store.as_mut()?.append(request, self.deadline.get().is_some());
+        let line = written.inspect_err(|error| self.problems.note(format!("{error:#}"))).ok()?;
+        self.tally.stored += line.items;
+        Some(line)
+    }
+
+    fn sign(&mut self, addressee: Addressee, line: Line) {
+        if let Some(Err(error)) = self.store.as_mut().map(|store| store.sign(addressee, line)) {
+            self.problems.note(format!("{error:#}"));
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One signal's two threads. One puts requests into the outbox, and the other delivers them from it,
+//! so that an endpoint that hangs holds up neither the folder nor the agent.
+
+use super::courier::{Courier, Setback};
+use super::outbox::Outbox;
+use super::tally::{Problems, Tally};
+use super::{Audience, Pace, Request};
+use crate::model::say;
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+/// How long a live job's request may wait for room in memory, before it goes to the folder.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Route {
+    queue: SyncSender<(Request, Audience)>,
+    intake: JoinHandle<()>,
+    delivery: Option<JoinHandle<()>>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+    problems: Problems,
+}
+
+struct State {
+    outbox: Outbox,
+    /// The last try has failed in a way that may pass.
+    is_down: bool,
+    /// No more requests will come.
+    is_closed: bool,
+}
+
+impl Route {
+    pub fn start(
+        mut outbox: Outbox,
+        courier: Option<Courier>,
+        pace: Pace,
+        full_copy: bool,
+        problems: Problems,
+    ) -> std::io::Result<Self> {
+        outbox.inherit();
+        let state = Mutex::new(State { outbox, is_down: false, is_closed: false });
+        let shared = Arc::new(Shared { state, changed: Condvar::new(), problems });
+        let (queue, requests) = mpsc::sync_channel::<(Request, Audience)>(1);
+        let (own, has_endpoint) = (shared.clone(), courier.is_some());
+        let intake = Builder::new().name("store".into()).spawn(move || {
+            for (request, audience) in requests {
+                if has_endpoint && audience != Audience::Folder {
+                    own.put(request, full_copy && audience == Audience::Both, pace);
+                } else {
+                    own.lock().outbox.keep(&request, has_endpoint);
+                }
+            }
+        })?;
+        let own = shared.clone();
+        let deliver =
+            |courier| Builder::new().name("export".into()).spawn(move || own.deliver(courier));
+        Ok(Self { queue, intake, delivery: courier.map(deliver).transpose()?, shared })
+    }
+
+    pub fn has_endpoint(&self) -> bool {
+        self.delivery.is_some()
+    }
+
+    pub fn send(&self, request: Request, audience: Audience) {
+        // Fails only if the thread has panicked, which `finish` reports.
+        let _ = self.queue.send((request, audience));
+    }
+
+    /// Waits until no more will be stored. Delivery goes on.
+    pub fn close(self) -> impl FnOnce() -> Tally {
+        drop(self.queue);
+        let intake = self.intake.join();
+        self.shared.lock().is_closed = true;
+        self.shared.changed.notify_all();
+        move || {
+            if intake.and(self.delivery.map_or(Ok(()), JoinHandle::join)).is_err() {
+                say("the export stopped early; this is a bug in rankspan");
+            }
+            self.shared.lock().outbox.close()
+        }
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait_while(
+        &self,
+        longest: Duration,
+        condition: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let waited = self.changed.wait_timeout_while(self.lock(), longest, condition);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn put(&self, request: Request, wants_copy: bool, pace: Pace) {
+        let patience = if pace == Pace::Live { PATIENCE } else { Duration::MAX };
+        let mut state = self.wait_while(patience, |State { outbox, is_down, .. }| {
+            outbox.is_full() && !*is_down && !(pace == Pace::Live && outbox.is_behind())
+        });
+        state.outbox.push(request, wants_copy);
+        if state.is_down {
+            state.outbox.spill();
+        }
+        self.changed.notify_all();
+    }
+
+    fn deliver(&self, mut courier: Courier) {
+        let is_idle = |state: &mut State| state.outbox.is_empty() && !state.is_closed;
+        loop {
+            let mut state = self.wait_while(Duration::MAX, is_idle);
+            let (request, is_closed) = (state.outbox.first(), state.is_closed);
+            drop(state);
+            match request.map(|request| courier.deliver(&request)) {
+                None if is_closed => break,
+                None => {}
+                Some(Ok(receipt)) => self.settle(&courier, |outbox| outbox.taken(receipt)),
+                Some(Err(Setback { problem, pause: None })) => {
+                    self.settle(&courier, |outbox| outbox.refused(problem));
+                }
+                Some(Err(Setback { problem, pause: Some(pause) })) => {
+                    if !self.sit_out(problem, pause) {
+                        break;
+                    }
+                }
+            }
+        }
+        courier.stop();
+    }
+
+    fn settle(&self, courier: &Courier, outcome: impl FnOnce(&mut Outbox)) {
+        let mut state = self.lock();
+        if std::mem::take(&mut state.is_down) {
+            self.problems.note(format!("{} answers again", courier.endpoint()));
+        }
+        outcome(&mut state.outbox);
+        self.changed.notify_all();
+    }
+
+    /// Waits for the next try, which the job's end brings forward. False if that was the last one.
+    fn sit_out(&self, problem: String, pause: Duration) -> bool {
+        let mut state = self.lock();
+        if !std::mem::replace(&mut state.is_down, true) {
+            self.problems.note(problem);
+        }
+        state.outbox.spill();
+        self.changed.notify_all();
+        let was_last = state.is_closed;
+        drop(state);
+        drop(self.wait_while(pause, |state| !state.is_closed));
+        !was_last
+    }
+}
