@@ -64,6 +64,8 @@ mod launch;
 mod layer;
 mod macros;
 mod model;
+#[cfg(feature = "cli")]
+mod report;
 #[cfg(feature = "sdk")]
 mod sdk;
 

@@ -1,20 +1,16 @@
-//! The figures of a whole run, for the few lines that `run` and `import` end with.
+//! What is known of a run when its agent has finished, for the lines that `run` and `import` end with.
 
-use super::metrics::Totals;
-use super::rank::Ranks;
+use super::metrics::{Series, Totals};
+use super::rank::{DropReason, Rank, Ranks};
 use super::world::World;
 use crate::export::Outcome;
-use std::ops::Range;
+use crate::export::wire::{self, Resource, metrics::Metric};
+use crate::model::{attributes::Value, names};
+use std::{ops::Range, sync::Arc};
 
 pub struct Summary {
-    pub job: String,
-    pub program: Option<String>,
-    /// Each rank with its seconds outside the runtime.
+    pub ranks: Vec<(u32, Arc<Resource>, Totals)>,
     pub compute_seconds: Vec<(u32, f64)>,
-    /// How many ranks the job has, where it says so.
-    pub world_size: Option<u32>,
-    /// Of all ranks together.
-    pub totals: Totals,
     pub steps: u64,
     pub exported_steps: u64,
     /// In nanoseconds since 1970.
@@ -29,24 +25,37 @@ impl Summary {
         period: Range<u64>,
         outcome: Outcome,
     ) -> Self {
-        let (mut totals, mut compute_seconds) = (Totals::default(), Vec::new());
-        for (number, rank) in ranks.iter_mut() {
-            compute_seconds.push((*number, rank.totals.compute_seconds));
-            totals.add(std::mem::take(&mut rank.totals));
-        }
+        let take = |(number, rank): (&u32, &mut Rank)| {
+            (*number, rank.resource.clone(), std::mem::take(&mut rank.totals))
+        };
+        let ranks: Vec<_> = ranks.iter_mut().map(take).collect();
         // A bridged trace has the steps of the ranks' own buffers over again.
         let has_own = worlds.iter().any(|world| !world.is_bridged);
         let worlds: Vec<_> = worlds.iter().filter(|world| world.is_bridged != has_own).collect();
         Self {
-            program: ranks.first().and_then(|rank| rank.identity.program.clone()),
-            world_size: ranks.first().and_then(|rank| rank.identity.world_size),
-            job: ranks.run.job,
-            compute_seconds,
-            totals,
+            compute_seconds: ranks
+                .iter()
+                .map(|(rank, _, of)| (*rank, of.compute_seconds))
+                .collect(),
+            ranks,
             steps: worlds.iter().map(|world| world.steps).fold(0, u64::saturating_add),
             exported_steps: worlds.iter().map(|world| world.exported).sum(),
             period,
             outcome,
         }
     }
+
+    /// Each rank's last metrics, as an output folder would have them.
+    pub fn metrics(&self) -> impl Iterator<Item = (&Resource, Vec<Metric>)> {
+        self.ranks.iter().map(|(number, resource, totals)| {
+            let common = wire::key_values([(names::RANK, Value::Integer((*number).into()))]);
+            (&**resource, Series::new(common, self.period.start).metrics(totals, self.period.end))
+        })
+    }
+}
+
+/// What a value of `rankspan.drop.reason` means, and what to do about it.
+pub fn explain_drop(reason: &str) -> Option<&'static str> {
+    let known = [DropReason::Overrun].into_iter().find(|known| known.name() == reason);
+    known.map(DropReason::explanation)
 }

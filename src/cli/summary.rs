@@ -1,26 +1,67 @@
-//! The lines that `run` and `import` end with.
+//! The lines that `run` and `import` end with: the short form of a report.
 
 use super::deliveries::deliveries;
 use crate::agent::summary::Summary;
-use crate::model::{Direction, printable};
-use indicatif::{BinaryBytes, HumanCount};
-use std::collections::BTreeMap;
+use crate::export::resource::Run;
+use crate::model::{printable, say};
+use crate::report::Report;
+use crate::report::words::{bytes, counted, percent, seconds};
+use reqwest::Url;
 use std::io::Write;
+use std::ops::Range;
 
 /// Rows under each heading.
 const TOP: usize = 3;
+/// A dashboard's time reaches this far beyond the job's, to take in its first and last metrics.
+const LINK_MARGIN_MS: i64 = 10_000;
+
+#[derive(clap::Args)]
+pub struct Grafana {
+    /// Grafana's address, for a link to the job's dashboard
+    #[arg(long, value_name = "URL", value_parser = parse_address)]
+    grafana: Option<Url>,
+}
+
+fn parse_address(text: &str) -> Result<Url, &'static str> {
+    let address = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    address.ok_or("write it like http://grafana:3000")
+}
+
+impl Grafana {
+    /// Prints the link for a job that is starting, or, given its period, for one that has ended.
+    pub fn print_link(&self, run: &Run, period: Option<&Range<u64>>) {
+        let Some(mut link) = self.grafana.clone() else { return };
+        // Job logs are read by others.
+        let _ = (link.set_username(""), link.set_password(None));
+        link.set_path(&format!("{}/d/rankspan-job", link.path().trim_end_matches('/')));
+        let now = jiff::Timestamp::now().as_millisecond();
+        let milliseconds = |ns: u64| (ns / 1_000_000) as i64;
+        let start = period.map_or(now, |period| milliseconds(period.start));
+        let (from, to) =
+            (start - LINK_MARGIN_MS, period.map(|it| milliseconds(it.end) + LINK_MARGIN_MS));
+        link.query_pairs_mut().extend_pairs([
+            ("var-job", run.job.clone()),
+            ("var-run", run.id.clone()),
+            ("from", from.to_string()),
+            ("to", to.map_or("now".into(), |to| to.to_string())),
+        ]);
+        say(format_args!("dashboard: {link}"));
+    }
+}
 
 pub fn print(summary: &Summary, notes: &[String]) {
+    let report = Report::of_summary(summary);
     let sections = [
-        ("computing", computing(summary)),
-        ("time", time(summary)),
-        ("bytes", bytes(summary)),
-        ("lines", source_lines(summary)),
-        ("dropped", dropped(summary)),
+        ("findings", findings(&report)),
+        ("efficiency", efficiency(&report)),
+        ("time", time(&report)),
+        ("bytes", payload(&report)),
+        ("lines", source_lines(&report)),
         ("input", notes.to_vec()),
         ("output", deliveries(&summary.outcome)),
+        ("more", Vec::from_iter(report_command(summary))),
     ];
-    let mut text = format!("rankspan: {}\n", printable(&headline(summary)));
+    let mut text = format!("rankspan: {}\n", printable(&report.headline()));
     for (heading, rows) in sections {
         for (place, row) in rows.iter().enumerate() {
             text +=
@@ -30,103 +71,53 @@ pub fn print(summary: &Summary, notes: &[String]) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
-fn headline(summary: &Summary) -> String {
-    let seen = summary.compute_seconds.len() as u64;
-    let ranks = match summary.world_size {
-        Some(size) if u64::from(size) > seen => format!("{seen} of {size} ranks"),
-        _ => counted(seen, "rank"),
-    };
-    let kept = if summary.exported_steps < summary.steps {
-        format!(" ({} kept)", HumanCount(summary.exported_steps))
-    } else {
-        String::new()
-    };
-    let program = summary.program.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
-    let length = seconds((summary.period.end - summary.period.start) as f64 * 1e-9);
-    format!(
-        "{program}job {}: {ranks}, {}{kept} in {length}",
-        summary.job,
-        counted(summary.steps, "step")
-    )
+/// Each with its first piece of evidence.
+fn findings(report: &Report) -> Vec<String> {
+    let lines = report.findings.iter().flat_map(|finding| {
+        let evidence = finding.evidence.first().map(|evidence| format!("  {evidence}"));
+        [finding.text.clone()].into_iter().chain(evidence)
+    });
+    lines.collect()
 }
 
-/// The rank that computes longest is the one that the others wait for.
-fn computing(summary: &Summary) -> Vec<String> {
-    let mut ranks = summary.compute_seconds.clone();
-    ranks.sort_by(|(_, a), (_, b)| a.total_cmp(b));
-    let [(least_rank, least), .., (most_rank, most)] = ranks[..] else { return Vec::new() };
-    vec![format!(
-        "longest on rank {most_rank} ({}), shortest on rank {least_rank} ({})",
-        seconds(most),
-        seconds(least)
-    )]
+fn efficiency(report: &Report) -> Vec<String> {
+    let of_several = report.profile.efficiency.filter(|_| report.ranks > 1);
+    Vec::from_iter(of_several.map(|of| {
+        let [parallel, balance, communication] =
+            [of.parallel, of.load_balance, of.communication].map(percent);
+        format!("{parallel} parallel = {balance} load balance × {communication} communication")
+    }))
 }
 
-fn time(summary: &Summary) -> Vec<String> {
-    let timed = summary
-        .totals
-        .operations
-        .iter()
-        .filter_map(|(operation, of)| Some(((operation, of.count), of.seconds?)));
-    let row = |((operation, count), time): ((&crate::model::Operation, u64), f64)| {
-        let share = 100.0 * time / summary.totals.lifetime_seconds.max(f64::MIN_POSITIVE);
-        format!(
-            "{:>10}  {} ({}, {share:.0}% of the ranks' time)",
-            seconds(time),
-            operation.name,
-            counted(count, "call")
-        )
-    };
-    largest(timed).map(row).collect()
+fn time(report: &Report) -> Vec<String> {
+    let timed = report.profile.operations.iter().filter(|row| row.seconds > 0.0);
+    let rows = timed.take(TOP).map(|row| {
+        let (time, calls, share) =
+            (seconds(row.seconds), counted(row.calls, "call"), percent(row.share));
+        format!("{time:>10}  {} ({calls}, {share} of the ranks' time)", row.operation)
+    });
+    rows.collect()
 }
 
 /// By operation and never summed, since a put and the message that carries it are the same bytes.
-fn bytes(summary: &Summary) -> Vec<String> {
-    let moved = summary.totals.operations.iter().flat_map(|(operation, of)| {
-        Direction::BOTH
-            .map(|direction| ((&operation.name, direction), of.bytes[direction as usize] as f64))
-    });
-    let row = |((name, direction), bytes): ((&String, Direction), f64)| {
-        let verb = if direction == Direction::Transmit { "sent" } else { "received" };
-        format!("{:>10}  {verb} by {name}", BinaryBytes(bytes as u64).to_string())
-    };
-    largest(moved).map(row).collect()
+fn payload(report: &Report) -> Vec<String> {
+    let mut moved = Vec::from_iter(report.profile.operations.iter().flat_map(|row| {
+        [(row.sent_bytes, "sent", &row.operation), (row.received_bytes, "received", &row.operation)]
+    }));
+    moved.retain(|(amount, ..)| *amount > 0);
+    moved.sort_by_key(|(amount, ..)| std::cmp::Reverse(*amount));
+    let rows = moved.into_iter().take(TOP);
+    rows.map(|(amount, verb, name)| format!("{:>10}  {verb} by {name}", bytes(amount))).collect()
 }
 
-fn source_lines(summary: &Summary) -> Vec<String> {
-    let mut lines: BTreeMap<_, f64> = BTreeMap::new();
-    for (site, time) in &summary.totals.site_seconds {
-        if let Some(place) = site.location.short() {
-            *lines.entry((place, &site.operation.name)).or_default() += time;
-        }
-    }
-    largest(lines)
-        .map(|((place, name), time)| format!("{:>10}  {place} in {name}", seconds(time)))
-        .collect()
+fn source_lines(report: &Report) -> Vec<String> {
+    let timed = report.profile.call_sites.iter().filter(|row| row.seconds > 0.0);
+    timed.take(TOP).map(|row| format!("{:>10}  {}", seconds(row.seconds), row.site)).collect()
 }
 
-fn dropped(summary: &Summary) -> Vec<String> {
-    let spans = summary.totals.dropped.iter();
-    spans
-        .map(|(reason, &spans)| format!("{}: {}", counted(spans, "span"), reason.explanation()))
-        .collect()
-}
-
-fn largest<K>(items: impl IntoIterator<Item = (K, f64)>) -> impl Iterator<Item = (K, f64)> {
-    let mut items: Vec<_> = items.into_iter().filter(|(_, size)| *size > 0.0).collect();
-    items.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    items.into_iter().take(TOP)
-}
-
-fn counted(count: u64, thing: &str) -> String {
-    format!("{} {thing}{}", HumanCount(count), if count == 1 { "" } else { "s" })
-}
-
-/// To three digits, in a unit that suits it.
-fn seconds(seconds: f64) -> String {
-    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1e-9, "ns"));
-    let value = seconds / size;
-    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
-    format!("{value:.decimals$} {unit}")
+fn report_command(summary: &Summary) -> Option<String> {
+    let has_all = summary.outcome.tallies.iter().all(|tally| tally.stored >= tally.delivered);
+    let has_any = summary.outcome.tallies.iter().any(|tally| tally.stored > 0);
+    let folder = summary.outcome.destination.folder.as_ref().filter(|_| has_all && has_any)?;
+    Some(format!("rankspan report {}", shlex::try_quote(&folder.to_string_lossy()).ok()?))
 }

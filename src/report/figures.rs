@@ -1,0 +1,166 @@
+//! A run's exact figures: the last value of each of its metrics, rank by rank.
+
+use super::numbers::{to_seconds, total};
+use super::site::{Site, Sites};
+use crate::model::{Category, Direction};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
+use std::rc::Rc;
+
+/// A payload of up to this many bytes costs no more than an empty one.
+pub const TINY_BYTES: u64 = 128;
+/// Points that are kept of a rank's past.
+const HISTORY_POINTS: usize = 240;
+
+#[derive(Default)]
+pub struct Figures {
+    pub job: String,
+    pub run: String,
+    pub program: Option<String>,
+    pub world_size: Option<u32>,
+    pub has_metrics: bool,
+    /// The `--sample` in force at the end.
+    pub sample: Option<String>,
+    pub ranks: BTreeMap<u32, Rank>,
+    pub sites: Sites,
+}
+
+#[derive(Default)]
+pub struct Rank {
+    pub host: Option<Rc<str>>,
+    pub compute_seconds: f64,
+    /// From its start to its last metrics.
+    pub elapsed_seconds: f64,
+    pub steps: Option<u64>,
+    pub operations: BTreeMap<Rc<Site>, Tally>,
+    pub site_seconds: BTreeMap<Rc<Site>, f64>,
+    pub peer_bytes: BTreeMap<(u32, Direction), u64>,
+    /// What was counted past the agent's budgets, without a site or a peer.
+    pub unplaced_seconds: f64,
+    pub unplaced_bytes: u64,
+    /// By reason.
+    pub dropped_spans: BTreeMap<String, u64>,
+    pub cpu_seconds: Option<f64>,
+    pub forced_switches: Option<u64>,
+    pub cores: Option<Cores>,
+    pub unseen_libraries: BTreeSet<String>,
+    /// The last time that it was reported stuck.
+    pub stuck: Option<Stuck>,
+    pub history: History,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub count: u64,
+    pub seconds: f64,
+    /// By direction.
+    pub bytes: [u64; 2],
+    pub longest_seconds: f64,
+    /// Calls with at most [`TINY_BYTES`], where there is a histogram.
+    pub tiny: Option<u64>,
+}
+
+pub struct Cores {
+    /// As the kernel writes it: `0-3,8`.
+    pub list: String,
+    pub seen_at: u64,
+}
+
+pub struct Stuck {
+    pub site: Rc<Site>,
+    pub peer: Option<u32>,
+    pub communicator: Option<String>,
+    pub awaited: Vec<RangeInclusive<u32>>,
+    /// Its own node saw it in a cycle.
+    pub is_deadlocked: bool,
+    pub seconds: f64,
+    pub seen_at: u64,
+}
+
+/// A rank's compute time as it grew, thinned out evenly however long the run is.
+#[derive(Default)]
+pub struct History {
+    /// A slot is `2 ^ width` nanoseconds, and keeps its latest point.
+    width: u32,
+    slots: BTreeMap<u64, (u64, f64)>,
+}
+
+impl Figures {
+    /// How long the work took: the longest of any rank, without the runtime's start and end.
+    pub fn working_seconds(&self) -> f64 {
+        self.ranks.values().map(Rank::working_seconds).fold(0.0, f64::max)
+    }
+
+    /// All ranks' time together, of which each category has its share.
+    pub fn rank_seconds(&self) -> f64 {
+        self.ranks.values().map(Rank::lifetime_seconds).sum()
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.world_size.is_none_or(|size| self.ranks.len() >= size as usize)
+    }
+
+    pub fn host(&self, rank: u32) -> Option<&Rc<str>> {
+        self.ranks.get(&rank)?.host.as_ref()
+    }
+
+    /// Of all ranks together.
+    pub fn operations(&self) -> BTreeMap<&Rc<Site>, Tally> {
+        let mut all: BTreeMap<_, Tally> = BTreeMap::new();
+        for (operation, tally) in self.ranks.values().flat_map(|rank| &rank.operations) {
+            all.entry(operation).or_default().add(tally);
+        }
+        all
+    }
+}
+
+impl Rank {
+    pub fn seconds_in(&self, counts: impl Fn(&Site) -> bool) -> f64 {
+        let chosen = self.operations.iter().filter(|(operation, _)| counts(operation));
+        chosen.fold(0.0, |sum, (_, tally)| sum + tally.seconds)
+    }
+
+    /// Threads' times add up to more than has passed, so that is the limit.
+    pub fn lifetime_seconds(&self) -> f64 {
+        let inside = self.seconds_in(|site| site.operation.category != Category::User);
+        (self.compute_seconds + inside).min(self.elapsed_seconds).max(self.compute_seconds)
+    }
+
+    pub fn working_seconds(&self) -> f64 {
+        let lifecycle = self.seconds_in(|site| site.operation.category == Category::Lifecycle);
+        (self.lifetime_seconds() - lifecycle).max(self.compute_seconds)
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        *self = Self {
+            count: total([self.count, other.count]),
+            seconds: self.seconds + other.seconds,
+            bytes: [0, 1].map(|way| total([self.bytes[way], other.bytes[way]])),
+            longest_seconds: self.longest_seconds.max(other.longest_seconds),
+            tiny: self.tiny.into_iter().chain(other.tiny).reduce(u64::saturating_add),
+        };
+    }
+}
+
+impl History {
+    pub fn add(&mut self, time: u64, seconds: f64) {
+        let slot = self.slots.entry(time >> self.width).or_default();
+        if time >= slot.0 {
+            *slot = (time, seconds);
+        }
+        while self.slots.len() > HISTORY_POINTS {
+            self.width += 1;
+            self.slots = self.slots.values().map(|point| (point.0 >> self.width, *point)).collect();
+        }
+    }
+
+    /// Each stretch between two points, with the seconds that the rank computed in it.
+    pub fn intervals(&self) -> impl Iterator<Item = (Range<u64>, f64)> {
+        let pairs = self.slots.values().zip(self.slots.values().skip(1));
+        pairs.map(|(&(start, before), &(end, after))| {
+            (start..end, (after - before).clamp(0.0, to_seconds(end - start)))
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! What a person should know about a run, in plain words and with the evidence.
+
+mod cores;
+mod faults;
+mod gaps;
+mod late;
+mod overhead;
+mod steps;
+mod stuck;
+
+pub use late::Balance;
+pub use stuck::Standstill;
+
+use super::figures::Figures;
+use super::read::Damage;
+use super::steps::{ClockOffset, Sampled};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Finding {
+    /// Names the sort of finding for programs, and never changes.
+    pub kind: &'static str,
+    pub basis: Basis,
+    pub text: String,
+    pub evidence: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// From metrics, which count every call.
+    Exact,
+    /// From the steps that were kept as spans.
+    Sampled,
+}
+
+/// All that findings are drawn from.
+pub struct Facts<'a> {
+    pub figures: &'a Figures,
+    pub sampled: &'a Sampled,
+    pub balance: Option<&'a Balance>,
+    pub standstill: &'a Standstill<'a>,
+    pub offsets: &'a [ClockOffset],
+    /// `None` for the summary of a node, which has read no folder and expects no other ranks.
+    pub damage: Option<&'a Damage>,
+}
+
+impl Finding {
+    fn new(kind: &'static str, basis: Basis, text: String) -> Self {
+        Self { kind, basis, text, evidence: Vec::new() }
+    }
+
+    fn because<T: Into<String>>(mut self, evidence: impl IntoIterator<Item = T>) -> Self {
+        self.evidence.extend(evidence.into_iter().map(Into::into));
+        self
+    }
+}
+
+impl Basis {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Sampled => "from kept steps",
+        }
+    }
+}
+
+/// What stopped the job comes first, then what slows it, then what the data lacks.
+pub fn all(facts: &Facts<'_>) -> Vec<Finding> {
+    let Facts { figures, sampled, .. } = facts;
+    let mut found = facts.standstill.findings();
+    found.extend(faults::failed_calls(sampled));
+    found.extend(facts.balance.map(|balance| balance.finding(figures, sampled)));
+    found.extend(cores::shared(figures));
+    found.extend(steps::waits(sampled));
+    found.extend(steps::slow(figures, sampled));
+    found.extend(overhead::tiny_messages(figures));
+    found.extend(overhead::locks(figures));
+    found.extend(faults::unhandled_messages(figures, sampled));
+    found.extend(gaps::clocks(facts.offsets));
+    found.extend(gaps::unseen_libraries(figures));
+    found.extend(gaps::dropped_spans(figures));
+    found.extend(facts.damage.into_iter().flat_map(|damage| gaps::in_folder(facts, damage)));
+    found
+}

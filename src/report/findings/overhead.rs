@@ -1,0 +1,107 @@
+//! Time that the way of communicating costs: floods of tiny messages, and contended locks.
+
+use super::{Basis, Finding};
+use crate::model::{Category, Direction};
+use crate::report::figures::{Figures, TINY_BYTES, Tally};
+use crate::report::numbers::{largest, share};
+use crate::report::site::Site;
+use crate::report::words::{counted, percent, seconds};
+use std::collections::BTreeMap;
+
+/// A flood is this many tiny messages from one rank, and as many in a second or in a step.
+const FLOOD: u64 = 1_000;
+const FLOOD_A_SECOND: f64 = 10_000.0;
+const FLOOD_A_STEP: f64 = 500.0;
+/// Locks are contended if they take this share of the ranks' time, and a call takes longer than a
+/// free lock on another node would.
+const LOCK_SHARE: f64 = 0.02;
+const FREE_LOCK_SECONDS: f64 = 5e-6;
+
+/// Counts each message once, where it starts.
+fn tiny_count(operation: &Site, tally: &Tally) -> u64 {
+    let [sent, received] = Direction::BOTH.map(|way| tally.bytes[way as usize]);
+    let bytes = match operation.operation.category {
+        Category::Get => received,
+        Category::P2p | Category::Put | Category::Am => sent,
+        _ => 0,
+    };
+    // A runtime's statistics have no histogram, and their mean size has to do.
+    let by_mean = if bytes <= tally.count.saturating_mul(TINY_BYTES) { tally.count } else { 0 };
+    let is_empty_send = tally.tiny.is_some() && is_mpi_send(&operation.operation.name);
+    if bytes > 0 || is_empty_send { tally.tiny.unwrap_or(by_mean) } else { 0 }
+}
+
+fn is_mpi_send(name: &str) -> bool {
+    name.starts_with("MPI_") && name.to_lowercase().ends_with("send")
+}
+
+/// The line at which an operation takes most time, or else the operation itself.
+fn main_site<'a>(figures: &'a Figures, operation: &'a Site) -> &'a Site {
+    let mut by_line: BTreeMap<&Site, f64> = BTreeMap::new();
+    for (site, seconds) in figures.ranks.values().flat_map(|rank| &rank.site_seconds) {
+        if site.operation == operation.operation {
+            *by_line.entry(site).or_default() += seconds;
+        }
+    }
+    largest(by_line).map_or(operation, |(site, _)| site)
+}
+
+pub fn tiny_messages(figures: &Figures) -> Option<Finding> {
+    let mut floods = Vec::new();
+    for (number, rank) in &figures.ranks {
+        for (operation, tally) in &rank.operations {
+            let tiny = tiny_count(operation, tally);
+            let rate = share(tiny as f64, rank.working_seconds());
+            let a_step = share(tiny as f64, rank.steps.unwrap_or(0) as f64);
+            if tiny >= FLOOD && (rate >= FLOOD_A_SECOND || a_step >= FLOOD_A_STEP) {
+                floods.push(((number, operation, rate), tiny as f64));
+            }
+        }
+    }
+    let ((rank, operation, rate), most) = largest(floods)?;
+    let all = figures.operations()[operation];
+    let tiny = tiny_count(operation, &all).max(most as u64);
+    let text = format!(
+        "{} of up to {TINY_BYTES} bytes go through {}.",
+        counted(tiny, "tiny message"),
+        main_site(figures, operation)
+    );
+    let time = (all.seconds > 0.0).then(|| {
+        let part = percent(share(all.seconds, figures.rank_seconds()));
+        format!("Its calls take {}, {part} of the ranks' time.", seconds(all.seconds))
+    });
+    let amount = format!(
+        "They are {} of all calls of {}. Rank {rank} has the most, {} a second.",
+        percent(share(tiny as f64, all.count as f64).min(1.0)),
+        operation.operation.name,
+        indicatif::HumanCount(rate as u64)
+    );
+    let finding = Finding::new("tiny_messages", Basis::Exact, text).because([amount]).because(time);
+    Some(finding.because(["Each costs about as much as a far larger one, so pack them together."]))
+}
+
+pub fn locks(figures: &Figures) -> Option<Finding> {
+    let is_lock = |site: &Site| site.operation.category == Category::Lock;
+    let is_slow = |tally: &Tally| share(tally.seconds, tally.count as f64) > FREE_LOCK_SECONDS;
+    let slow = figures.operations().into_iter().filter(|(site, of)| is_lock(site) && is_slow(of));
+    let ((operation, tally), _) = largest(slow.map(|lock| (lock, lock.1.seconds)))?;
+    let part = share(tally.seconds, figures.rank_seconds());
+    let by_rank = figures.ranks.iter().map(|(number, rank)| (number, rank.seconds_in(is_lock)));
+    let (rank, most) = largest(by_rank).filter(|_| part >= LOCK_SHARE)?;
+    let text = format!(
+        "Locks are contended: the ranks spend {} of their time in {}.",
+        percent(part),
+        main_site(figures, operation)
+    );
+    let longest = (tally.longest_seconds > 0.0)
+        .then(|| format!(", and the longest {}", seconds(tally.longest_seconds)));
+    Some(Finding::new("lock_contention", Basis::Exact, text).because([
+        format!(
+            "Its {} take {} on average{}.",
+            counted(tally.count, "call"),
+            seconds(share(tally.seconds, tally.count as f64)),
+            longest.unwrap_or_default()
+        ),
+        format!("Rank {rank} spends most on locks, {}.", seconds(most)),
+    ]))
+}

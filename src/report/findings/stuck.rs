@@ -1,0 +1,165 @@
+//! Joins what each node's agent saw of stuck ranks, since none sees beyond its own.
+
+use super::{Basis, Finding};
+use crate::report::figures::{Figures, Stuck};
+use crate::report::numbers::largest_first;
+use crate::report::words::{self, capitalized, counted, seconds};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+const MOST_GROUPS: usize = 8;
+
+pub struct Standstill<'a> {
+    groups: Vec<Group<'a>>,
+    group_of: BTreeMap<u32, usize>,
+}
+
+/// Ranks that are stuck together in one collective, or one rank in another call.
+struct Group<'a> {
+    first: &'a Stuck,
+    ranks: Vec<u32>,
+    awaited: BTreeSet<u32>,
+    /// When it was seen stuck, on the first node's clock.
+    time: Range<u64>,
+    is_deadlocked: bool,
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+impl<'a> Standstill<'a> {
+    /// `ahead_ns` is how far a rank's clock is ahead.
+    pub fn of(figures: &'a Figures, ahead_ns: impl Fn(u32) -> i64) -> Self {
+        let mut joined = Self { groups: Vec::new(), group_of: BTreeMap::new() };
+        let mut collectives: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (rank, stuck) in
+            figures.ranks.iter().filter_map(|(n, of)| Some((*n, of.stuck.as_ref()?)))
+        {
+            let end = stuck.seen_at.saturating_add_signed(ahead_ns(rank).saturating_neg());
+            let time = end.saturating_sub((stuck.seconds * 1e9) as u64)..end;
+            let mut alone = Vec::new();
+            let alike = match &stuck.communicator {
+                Some(name) => collectives.entry((name, &stuck.site.operation)).or_default(),
+                None => &mut alone,
+            };
+            let groups = &mut joined.groups;
+            let place = alike.iter().copied().find(|place| overlap(&groups[*place].time, &time));
+            let place = place.unwrap_or_else(|| {
+                let (ranks, awaited, time) = (Vec::new(), BTreeSet::new(), time.clone());
+                groups.push(Group { first: stuck, ranks, awaited, time, is_deadlocked: false });
+                alike.push(groups.len() - 1);
+                groups.len() - 1
+            });
+            groups[place].add(rank, stuck, time, figures);
+            joined.group_of.insert(rank, place);
+        }
+        joined.groups.iter_mut().for_each(|group| group.name_the_missing(figures));
+        joined.mark_cycles();
+        joined
+    }
+
+    /// Strips the groups that wait for no stuck one, or that none waits for, until only cycles remain.
+    fn mark_cycles(&mut self) {
+        let mut edges = [(); 2].map(|()| vec![BTreeSet::new(); self.groups.len()]);
+        for (from, group) in self.groups.iter().enumerate() {
+            for &to in group.awaited.iter().filter_map(|rank| self.group_of.get(rank)) {
+                if overlap(&group.time, &self.groups[to].time) {
+                    edges[0][from].insert(to);
+                    edges[1][to].insert(from);
+                }
+            }
+        }
+        let mut suspects = Vec::from_iter(0..self.groups.len());
+        while let Some(group) = suspects.pop() {
+            if edges.iter().any(|way| way[group].is_empty()) {
+                for (way, back) in [(0, 1), (1, 0)] {
+                    for other in std::mem::take(&mut edges[way][group]) {
+                        edges[back][other].remove(&group);
+                        suspects.push(other);
+                    }
+                }
+            }
+        }
+        for (group, awaited) in self.groups.iter_mut().zip(&edges[0]) {
+            group.is_deadlocked |= !awaited.is_empty();
+        }
+    }
+
+    /// The ranks that wait for each other in a cycle.
+    pub fn deadlock(&self) -> Vec<u32> {
+        let in_cycle = self.group_of.iter().filter(|(_, group)| self.groups[**group].is_deadlocked);
+        in_cycle.map(|(rank, _)| *rank).collect()
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let (deadlocked, others): (Vec<_>, Vec<_>) =
+            self.groups.iter().partition(|group| group.is_deadlocked);
+        let mut found = Vec::new();
+        if !deadlocked.is_empty() {
+            let cycle = self.deadlock();
+            let wait = if cycle.len() == 1 { "waits for itself" } else { "wait for each other" };
+            let text = format!("Deadlock: {} {wait}.", words::ranks(cycle));
+            found.push(Finding::new("deadlock", Basis::Exact, text).because(describe(deadlocked)));
+        }
+        let awaited: BTreeSet<_> = others.iter().flat_map(|group| &group.awaited).collect();
+        let free =
+            Vec::from_iter(awaited.into_iter().filter(|rank| !self.group_of.contains_key(rank)));
+        let cause = (!free.is_empty()).then(|| {
+            format!(
+                "Look at {}, not reported stuck in any call.",
+                words::ranks(free.into_iter().copied())
+            )
+        });
+        let mut sentences = describe(others).into_iter();
+        let finding = sentences.next().map(|text| Finding::new("stuck", Basis::Exact, text));
+        found.extend(finding.map(|finding| finding.because(sentences).because(cause)));
+        found
+    }
+}
+
+impl Group<'_> {
+    fn add(&mut self, rank: u32, stuck: &Stuck, time: Range<u64>, figures: &Figures) {
+        self.ranks.push(rank);
+        self.time = self.time.start.min(time.start)..self.time.end.max(time.end);
+        self.is_deadlocked |= stuck.is_deadlocked;
+        // A collective's peer is its root, which is not what it waits for.
+        self.awaited.extend(stuck.peer.filter(|_| stuck.communicator.is_none()));
+        for range in &stuck.awaited {
+            self.awaited.extend(figures.ranks.range(range.clone()).map(|(number, _)| number));
+        }
+    }
+
+    /// All ranks take part in a collective of the world, so those that are not in it have not come.
+    fn name_the_missing(&mut self, figures: &Figures) {
+        let Some(communicator) = &self.first.communicator else { return };
+        if communicator == "MPI_COMM_WORLD" && self.first.site.synchronizes() {
+            self.awaited.extend(figures.ranks.keys());
+        }
+        self.awaited.retain(|rank| self.ranks.binary_search(rank).is_err());
+    }
+
+    fn seconds(&self) -> f64 {
+        (self.time.end - self.time.start) as f64 * 1e-9
+    }
+}
+
+fn describe(groups: Vec<&Group<'_>>) -> Vec<String> {
+    let sentence = |group: &&Group<'_>| {
+        let awaited = (!group.awaited.is_empty())
+            .then(|| format!(", waiting for {}", words::ranks(group.awaited.iter().copied())));
+        format!(
+            "{} {} stuck in {} for {}{}.",
+            capitalized(&words::ranks(group.ranks.iter().copied())),
+            if group.ranks.len() == 1 { "was" } else { "were" },
+            group.first.site,
+            seconds(group.seconds()),
+            awaited.unwrap_or_default()
+        )
+    };
+    let groups = largest_first(groups, |group| group.ranks.len() as f64);
+    let (shown, rest) = groups.split_at(groups.len().min(MOST_GROUPS));
+    let unlisted = rest.iter().map(|group| group.ranks.len() as u64).sum();
+    let unlisted = (unlisted > 0).then(|| format!("And {}.", counted(unlisted, "more rank")));
+    shown.iter().map(sentence).chain(unlisted).collect()
+}

@@ -1,0 +1,89 @@
+//! The report as one page that needs nothing else.
+//!
+//! The page is a fixed shell, scripts, and one block of JSON. The scripts make every element
+//! themselves and set names as text, so nothing from a trace is ever read as markup.
+
+mod heat;
+mod timeline;
+
+use super::{Analysis, tables};
+use anyhow::Result;
+use heat::HeatMap;
+use serde_json::{Value, json};
+use std::io::Write;
+use timeline::Timeline;
+
+const SHELL: &str = include_str!("page.html");
+const STYLE: &str = include_str!("page.css");
+/// They are written as modules, and joined in this order.
+const SCRIPTS: [&str; 5] = [
+    include_str!("elements.js"),
+    include_str!("grids.js"),
+    include_str!("timeline.js"),
+    include_str!("tables.js"),
+    include_str!("page.js"),
+];
+/// Besides the usual step.
+const SLOW_TIMELINES: usize = 3;
+/// Of a table.
+const MOST_ROWS: usize = 4096;
+
+impl Analysis {
+    pub fn write_page(&mut self, out: &mut dyn Write) -> Result<()> {
+        let (heat, timelines) = self.pictures()?;
+        let report = &self.report;
+        let comparison = report.against.as_ref();
+        let changed = comparison.into_iter().flat_map(|comparison| comparison.tables());
+        let tables = changed.chain(tables::all(report)).map(|table| table.cut_to(MOST_ROWS));
+        let traffic = report.profile.traffic.iter().map(|row| (row.from, row.to, row.bytes));
+        let data = json!({
+            "headline": report.headline(),
+            "run": report.run,
+            "version": env!("CARGO_PKG_VERSION"),
+            "lateRank": report.late_rank,
+            "efficiency": report.profile.efficiency,
+            "findings": report.findings,
+            "against": comparison.map(|it| json!({"headline": it.headline, "changes": it.changes})),
+            "heat": heat,
+            "timelines": timelines,
+            "traffic": Vec::from_iter(traffic),
+            "tables": Vec::from_iter(tables),
+        });
+        // Only `<` can end a script element or open a comment in it, and JSON has it only in strings.
+        let data = data.to_string().replace('<', "\\u003c") + "</script>";
+        let page = SHELL.replace("/* style */", STYLE).replace("/* script */", &script());
+        Ok(out.write_all(page.replace("null</script>", &data).as_bytes())?)
+    }
+
+    /// The heat map, and the timelines of the usual step and the slowest.
+    fn pictures(&mut self) -> Result<(Value, Vec<Timeline>)> {
+        let Self { report, figures, steps, usual_step, sampled_period } = self;
+        let slowest = report.slowest_steps.iter().take(SLOW_TIMELINES);
+        let wanted = usual_step.map(|key| (key, "usual")).into_iter();
+        let wanted = Vec::from_iter(wanted.chain(slowest.map(|step| (step.key, "slow"))));
+        let (mut heat, mut timelines) = (HeatMap::new(figures, sampled_period.clone()), Vec::new());
+        steps.for_each(figures, |step| {
+            if step.is_sequel {
+                return Ok(());
+            }
+            let lanes = step.lanes(&figures.sites);
+            heat.add_step(&lanes);
+            let place = wanted.iter().position(|(key, _)| *key == step.key);
+            // A run that is too short to have a usual step shows its first ones.
+            let any = (wanted.is_empty() && timelines.len() <= SLOW_TIMELINES).then_some("kept");
+            if let Some(role) = place.map(|place| wanted[place].1).or(any) {
+                timelines.push((place, Timeline::new(step, &lanes, role, &figures.sites)));
+            }
+            Ok(())
+        })?;
+        timelines.sort_by_key(|(place, _)| *place);
+        let timelines = timelines.into_iter().map(|(_, timeline)| timeline).collect();
+        Ok((heat.finish(figures, &steps.clocks), timelines))
+    }
+}
+
+/// A page without files beside it cannot import, and need not: all names are in one scope.
+fn script() -> String {
+    let lines = SCRIPTS.iter().flat_map(|module| module.lines());
+    Vec::from_iter(lines.filter(|line| !line.starts_with("import "))).join("\n")
+}

@@ -1,0 +1,170 @@
+//! Says why a job is slow.
+//!
+//! ```text
+//!                  ┌─ metrics ─► figures ─► profile ──┐               ┌─► tables ─► terminal, page
+//! folders ─► read ─┤                                  ├─► findings ─► Report ─► JSON
+//!                  └─ spans ───► steps ───► Sampled ──┘               └─► comparison
+//! ```
+//!
+//! Metrics count every call, so what comes from them is exact. Spans exist only for the steps that
+//! sampling kept, and what comes from them is marked as such. The summary at the end of a run is the
+//! same report, made from the metrics alone.
+//!
+//! Memory grows with the ranks and their series, and not with the length of the run.
+
+mod comparison;
+mod figures;
+mod findings;
+mod html;
+mod numbers;
+mod perfetto;
+mod profile;
+mod read;
+mod site;
+mod steps;
+pub mod tables;
+pub mod words;
+
+pub use comparison::Comparison;
+
+use crate::agent::summary::Summary;
+use anyhow::Result;
+use figures::Figures;
+use findings::{Balance, Facts, Finding, Standstill};
+use numbers::to_seconds;
+use profile::Profile;
+use read::{Damage, Recording};
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::PathBuf;
+use steps::{ClockOffset, Sampled, SlowStep, StepKey, Steps, Wait};
+
+/// Its fields are those of `report --json`, and so none may be renamed.
+#[derive(serde::Serialize)]
+pub struct Report {
+    pub job: String,
+    pub run: String,
+    pub program: Option<String>,
+    /// How many there is data of, and how many the job has.
+    pub ranks: usize,
+    pub world_size: Option<u32>,
+    pub nodes: usize,
+    pub seconds: f64,
+    /// Without the runtime's start and end.
+    pub working_seconds: f64,
+    pub steps: Option<u64>,
+    pub kept_steps: u64,
+    pub late_rank: Option<u32>,
+    pub deadlock: Vec<u32>,
+    pub findings: Vec<Finding>,
+    #[serde(flatten)]
+    pub profile: Profile,
+    pub waits: Vec<Wait>,
+    pub slowest_steps: Vec<SlowStep>,
+    pub clock_offsets: Vec<ClockOffset>,
+    /// The ids of the other runs in the same folders, newest first.
+    pub other_runs: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against: Option<Comparison>,
+}
+
+/// A run that has been read from its folders. It can give its steps again, for drawing them.
+pub struct Analysis {
+    pub report: Report,
+    figures: Figures,
+    steps: Steps,
+    usual_step: Option<StepKey>,
+    /// From the start of the first kept step to the end of the last.
+    sampled_period: Option<Range<u64>>,
+}
+
+impl Analysis {
+    /// Of the run with this id, or else the newest.
+    pub fn of_folders(folders: &[PathBuf], run: Option<&str>) -> Result<Self> {
+        let Recording { figures, records, damage, other_runs } = read::folders(folders, run)?;
+        let mut steps = Steps::assemble(records, &figures)?;
+        let sampled = steps.analyse(&figures)?;
+        let (usual_step, sampled_period) = (sampled.usual_step, sampled.period.clone());
+        let report = Report::new(&figures, sampled, Some((&steps, &damage)));
+        Ok(Self {
+            report: Report { other_runs, ..report },
+            figures,
+            steps,
+            usual_step,
+            sampled_period,
+        })
+    }
+}
+
+impl Report {
+    /// Of the ranks of one agent, which has just finished.
+    pub fn of_summary(summary: &Summary) -> Self {
+        let report = Self::new(&read::summary(summary), Sampled::default(), None);
+        let seconds = to_seconds(summary.period.end - summary.period.start);
+        Self { seconds, steps: Some(summary.steps), kept_steps: summary.exported_steps, ..report }
+    }
+
+    fn new(figures: &Figures, sampled: Sampled, folder: Option<(&Steps, &Damage)>) -> Self {
+        let (steps, damage) = folder.unzip();
+        let clock_offsets = steps.map(|steps| steps.clocks.offsets()).unwrap_or_default();
+        let balance = Balance::of(figures, &sampled);
+        let standstill =
+            Standstill::of(figures, |rank| steps.map_or(0, |steps| steps.clocks.ahead_ns(rank)));
+        let findings = findings::all(&Facts {
+            figures,
+            sampled: &sampled,
+            balance: balance.as_ref(),
+            standstill: &standstill,
+            offsets: &clock_offsets,
+            damage,
+        });
+        let ranks = || figures.ranks.values();
+        let counted_steps = ranks().filter_map(|rank| rank.steps).max();
+        let nodes = BTreeSet::from_iter(ranks().filter_map(|rank| rank.host.as_ref())).len();
+        // Nodes' clocks may be far apart, so the length is taken from one rank, or from corrected steps.
+        let sampled_ns = sampled.period.as_ref().map_or(0, |period| period.end - period.start);
+        let seconds =
+            ranks().map(|rank| rank.lifetime_seconds()).fold(to_seconds(sampled_ns), f64::max);
+        Self {
+            job: figures.job.clone(),
+            run: figures.run.clone(),
+            program: figures.program.clone(),
+            ranks: figures.ranks.len(),
+            world_size: figures.world_size,
+            nodes,
+            seconds,
+            working_seconds: figures.working_seconds(),
+            steps: counted_steps.max(sampled.last_number.map(|last| last.saturating_add(1))),
+            kept_steps: sampled.steps,
+            late_rank: balance.and_then(|balance| balance.late_rank()),
+            deadlock: standstill.deadlock(),
+            findings,
+            profile: Profile::of(figures),
+            waits: sampled.waits,
+            slowest_steps: sampled.slowest,
+            clock_offsets,
+            other_runs: Vec::new(),
+            against: None,
+        }
+    }
+
+    /// `halo, job 4711: 8 ranks on 2 nodes, 900 steps (71 kept) in 3.20 s`
+    pub fn headline(&self) -> String {
+        let mut line = self.program.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
+        line += &format!("job {}: ", self.job);
+        line += &match self.world_size {
+            Some(size) if size as usize > self.ranks => format!("{} of {size} ranks", self.ranks),
+            _ => words::counted(self.ranks as u64, "rank"),
+        };
+        if self.nodes > 1 {
+            line += &format!(" on {}", words::counted(self.nodes as u64, "node"));
+        }
+        if let Some(steps) = self.steps {
+            line += &format!(", {}", words::counted(steps, "step"));
+            if self.kept_steps < steps {
+                line += &format!(" ({} kept)", indicatif::HumanCount(self.kept_steps));
+            }
+        }
+        format!("{line} in {}", words::seconds(self.seconds))
+    }
+}

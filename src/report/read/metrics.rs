@@ -1,0 +1,151 @@
+//! Metric points to figures.
+//!
+//! Counters never fall, so a series' last value is its largest. The order of files and lines does
+//! not matter, and neither does reading one twice.
+
+use super::attributes::Attributes;
+use crate::export::wire::metrics::{self as otlp, metric::Data, number_data_point::Value};
+use crate::model::{Direction, names};
+use crate::report::figures::{Cores, Figures, Rank, Stuck, TINY_BYTES, Tally};
+use crate::report::numbers::{to_seconds, total};
+use crate::report::site::Sites;
+use crate::report::words;
+
+/// Takes in what a resource says of its run and its rank, and gives that rank.
+pub fn add_resource(figures: &mut Figures, resource: Attributes<'_>) -> Option<u32> {
+    let rank = resource.integer(names::RANK)?;
+    let is_lowest = figures.ranks.first_key_value().is_none_or(|(lowest, _)| rank < *lowest);
+    if is_lowest {
+        figures.job = resource.text(names::JOB).unwrap_or_default().into();
+        figures.run = resource.text(names::RUN).unwrap_or_default().into();
+        let program = resource.text(names::SERVICE_NAME).filter(|name| *name != "unknown_service");
+        figures.program = program.map(Into::into);
+    }
+    figures.world_size = figures.world_size.max(resource.integer(names::WORLD_SIZE));
+    let known = || Rank { host: resource.text(names::HOST).map(Into::into), ..Rank::default() };
+    figures.ranks.entry(rank).or_insert_with(known);
+    Some(rank)
+}
+
+/// Points without a rank are a node's sums of what its ranks' own points say, and are passed over.
+pub fn add_metric(figures: &mut Figures, metric: &otlp::Metric) {
+    match &metric.data {
+        Some(
+            Data::Sum(otlp::Sum { data_points, .. }) | Data::Gauge(otlp::Gauge { data_points }),
+        ) => {
+            for point in data_points {
+                add_number(figures, &metric.name, point);
+            }
+        }
+        Some(Data::ExponentialHistogram(histogram)) => {
+            for point in &histogram.data_points {
+                add_histogram(figures, &metric.name, point);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn raise<T: PartialOrd>(known: &mut T, value: T) {
+    if value > *known {
+        *known = value;
+    }
+}
+
+fn tally<'a>(rank: &'a mut Rank, sites: &mut Sites, of: Attributes<'_>) -> Option<&'a mut Tally> {
+    Some(rank.operations.entry(sites.shared(of.site(of.text(names::OPERATION)?))).or_default())
+}
+
+fn direction(of: Attributes<'_>) -> Option<Direction> {
+    Direction::BOTH.into_iter().find(|way| Some(way.name()) == of.text(names::DIRECTION))
+}
+
+fn add_number(figures: &mut Figures, name: &str, point: &otlp::NumberDataPoint) -> Option<()> {
+    let value = match point.value? {
+        Value::AsInt(number) => number as f64,
+        Value::AsDouble(number) => number,
+    };
+    let has_ended = point.flags & otlp::DataPointFlags::NoRecordedValueMask as u32 != 0;
+    if has_ended || !(0.0..=u64::MAX as f64).contains(&value) {
+        return None;
+    }
+    let (of, count, time) = (Attributes(&point.attributes), value as u64, point.time_unix_nano);
+    let is = |metric: &names::Metric| name == metric.name;
+    if is(&names::SETTINGS) {
+        figures.sample = of.text("rankspan.sample").map(Into::into);
+    }
+    let (rank, sites) = (figures.ranks.get_mut(&of.integer(names::RANK)?)?, &mut figures.sites);
+    let mut site = || Some(sites.shared(of.site(of.text(names::OPERATION)?)));
+    let is_overflow = of.is_true(names::OVERFLOW);
+
+    if is(&names::OPERATIONS) {
+        raise(&mut tally(rank, sites, of)?.count, count);
+    } else if is(&names::OPERATION_TIME) {
+        raise(&mut tally(rank, sites, of)?.seconds, value);
+    } else if is(&names::OPERATION_IO) {
+        raise(&mut tally(rank, sites, of)?.bytes[direction(of)? as usize], count);
+    } else if is(&names::SITE_TIME) && is_overflow {
+        raise(&mut rank.unplaced_seconds, value);
+    } else if is(&names::SITE_TIME) {
+        raise(rank.site_seconds.entry(site()?).or_default(), value);
+    } else if is(&names::PEER_IO) && is_overflow {
+        raise(&mut rank.unplaced_bytes, count);
+    } else if is(&names::PEER_IO) {
+        let channel = (of.integer(names::PEER)?, direction(of)?);
+        raise(rank.peer_bytes.entry(channel).or_default(), count);
+    } else if is(&names::SPANS_DROPPED) {
+        raise(rank.dropped_spans.entry(of.text(names::DROP_REASON)?.into()).or_default(), count);
+    } else if is(&names::STEPS) {
+        raise(&mut rank.steps, Some(count));
+    } else if is(&names::CPU_TIME) {
+        raise(&mut rank.cpu_seconds, Some(value));
+    } else if is(&names::CONTEXT_SWITCHES) && of.text(names::SWITCH_TYPE) == Some("involuntary") {
+        raise(&mut rank.forced_switches, Some(count));
+    } else if is(&names::UNSEEN_LIBRARY) {
+        rank.unseen_libraries.insert(of.text(names::LIBRARY)?.into());
+    } else if is(&names::ALLOWED_CORES) && rank.cores.as_ref().is_none_or(|old| old.seen_at < time)
+    {
+        rank.cores = Some(Cores { list: of.text(names::CORE_LIST)?.into(), seen_at: time });
+    } else if is(&names::STUCK_TIME) && rank.stuck.as_ref().is_none_or(|old| old.seen_at < time) {
+        rank.stuck = Some(Stuck {
+            site: site()?,
+            peer: of.integer(names::PEER),
+            communicator: of.text(names::COMMUNICATOR).map(Into::into),
+            awaited: words::ranges(of.text(names::AWAITED).unwrap_or_default()).collect(),
+            is_deadlocked: of.is_true(names::DEADLOCK),
+            seconds: value,
+            seen_at: time,
+        });
+    } else if is(&names::COMPUTE_TIME) {
+        let start = point.start_time_unix_nano.min(time);
+        raise(&mut rank.compute_seconds, value);
+        raise(&mut rank.elapsed_seconds, to_seconds(time - start));
+        rank.history.add(time, value);
+        figures.has_metrics = true;
+    }
+    Some(())
+}
+
+fn add_histogram(
+    figures: &mut Figures,
+    name: &str,
+    point: &otlp::ExponentialHistogramDataPoint,
+) -> Option<()> {
+    let of = Attributes(&point.attributes);
+    let tally = tally(figures.ranks.get_mut(&of.integer(names::RANK)?)?, &mut figures.sites, of)?;
+    if name == names::OPERATION_DURATION.name {
+        raise(&mut tally.longest_seconds, point.max.filter(|most| most.is_finite())?);
+    } else if name == names::OPERATION_SIZE.name {
+        raise(&mut tally.tiny, Some(count_up_to(point, TINY_BYTES as f64)));
+    }
+    Some(())
+}
+
+fn count_up_to(point: &otlp::ExponentialHistogramDataPoint, limit: f64) -> u64 {
+    // Bucket `index` ends at `2 ^ ((index + 1) / 2 ^ scale)`.
+    let first_too_large = limit.log2() * f64::from(point.scale).exp2();
+    let counts = point.positive.iter().flat_map(|buckets| {
+        buckets.bucket_counts.iter().take((first_too_large - f64::from(buckets.offset)) as usize)
+    });
+    total(counts.copied().chain([point.zero_count]))
+}

@@ -1,0 +1,170 @@
+//! Reads one run from output folders, a line at a time.
+
+mod attributes;
+mod metrics;
+mod spans;
+
+use super::figures::Figures;
+use super::steps::{Record, Sorter};
+use crate::agent::summary::Summary;
+use crate::export::wire::{Resource, metrics::Metric};
+use crate::export::{Request, folder};
+use crate::model::names;
+use anyhow::{Result, anyhow, bail};
+use attributes::Attributes;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// A message lists no more runs than this.
+const LISTED_RUNS: usize = 10;
+
+#[derive(Default)]
+pub struct Recording {
+    pub figures: Figures,
+    pub records: Sorter<Record>,
+    pub damage: Damage,
+    /// The ids of the folders' other runs, newest first.
+    pub other_runs: Vec<String>,
+}
+
+/// Lines that could not be read.
+#[derive(Default)]
+pub struct Damage {
+    pub lines: u64,
+    pub first: Option<String>,
+}
+
+/// One pass over some files, which takes in one run and notes where the others are.
+#[derive(Default)]
+struct Pass {
+    /// If none is asked for, the first that is met.
+    wanted: Option<String>,
+    recording: Recording,
+    runs: BTreeMap<String, Sighting>,
+}
+
+#[derive(Default)]
+struct Sighting {
+    latest: u64,
+    /// Tells two imports of one recording apart.
+    written: Option<SystemTime>,
+    files: BTreeSet<PathBuf>,
+}
+
+/// Reads the run with this id, or else the newest.
+pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
+    let mut files = BTreeSet::new();
+    for path in paths {
+        files.extend(folder::files(path)?);
+    }
+    let Pass { wanted, mut recording, runs } = Pass::over(&files, run)?;
+    let mut runs = Vec::from_iter(runs);
+    runs.sort_by_key(|(_, sighting)| std::cmp::Reverse((sighting.latest, sighting.written)));
+    let named = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
+    if runs.is_empty() {
+        let cause = recording.damage.first.map(|first| format!(" ({first})")).unwrap_or_default();
+        bail!(
+            "found no run in {named}{cause}; name a folder that `rankspan run` or `import` wrote"
+        );
+    }
+    let place =
+        runs.iter().position(|(id, _)| run.is_none_or(|run| run == id)).ok_or_else(|| {
+            let ids = Vec::from_iter(runs.iter().take(LISTED_RUNS).map(|(id, _)| id.as_str()));
+            let run = run.unwrap_or_default();
+            anyhow!("found no run `{run}` in {named}; the newest there are {}", ids.join(", "))
+        })?;
+    let (id, sighting) = runs.remove(place);
+    if wanted.as_ref() != Some(&id) {
+        recording = Pass::over(&sighting.files, Some(&id))?.recording;
+    }
+    if recording.figures.ranks.is_empty() {
+        bail!("{named} holds only sums by node of run {id}; add --out to the run for a full copy");
+    }
+    Ok(Recording { other_runs: runs.into_iter().map(|(id, _)| id).collect(), ..recording })
+}
+
+/// The figures of a run that has just ended, from the same points that a folder would have.
+pub fn summary(summary: &Summary) -> Figures {
+    let mut figures = Figures::default();
+    for (resource, metrics) in summary.metrics() {
+        add_metrics(&mut figures, Some(resource), &metrics);
+    }
+    figures
+}
+
+fn add_metrics<'a>(
+    figures: &mut Figures,
+    resource: Option<&Resource>,
+    all: impl IntoIterator<Item = &'a Metric>,
+) {
+    metrics::add_resource(figures, Attributes::of(resource));
+    all.into_iter().for_each(|metric| metrics::add_metric(figures, metric));
+}
+
+impl Damage {
+    fn note(&mut self, error: &anyhow::Error) {
+        self.lines += 1;
+        self.first.get_or_insert_with(|| format!("{error:#}"));
+    }
+}
+
+impl Pass {
+    fn over(files: &BTreeSet<PathBuf>, run: Option<&str>) -> Result<Self> {
+        let mut pass = Self { wanted: run.map(Into::into), ..Self::default() };
+        for file in files {
+            let mut outcome = Ok(());
+            let read = folder::read(file, |request| match request {
+                Ok(request) if outcome.is_ok() => outcome = pass.add(request, file),
+                Ok(_) => {}
+                Err(error) => pass.recording.damage.note(&error),
+            });
+            read.unwrap_or_else(|error| pass.recording.damage.note(&error));
+            outcome?;
+        }
+        Ok(pass)
+    }
+
+    fn add(&mut self, mut request: Request, file: &Path) -> Result<()> {
+        let mut latest = 0;
+        request.for_each_time(|time| latest = latest.max(*time));
+        match request {
+            Request::Metrics(request) => {
+                for group in request.resource_metrics {
+                    if self.sight(group.resource.as_ref(), latest, file) {
+                        let all = group.scope_metrics.iter().flat_map(|scope| &scope.metrics);
+                        add_metrics(&mut self.recording.figures, group.resource.as_ref(), all);
+                    }
+                }
+            }
+            Request::Traces(request) => {
+                for group in request.resource_spans {
+                    if !self.sight(group.resource.as_ref(), latest, file) {
+                        continue;
+                    }
+                    let Recording { figures, records, .. } = &mut self.recording;
+                    let resource = Attributes::of(group.resource.as_ref());
+                    let Some(rank) = metrics::add_resource(figures, resource) else { continue };
+                    for span in group.scope_spans.iter().flat_map(|scope| &scope.spans) {
+                        if let Some(record) = spans::record(span, rank, &mut figures.sites) {
+                            records.push(record)?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes that a resource's run is in this file, and says whether that is the wanted one.
+    fn sight(&mut self, resource: Option<&Resource>, time: u64, file: &Path) -> bool {
+        let Some(run) = Attributes::of(resource).text(names::RUN) else { return false };
+        let sighting = self.runs.entry(run.into()).or_default();
+        sighting.latest = sighting.latest.max(time);
+        if sighting.files.insert(file.into()) {
+            let written = file.metadata().and_then(|metadata| metadata.modified());
+            sighting.written = sighting.written.max(written.ok());
+        }
+        self.wanted.get_or_insert_with(|| run.into()) == run
+    }
+}

@@ -1,0 +1,96 @@
+//! An operation at a place in the program.
+
+use crate::model::{Operation, attributes::Location};
+use rustc_hash::FxHashMap;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use std::{fmt, ops::Index, rc::Rc};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Site {
+    pub operation: Operation,
+    /// Empty for an operation as a whole, and where the source does not say.
+    pub location: Location,
+}
+
+/// Keeps each site once, however many ranks and calls have it.
+#[derive(Default)]
+pub struct Sites {
+    all: Vec<Rc<Site>>,
+    ids: FxHashMap<Rc<Site>, SiteId>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub struct SiteId(usize);
+
+impl Site {
+    /// Whether no rank can leave it before all have come, unless it is empty.
+    pub fn synchronizes(&self) -> bool {
+        let names = ["MPI_Allreduce", "MPI_Allgather", "MPI_Allgatherv", "MPI_Alltoall"];
+        self.is_blocking_barrier() || names.contains(&self.operation.name.as_str())
+    }
+
+    pub fn is_blocking_barrier(&self) -> bool {
+        ["MPI_Barrier", "upc_barrier", "BARRIER"].contains(&self.operation.name.as_str())
+    }
+
+    /// Whether it is the running of one of GASNet's active messages.
+    pub fn is_handler(&self) -> bool {
+        self.operation.name.ends_with("_HANDLER")
+    }
+
+    /// `halo.c:26`, or else the calling function.
+    pub fn place(&self) -> Option<String> {
+        self.location.short()
+    }
+}
+
+/// `MPI_Waitall at halo.c:30`
+impl fmt::Display for Site {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.operation.name)?;
+        self.place().map_or(Ok(()), |place| write!(out, " at {place}"))
+    }
+}
+
+impl Serialize for Site {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry("operation", &self.operation.name)?;
+        object.serialize_entry("runtime", self.operation.runtime.name())?;
+        object.serialize_entry("category", self.operation.category.name())?;
+        object.serialize_entry("file", &self.location.file)?;
+        object.serialize_entry("line", &self.location.line)?;
+        object.serialize_entry("function", &self.location.function)?;
+        object.end()
+    }
+}
+
+impl Sites {
+    pub fn id(&mut self, site: Site) -> SiteId {
+        self.ids.get(&site).copied().unwrap_or_else(|| {
+            let (site, id) = (Rc::new(site), SiteId(self.all.len()));
+            self.all.push(site.clone());
+            self.ids.insert(site, id);
+            id
+        })
+    }
+
+    pub fn shared(&mut self, site: Site) -> Rc<Site> {
+        let id = self.id(site);
+        self[id].clone()
+    }
+
+    pub fn owned(&self, id: SiteId) -> Site {
+        Site::clone(&self[id])
+    }
+}
+
+impl Index<SiteId> for Sites {
+    type Output = Rc<Site>;
+
+    fn index(&self, SiteId(place): SiteId) -> &Rc<Site> {
+        &self.all[place]
+    }
+}

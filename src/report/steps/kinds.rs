@@ -1,0 +1,197 @@
+//! Compares steps with others of their kind: those that end at the same call.
+
+use super::step::{Lane, Step, StepKey};
+use crate::model::{Category, hash};
+use crate::report::numbers::{largest, largest_first, median, share};
+use crate::report::site::{Site, SiteId, Sites};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// To be late, a rank computes this much longer than the median of the others.
+pub const LATE_LEAD: f64 = 0.15;
+/// Of each kind: steps that the usual one is chosen from, and the slowest.
+const SAMPLES: usize = 255;
+const SLOWEST: usize = 5;
+/// Sites that are remembered of a step.
+const SITES: usize = 8;
+
+#[derive(Default)]
+pub struct Kinds(BTreeMap<String, Kind>);
+
+#[derive(Default)]
+struct Kind {
+    lateness: Lateness,
+    weighted_compute_seconds: f64,
+    /// By a hash, so that those that are kept are a fair sample.
+    samples: BTreeMap<u64, Digest>,
+    slowest: Vec<Digest>,
+}
+
+/// Who was late, how often, in the kept steps of one kind.
+#[derive(Clone, Default)]
+pub struct Lateness {
+    pub name: String,
+    pub steps: u64,
+    pub by_rank: BTreeMap<u32, u64>,
+}
+
+#[derive(Clone)]
+struct Digest {
+    key: StepKey,
+    trace: Option<u128>,
+    seconds: f64,
+    weight: f64,
+    /// The rank that computed longest, and for how long.
+    latest: Option<(u32, f64)>,
+    /// A rank's mean time at the sites that took most.
+    sites: Vec<(SiteId, f64)>,
+}
+
+#[derive(Serialize)]
+pub struct SlowStep {
+    #[serde(skip)]
+    pub key: StepKey,
+    pub number: Option<u64>,
+    pub name: String,
+    pub trace_id: Option<String>,
+    pub seconds: f64,
+    /// The median of its kind, and how many kept steps that is from.
+    pub usual_seconds: f64,
+    pub compared_with: u64,
+    pub difference: Option<Difference>,
+}
+
+/// What grew most, against the usual step.
+#[derive(Serialize)]
+pub struct Difference {
+    #[serde(flatten)]
+    pub part: Grown,
+    pub seconds: f64,
+    pub usual_seconds: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grown {
+    ComputingRank(u32),
+    Call(Site),
+}
+
+impl Kinds {
+    pub fn add(&mut self, step: &Step, lanes: &BTreeMap<u32, Lane<'_>>, sites: &Sites) {
+        let kind = self.0.entry(step.name().into()).or_default();
+        let digest = Digest::of(step, lanes);
+        if let Some((rank, seconds)) = digest.latest.filter(|_| lanes.len() > 1) {
+            kind.weighted_compute_seconds += digest.weight * seconds;
+            kind.lateness.steps += 1;
+            let others = lanes.iter().filter(|(other, _)| **other != rank);
+            let usual = median(others.filter_map(|(_, lane)| lane.compute_seconds));
+            if usual.is_some_and(|usual| seconds > (1.0 + LATE_LEAD) * usual) {
+                *kind.lateness.by_rank.entry(rank).or_default() += 1;
+            }
+        }
+        // The first and the last step hold the program's start and end, and are like no other.
+        let is_lifecycle = |id| sites[id].operation.category == Category::Lifecycle;
+        if step.key.number == Some(0) || step.calls.iter().any(|call| is_lifecycle(call.site)) {
+            return;
+        }
+        if !step.roots.iter().any(|root| root.is_exception) {
+            let id = hash::mix(step.key.id, step.key.number.unwrap_or(0));
+            kind.samples.insert(id, digest.clone());
+            if kind.samples.len() > SAMPLES {
+                kind.samples.pop_last();
+            }
+        }
+        let place = kind.slowest.partition_point(|other| other.seconds >= digest.seconds);
+        kind.slowest.insert(place, digest);
+        kind.slowest.truncate(SLOWEST);
+    }
+
+    /// The kind in which the ranks compute longest. Most others are moments between two reductions.
+    fn main(&self) -> Option<(&String, &Kind)> {
+        let all = self.0.iter().map(|(name, kind)| ((name, kind), kind.weighted_compute_seconds));
+        let repeated = all.clone().filter(|((_, kind), _)| kind.samples.len() > 1);
+        largest(repeated).or_else(|| largest(all)).map(|(main, _)| main)
+    }
+
+    pub fn lateness(&self) -> Lateness {
+        let named = |(name, kind): (&String, &Kind)| Lateness {
+            name: name.clone(),
+            ..kind.lateness.clone()
+        };
+        self.main().map(named).unwrap_or_default()
+    }
+
+    pub fn usual_step(&self) -> Option<StepKey> {
+        Some(self.main()?.1.usual()?.key)
+    }
+
+    /// Those that lost most time against their kind come first.
+    pub fn slowest(&self, sites: &Sites) -> Vec<SlowStep> {
+        let mut found = Vec::new();
+        for (name, kind) in &self.0 {
+            let Some(usual) = kind.usual() else { continue };
+            let slower = kind.slowest.iter().filter(|step| step.seconds > usual.seconds);
+            found.extend(slower.map(|step| SlowStep {
+                key: step.key,
+                number: step.key.number,
+                name: name.clone(),
+                trace_id: step.trace.map(|trace| format!("{trace:032x}")),
+                seconds: step.seconds,
+                usual_seconds: usual.seconds,
+                compared_with: kind.samples.len() as u64,
+                difference: step.difference_from(usual, sites),
+            }));
+        }
+        let mut found = largest_first(found, |step| step.seconds - step.usual_seconds);
+        found.truncate(SLOWEST);
+        found
+    }
+}
+
+impl Kind {
+    /// The median. Sampling may favour long steps, which their weights undo.
+    fn usual(&self) -> Option<&Digest> {
+        let shortest_first = largest_first(self.samples.values(), |step| -step.seconds);
+        let mut left = shortest_first.iter().map(|step| step.weight).sum::<f64>() / 2.0;
+        shortest_first.into_iter().find(|step| {
+            left -= step.weight;
+            left <= 0.0
+        })
+    }
+}
+
+impl Digest {
+    fn of(step: &Step, lanes: &BTreeMap<u32, Lane<'_>>) -> Self {
+        let mut by_site: BTreeMap<_, f64> = BTreeMap::new();
+        for call in lanes.values().flat_map(|lane| &lane.calls) {
+            *by_site.entry(call.site).or_default() += share(call.seconds(), lanes.len() as f64);
+        }
+        let mut sites = largest_first(by_site, |(_, seconds)| *seconds);
+        sites.truncate(SITES);
+        let computing =
+            lanes.iter().filter_map(|(rank, lane)| Some((*rank, lane.compute_seconds?)));
+        Self {
+            key: step.key,
+            trace: step.roots.last().map(|root| root.trace),
+            seconds: lanes.values().map(Lane::seconds).fold(0.0, f64::max),
+            weight: step.weight(),
+            latest: largest(computing),
+            sites,
+        }
+    }
+
+    fn difference_from(&self, usual: &Self, sites: &Sites) -> Option<Difference> {
+        let extra = self.seconds - usual.seconds;
+        // If a rank computed that much longer, the calls that grew are only the others' waiting.
+        if let Some(((rank, seconds), (_, usual_seconds))) = self.latest.zip(usual.latest)
+            && seconds - usual_seconds >= extra / 2.0
+        {
+            return Some(Difference { part: Grown::ComputingRank(rank), seconds, usual_seconds });
+        }
+        let before = |id| usual.sites.iter().find(|(site, _)| *site == id).map_or(0.0, |it| it.1);
+        let growth = self.sites.iter().map(|&(id, seconds)| ((id, seconds), seconds - before(id)));
+        let ((id, seconds), _) = largest(growth).filter(|(_, grown)| *grown >= extra / 4.0)?;
+        Some(Difference { part: Grown::Call(sites.owned(id)), seconds, usual_seconds: before(id) })
+    }
+}

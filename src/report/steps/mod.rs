@@ -1,0 +1,162 @@
+//! The kept steps, put together again from the spans of all nodes, and what they show.
+//!
+//! A step's spans are spread over every node's file, and a long step has a trace for each second.
+//! So they are sorted twice: by trace id, which finds each step's number and compares the clocks,
+//! and then by that number. One step at a time is in memory.
+
+mod clocks;
+mod handlers;
+mod kinds;
+mod sorter;
+mod step;
+mod waits;
+
+pub use clocks::{ClockOffset, Clocks};
+pub use kinds::{Difference, Grown, LATE_LEAD, Lateness, SlowStep};
+pub use sorter::Sorter;
+pub use step::{Call, Lane, Part, Record, Root, Row, Step, StepKey};
+pub use waits::{Activity, Wait, WaitKind};
+
+use super::figures::Figures;
+use super::site::{Site, SiteId};
+use crate::model::Category;
+use anyhow::Result;
+use handlers::Handlers;
+use kinds::Kinds;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use waits::Waits;
+
+/// A step with more calls is looked at in slices of time. Waits across their edges are missed.
+const CALLS_AT_ONCE: usize = 1 << 19;
+
+pub struct Steps {
+    records: Sorter<Record>,
+    pub clocks: Clocks,
+}
+
+/// What the kept steps show. It is an estimate, unless all were kept.
+#[derive(Default)]
+pub struct Sampled {
+    pub steps: u64,
+    pub last_number: Option<u64>,
+    /// In nanoseconds since 1970, on the first node's clock.
+    pub period: Option<Range<u64>>,
+    /// By rank, in the kept steps.
+    pub compute_seconds: BTreeMap<u32, f64>,
+    pub lateness: Lateness,
+    pub usual_step: Option<StepKey>,
+    pub slowest: Vec<SlowStep>,
+    pub waits: Vec<Wait>,
+    pub failures: Vec<Failure>,
+    pub handlers: Handlers,
+}
+
+/// The calls at one site that ended with one error.
+pub struct Failure {
+    pub site: Site,
+    pub error: Box<str>,
+    pub calls: u64,
+    pub ranks: BTreeSet<u32>,
+}
+
+impl Steps {
+    pub fn assemble(mut by_trace: Sorter<Record>, figures: &Figures) -> Result<Self> {
+        let (mut records, mut clocks) = (Sorter::default(), Clocks::new(figures));
+        gather(&mut by_trace, |step| {
+            clocks.observe(&step, figures);
+            let number = step.roots.first().map(|root| root.number);
+            // The parts of a long step have one number. So have the steps of two programs in one run.
+            let is_part = step.roots.iter().any(|root| root.is_partial);
+            let key = StepKey { number, id: if is_part { 0 } else { step.key.id } };
+            let parts = (step.roots.into_iter().map(Part::Root))
+                .chain(step.rows.into_iter().map(Part::Row))
+                .chain(step.calls.into_iter().map(Part::Call));
+            parts.into_iter().try_for_each(|part| records.push(Record { step: key, part }))
+        })?;
+        clocks.settle();
+        Ok(Self { records, clocks })
+    }
+
+    /// Gives the steps by their number, all on one clock.
+    pub fn for_each(
+        &mut self,
+        figures: &Figures,
+        mut visit: impl FnMut(&Step) -> Result<()>,
+    ) -> Result<()> {
+        gather(&mut self.records, |mut step| {
+            self.clocks.correct(&mut step, figures);
+            visit(&step)
+        })
+    }
+
+    pub fn analyse(&mut self, figures: &Figures) -> Result<Sampled> {
+        let (mut found, mut kinds, mut waits) =
+            (Sampled::default(), Kinds::default(), Waits::default());
+        let mut failures: BTreeMap<(SiteId, Box<str>), Failure> = BTreeMap::new();
+        let (sites, mut rank_seconds) = (&figures.sites, 0.0);
+        self.for_each(figures, |step| {
+            let (lanes, weight) = (step.lanes(sites), step.weight());
+            waits.add(step, &lanes, sites);
+            for call in &step.calls {
+                found.handlers.add(call, sites);
+                let Some(error) = call.error.clone() else { continue };
+                let failure =
+                    failures.entry((call.site, error.clone())).or_insert_with(|| Failure {
+                        site: sites.owned(call.site),
+                        error,
+                        calls: 0,
+                        ranks: BTreeSet::new(),
+                    });
+                failure.calls += 1;
+                failure.ranks.insert(call.rank);
+            }
+            let calls = lanes.values().flat_map(|lane| &lane.calls);
+            let lifecycle =
+                calls.filter(|call| sites[call.site].operation.category == Category::Lifecycle);
+            rank_seconds -= weight * lifecycle.map(|call| call.seconds()).sum::<f64>();
+            if step.is_sequel {
+                return Ok(());
+            }
+            kinds.add(step, &lanes, sites);
+            found.steps += 1;
+            found.last_number = found.last_number.max(step.key.number);
+            for (rank, lane) in &lanes {
+                let period = found.period.get_or_insert(lane.time.clone());
+                *period = period.start.min(lane.time.start)..period.end.max(lane.time.end);
+                rank_seconds += weight * lane.seconds();
+                *found.compute_seconds.entry(*rank).or_default() +=
+                    lane.compute_seconds.unwrap_or(0.0);
+            }
+            Ok(())
+        })?;
+        Ok(Sampled {
+            lateness: kinds.lateness(),
+            usual_step: kinds.usual_step(),
+            slowest: kinds.slowest(sites),
+            waits: waits.finish(rank_seconds, sites),
+            failures: failures.into_values().collect(),
+            ..found
+        })
+    }
+}
+
+fn gather(records: &mut Sorter<Record>, mut visit: impl FnMut(Step) -> Result<()>) -> Result<()> {
+    let mut open: Option<Step> = None;
+    records.for_each(|Record { step: key, part }| {
+        open.take_if(|step| step.key != key).map(&mut visit).transpose()?;
+        let step = open.get_or_insert_with(|| Step { key, ..Step::default() });
+        if step.calls.len() >= CALLS_AT_ONCE {
+            let calls = std::mem::take(&mut step.calls);
+            visit(Step { calls, ..step.clone() })?;
+            step.is_sequel = true;
+        }
+        match part {
+            Part::Root(root) => step.roots.push(root),
+            Part::Row(row) => step.rows.push(row),
+            Part::Call(call) => step.calls.push(call),
+        }
+        Ok(())
+    })?;
+    open.map_or(Ok(()), visit)
+}

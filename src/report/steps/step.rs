@@ -1,0 +1,199 @@
+//! A kept step on all ranks, and the records that it is made of.
+
+use crate::model::Category;
+use crate::report::numbers::to_seconds;
+use crate::report::site::{SiteId, Sites};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+const THRESHOLD_RANGE: u64 = 1 << 56;
+
+/// What a report needs of a span. Sorting brings a step's together: roots, rows, and calls by end.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Record {
+    pub step: StepKey,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StepKey {
+    /// Only a root has it, and that may be in the folder of another node.
+    pub number: Option<u64>,
+    pub id: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Part {
+    Root(Root),
+    Row(Row),
+    Call(Call),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Root {
+    /// Of a step's roots, the one that names the closing call comes last.
+    pub name: String,
+    pub number: u64,
+    pub trace: u128,
+    pub is_partial: bool,
+    /// It was kept for being slow or failing, and so is no sample of the usual.
+    pub is_exception: bool,
+}
+
+/// A rank's span in one of the step's traces. Times are nanoseconds since 1970.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Row {
+    pub rank: u32,
+    pub start: u64,
+    pub end: u64,
+    pub id: u64,
+    pub compute_ns: Option<u64>,
+    pub threshold: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Call {
+    pub end: u64,
+    pub start: u64,
+    pub rank: u32,
+    pub id: u64,
+    pub thread: Option<u32>,
+    pub site: SiteId,
+    pub peer: Option<u32>,
+    pub bytes: Option<u64>,
+    /// A hash of its name.
+    pub communicator: Option<u64>,
+    /// The ids of the sends whose messages it received.
+    pub sends: Vec<u64>,
+    pub error: Option<Box<str>>,
+    /// Of an active message.
+    pub handler: Option<u32>,
+}
+
+#[derive(Clone, Default)]
+pub struct Step {
+    pub key: StepKey,
+    pub roots: Vec<Root>,
+    pub rows: Vec<Row>,
+    pub calls: Vec<Call>,
+    /// Its earlier calls were too many to hold, and came before as a step with the same roots and rows.
+    pub is_sequel: bool,
+}
+
+/// One rank's share of a step.
+pub struct Lane<'a> {
+    pub time: Range<u64>,
+    pub compute_seconds: Option<f64>,
+    /// Its calls to the runtime that are nested in no other, by their start.
+    pub calls: Vec<&'a Call>,
+}
+
+impl Call {
+    pub fn seconds(&self) -> f64 {
+        to_seconds(self.end - self.start)
+    }
+}
+
+impl Lane<'_> {
+    pub fn seconds(&self) -> f64 {
+        to_seconds(self.time.end - self.time.start)
+    }
+}
+
+impl Step {
+    /// `step to MPI_Allreduce at halo.c:45`
+    pub fn name(&self) -> &str {
+        self.roots.last().map_or("step", |root| &root.name)
+    }
+
+    /// How many steps like it this one stands for.
+    pub fn weight(&self) -> f64 {
+        let threshold = self.rows.iter().map(|row| row.threshold).min().unwrap_or(0);
+        THRESHOLD_RANGE as f64 / THRESHOLD_RANGE.saturating_sub(threshold).max(1) as f64
+    }
+
+    pub fn shift(&mut self, ns_of_rank: impl Fn(u32) -> i64) {
+        let rows = self.rows.iter_mut().map(|row| (row.rank, [&mut row.start, &mut row.end]));
+        let calls = self.calls.iter_mut().map(|call| (call.rank, [&mut call.start, &mut call.end]));
+        for (rank, times) in rows.chain(calls) {
+            let ns = ns_of_rank(rank);
+            times.into_iter().for_each(|time| *time = time.saturating_add_signed(ns));
+        }
+    }
+
+    pub fn lanes(&self, sites: &Sites) -> BTreeMap<u32, Lane<'_>> {
+        let mut lanes = BTreeMap::new();
+        for Row { rank, start, end, compute_ns, .. } in &self.rows {
+            let blank = || Lane { time: *start..*end, compute_seconds: None, calls: Vec::new() };
+            let lane: &mut Lane<'_> = lanes.entry(*rank).or_insert_with(blank);
+            lane.time = lane.time.start.min(*start)..lane.time.end.max(*end);
+            if let Some(ns) = compute_ns {
+                *lane.compute_seconds.get_or_insert(0.0) += to_seconds(*ns);
+            }
+        }
+        let (mut busy_until, mut stretched) = (FxHashMap::default(), Vec::new());
+        for call in self.calls_by_start() {
+            let Some(lane) = lanes.get_mut(&call.rank) else { continue };
+            let until = busy_until.entry((call.rank, call.thread)).or_insert(0);
+            if sites[call.site].operation.category == Category::User {
+                stretched.extend((call.start == lane.time.start).then_some(call.rank));
+            } else if call.start >= *until {
+                *until = call.end;
+                lane.calls.push(call);
+            }
+        }
+        // A region that began in an earlier step has stretched the rank's span back to there.
+        for rank in stretched {
+            if let Some(lane) = lanes.get_mut(&rank)
+                && let Some(compute) = lane.compute_seconds
+            {
+                let own = compute + lane.calls.iter().map(|call| call.seconds()).sum::<f64>();
+                let start = lane.time.end.saturating_sub((own * 1e9) as u64);
+                lane.time.start = lane.time.start.max(start);
+            }
+        }
+        lanes
+    }
+
+    /// A call comes before those that are nested in it.
+    pub fn calls_by_start(&self) -> Vec<&Call> {
+        let mut calls = Vec::from_iter(&self.calls);
+        calls.sort_by_key(|call| (call.start, std::cmp::Reverse(call.end)));
+        calls
+    }
+
+    /// Each message whose two ends are in this step, as its send and its receive.
+    pub fn messages(&self) -> Vec<(&Call, &Call)> {
+        let by_id: FxHashMap<_, _> = self.calls.iter().map(|call| (call.id, call)).collect();
+        let links = self.calls.iter().flat_map(|call| call.sends.iter().map(move |id| (id, call)));
+        links.filter_map(|(id, receive)| Some((*by_id.get(id)?, receive))).collect()
+    }
+}
+
+/// The calls that make up each collective, by their start. Ranks call a communicator's collectives
+/// in the same order, so the n-th of each belong together, provided that none is missing.
+pub fn collectives<'a>(lanes: &BTreeMap<u32, Lane<'a>>, sites: &Sites) -> Vec<Vec<&'a Call>> {
+    let mut series: BTreeMap<_, BTreeMap<u32, Vec<&Call>>> = BTreeMap::new();
+    for call in lanes.values().flat_map(|lane| &lane.calls) {
+        let operation = &sites[call.site].operation;
+        if matches!(operation.category, Category::Collective | Category::Barrier) {
+            let by_rank = series.entry((call.communicator, &operation.name)).or_default();
+            by_rank.entry(call.rank).or_default().push(call);
+        }
+    }
+    let mut found = Vec::new();
+    for by_rank in series.into_values().filter(|by_rank| by_rank.len() > 1) {
+        let count = by_rank.values().map(Vec::len).max().unwrap_or(0);
+        if by_rank.values().any(|calls| calls.len() != count) {
+            continue;
+        }
+        for place in 0..count {
+            let mut calls = Vec::from_iter(by_rank.values().map(|calls| calls[place]));
+            calls.sort_by_key(|call| call.start);
+            found.push(calls);
+        }
+    }
+    found
+}

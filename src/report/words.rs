@@ -1,0 +1,86 @@
+//! Numbers and lists as people read them.
+
+use indicatif::{BinaryBytes, HumanCount};
+use std::ops::RangeInclusive;
+
+/// A list of ranks is cut after this many ranges.
+const MOST_RANGES: usize = 8;
+
+pub fn counted(count: u64, thing: &str) -> String {
+    format!("{} {thing}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// To three digits, in a unit that suits it.
+pub fn seconds(seconds: f64) -> String {
+    if seconds == 0.0 {
+        return "0 s".into();
+    }
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let fits = |(size, _): &(f64, _)| seconds.abs() >= *size;
+    let (size, unit) = units.into_iter().find(fits).unwrap_or((1e-9, "ns"));
+    let value = seconds / size;
+    let decimals = usize::from(value.abs() < 100.0) + usize::from(value.abs() < 10.0);
+    format!("{value:.decimals$} {unit}")
+}
+
+pub fn bytes(bytes: u64) -> String {
+    BinaryBytes(bytes).to_string()
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// `rank 3`, or `ranks 0-2,7`. They must come in rising order.
+pub fn ranks(ranks: impl IntoIterator<Item = u32>) -> String {
+    let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();
+    for rank in ranks {
+        match ranges.last_mut() {
+            Some(last) if last.end().checked_add(1) == Some(rank) => *last = *last.start()..=rank,
+            _ => ranges.push(rank..=rank),
+        }
+    }
+    let count = |ranges: &[RangeInclusive<u32>]| ranges.iter().cloned().flatten().count();
+    let (shown, rest) = ranges.split_at(ranges.len().min(MOST_RANGES));
+    let text = |range: &RangeInclusive<u32>| match range.clone().into_inner() {
+        (first, last) if first == last => first.to_string(),
+        (first, last) => format!("{first}-{last}"),
+    };
+    let list = shown.iter().map(text).collect::<Vec<_>>().join(",");
+    match (count(shown), count(rest)) {
+        (1, _) => format!("rank {list}"),
+        (_, 0) => format!("ranks {list}"),
+        (_, more) => format!("ranks {list} and {} more", HumanCount(more as u64)),
+    }
+}
+
+/// Reads a list such as `0-3,8`, and passes over what is no number or range.
+pub fn ranges(list: &str) -> impl Iterator<Item = RangeInclusive<u32>> {
+    list.split(',').filter_map(|item| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
+        (!range.is_empty()).then_some(range)
+    })
+}
+
+pub fn capitalized(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_are_listed_as_ranges_and_a_long_list_is_cut() {
+        assert_eq!([ranks([3]), ranks([0, 1, 2, 7])], ["rank 3", "ranks 0-2,7"]);
+        assert_eq!(ranks((0..100).step_by(2)), "ranks 0,2,4,6,8,10,12,14 and 42 more");
+        assert_eq!(Vec::from_iter(ranges("0-3, 8,x,5-4")), [0..=3, 8..=8]);
+    }
+
+    #[test]
+    fn a_time_has_three_digits_and_keeps_its_sign() {
+        assert_eq!([1.234, -0.01234, 1.234e-4].map(seconds), ["1.23 s", "-12.3 ms", "123 µs"]);
+    }
+}
