@@ -112,7 +112,11 @@ fn payload(report: &Report) -> Vec<String> {
 
 fn source_lines(report: &Report) -> Vec<String> {
     let timed = report.profile.call_sites.iter().filter(|row| row.seconds > 0.0);
-    timed.take(TOP).map(|row| format!("{:>10}  {}", seconds(row.seconds), row.site)).collect()
+    let rows = timed.take(TOP).filter_map(|row| {
+        let (place, name) = (row.site.place()?, &row.site.operation.name);
+        Some(format!("{:>10}  {place} in {name}", seconds(row.seconds)))
+    });
+    rows.collect()
 }
 
 fn report_command(summary: &Summary) -> Option<String> {

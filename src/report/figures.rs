@@ -96,8 +96,14 @@ impl Figures {
         self.ranks.values().map(Rank::lifetime_seconds).sum()
     }
 
+    /// Where the job does not state its size, its highest rank gives the least that it can be.
+    pub fn expected_ranks(&self) -> u64 {
+        let highest = self.ranks.keys().next_back().map_or(0, |rank| u64::from(*rank) + 1);
+        self.world_size.map_or(highest, u64::from)
+    }
+
     pub fn is_whole(&self) -> bool {
-        self.world_size.is_none_or(|size| self.ranks.len() >= size as usize)
+        self.ranks.len() as u64 >= self.expected_ranks()
     }
 
     pub fn host(&self, rank: u32) -> Option<&Rc<str>> {

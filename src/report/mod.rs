@@ -148,7 +148,7 @@ impl Report {
         }
     }
 
-    /// `halo, job 4711: 8 ranks on 2 nodes, 900 steps (71 kept) in 3.20 s`
+    /// `halo, job 4711: 8 ranks, 900 steps (71 kept) in 3.20 s on 2 nodes`
     pub fn headline(&self) -> String {
         let mut line = self.program.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
         line += &format!("job {}: ", self.job);
@@ -156,15 +156,16 @@ impl Report {
             Some(size) if size as usize > self.ranks => format!("{} of {size} ranks", self.ranks),
             _ => words::counted(self.ranks as u64, "rank"),
         };
-        if self.nodes > 1 {
-            line += &format!(" on {}", words::counted(self.nodes as u64, "node"));
-        }
         if let Some(steps) = self.steps {
             line += &format!(", {}", words::counted(steps, "step"));
             if self.kept_steps < steps {
                 line += &format!(" ({} kept)", indicatif::HumanCount(self.kept_steps));
             }
         }
-        format!("{line} in {}", words::seconds(self.seconds))
+        line += &format!(" in {}", words::seconds(self.seconds));
+        if self.nodes > 1 {
+            line += &format!(" on {}", words::counted(self.nodes as u64, "node"));
+        }
+        line
     }
 }

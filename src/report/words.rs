@@ -16,7 +16,7 @@ pub fn seconds(seconds: f64) -> String {
         return "0 s".into();
     }
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    let fits = |(size, _): &(f64, _)| seconds.abs() >= *size;
+    let fits = |(size, _): &(f64, _)| seconds.abs() >= 0.9995 * size;
     let (size, unit) = units.into_iter().find(fits).unwrap_or((1e-9, "ns"));
     let value = seconds / size;
     let decimals = usize::from(value.abs() < 100.0) + usize::from(value.abs() < 10.0);

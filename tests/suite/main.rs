@@ -24,6 +24,7 @@ mod options;
 mod outages;
 mod picl;
 mod probe;
+mod report;
 mod rlog;
 mod run;
 mod sampling;

@@ -71,10 +71,12 @@ pub fn in_folder(facts: &Facts<'_>, damage: &Damage) -> Vec<Finding> {
     let gap =
         |kind, text: String, more: &str| Finding::new(kind, Basis::Exact, text).because([more]);
     let mut found = Vec::new();
-    if let Some(size) = figures.world_size.filter(|_| !figures.is_whole()) {
+    if !figures.is_whole() {
         let here = words::ranks(figures.ranks.keys().copied());
-        let text =
-            format!("Of the job's {}, there is data only of {here}.", counted(size.into(), "rank"));
+        let text = format!(
+            "Of the job's {}, there is data only of {here}.",
+            counted(figures.expected_ranks(), "rank")
+        );
         found.push(gap("missing_ranks", text, "Name the folders of all nodes together."));
     }
     if let Some(first) = &damage.first {

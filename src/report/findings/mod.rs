@@ -74,7 +74,7 @@ pub fn all(facts: &Facts<'_>) -> Vec<Finding> {
     found.extend(cores::shared(figures));
     found.extend(steps::waits(sampled));
     found.extend(steps::slow(figures, sampled));
-    found.extend(overhead::tiny_messages(figures));
+    found.extend(overhead::tiny_messages(figures, sampled));
     found.extend(overhead::locks(figures));
     found.extend(faults::unhandled_messages(figures, sampled));
     found.extend(gaps::clocks(facts.offsets));

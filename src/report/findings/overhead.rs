@@ -5,6 +5,7 @@ use crate::model::{Category, Direction};
 use crate::report::figures::{Figures, TINY_BYTES, Tally};
 use crate::report::numbers::{largest, share};
 use crate::report::site::Site;
+use crate::report::steps::Sampled;
 use crate::report::words::{counted, percent, seconds};
 use std::collections::BTreeMap;
 
@@ -46,13 +47,13 @@ fn main_site<'a>(figures: &'a Figures, operation: &'a Site) -> &'a Site {
     largest(by_line).map_or(operation, |(site, _)| site)
 }
 
-pub fn tiny_messages(figures: &Figures) -> Option<Finding> {
+pub fn tiny_messages(figures: &Figures, sampled: &Sampled) -> Option<Finding> {
     let mut floods = Vec::new();
     for (number, rank) in &figures.ranks {
         for (operation, tally) in &rank.operations {
             let tiny = tiny_count(operation, tally);
             let rate = share(tiny as f64, rank.working_seconds());
-            let a_step = share(tiny as f64, rank.steps.unwrap_or(0) as f64);
+            let a_step = share(tiny as f64, rank.steps.or(sampled.last_number).unwrap_or(0) as f64);
             if tiny >= FLOOD && (rate >= FLOOD_A_SECOND || a_step >= FLOOD_A_STEP) {
                 floods.push(((number, operation, rate), tiny as f64));
             }

@@ -18,7 +18,7 @@ const ENOUGH_STEPS: u64 = 4;
 pub fn waits(sampled: &Sampled) -> impl Iterator<Item = Finding> {
     let notable = sampled.waits.iter().filter(|wait| wait.share >= NOTABLE_WAIT);
     notable.take(MOST_WAITS).map(|wait| {
-        let Wait { site, rank, cause, meanwhile, .. } = wait;
+        let Wait { site, rank, cause, origin, meanwhile, .. } = wait;
         let (kind, awaited, late_for) = match wait.kind {
             WaitKind::LateSender => ("late_sender", "a late sender", "sends late, in"),
             WaitKind::Collective => {
@@ -31,7 +31,12 @@ pub fn waits(sampled: &Sampled) -> impl Iterator<Item = Finding> {
         );
         Finding::new(kind, Basis::Sampled, text).because([
             format!("For {} of that, rank {rank} {late_for} {cause}.", percent(wait.rank_share)),
-            format!("Meanwhile it is mostly {meanwhile}."),
+            match origin == rank {
+                true => format!("Meanwhile it is mostly {meanwhile}."),
+                false => {
+                    format!("It waits in turn, for rank {origin}, which is mostly {meanwhile}.")
+                }
+            },
             format!(
                 "The waits add up to {} in {}.",
                 seconds(wait.seconds),
