@@ -102,6 +102,7 @@ impl Agent {
             self.worlds.len() - 1
         });
         self.worlds[place].add_rank(identity.rank, identity.world_size);
+        self.worlds[place].is_spread |= process.is_spread();
         self.worlds[place].is_bridged |= process.is_bridged();
         place
     }

@@ -127,6 +127,11 @@ impl Process {
         self.description().bridge.get() != 0
     }
 
+    /// Whether its launcher has started ranks on other nodes too.
+    pub fn is_spread(&self) -> bool {
+        self.description().spread.get() != 0
+    }
+
     pub fn step(&self) -> StepKey {
         self.step
     }

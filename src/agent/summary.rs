@@ -16,6 +16,8 @@ pub struct Summary {
     /// In nanoseconds since 1970.
     pub period: Range<u64>,
     pub outcome: Outcome,
+    /// False on all but one of a run's nodes.
+    pub speaks_for_run: bool,
 }
 
 impl Summary {
@@ -40,6 +42,7 @@ impl Summary {
             ranks,
             steps: worlds.iter().map(|world| world.steps).fold(0, u64::saturating_add),
             exported_steps: worlds.iter().map(|world| world.exported).sum(),
+            speaks_for_run: worlds.iter().any(|world| world.speaks_for(0)),
             period,
             outcome,
         }

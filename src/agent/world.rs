@@ -5,7 +5,7 @@ use super::sites::Site;
 use super::traces::Links;
 use crate::buffer::fields::Fields;
 use crate::buffer::record::{Call, Mark, Message};
-use crate::model::{hash, launcher};
+use crate::model::hash;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -151,7 +151,7 @@ impl World {
             launch,
             salt: hash::words(&[run, launch, generation as u64]),
             is_replay,
-            is_spread: !is_replay && launcher::spans_nodes(),
+            is_spread: false,
             is_bridged: false,
             size: None,
             clocks: BTreeMap::new(),

@@ -120,6 +120,8 @@ pub struct Process {
     pub own_steps: Word,
     /// The process that writes the buffer on the rank's behalf, from a runtime's own trace.
     pub bridge: Word,
+    /// 1 if its world has ranks on other nodes.
+    pub spread: Word,
 }
 
 /// Each setting as text: a length, then the bytes.

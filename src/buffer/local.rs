@@ -6,6 +6,7 @@ use super::writer::{Origin, Writer};
 use super::{Capacity, Mapping, lending, system};
 use crate::model::{hash, launcher, say, settings::Settings};
 use std::cell::Cell;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex, Once, OnceLock, PoisonError};
@@ -13,6 +14,9 @@ use std::sync::{LazyLock, Mutex, Once, OnceLock, PoisonError};
 /// Names the folder in shared memory that the agent watches.
 pub const FOLDER_VARIABLE: &str = "RANKSPAN_BUFFERS";
 pub const FILE_EXTENSION: &str = "buffer";
+/// Files in that folder: a `rankspan run` on this node looks after the agent; a rank has found no room.
+pub const ATTENDED_FILE: &str = "attended";
+pub const NO_ROOM_FILE: &str = "no-room";
 
 thread_local! {
     /// It has no destructor, so reading it is one load.
@@ -55,7 +59,7 @@ pub fn agent_folder() -> Option<&'static Path> {
     static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         std::env::var_os(FOLDER_VARIABLE).filter(|path| !path.is_empty()).map(Into::into)
     });
-    FOLDER.as_ref().or(OWN_AGENT.get()).map(PathBuf::as_path)
+    OWN_AGENT.get().or(FOLDER.as_ref()).map(PathBuf::as_path)
 }
 
 /// The settings that this process was started with.
@@ -216,25 +220,28 @@ pub fn new_mapping(process: u64, lane: u64, capacity: Capacity) -> Option<Mappin
     let name = format!("{process:016x}-{lane}.{FILE_EXTENSION}");
     let path = agent_folder().map(|folder| folder.join(name));
     let capacity = if path.is_some() { capacity } else { Capacity::SMALL };
-    let mapping = Mapping::create(path.as_deref(), capacity);
-    mapping
-        .inspect_err(|error| {
-            if !GAVE_UP.swap(true, Ordering::Relaxed) {
-                let place = agent_folder().unwrap_or(Path::new("memory"));
-                let why = match error.kind() {
-                    std::io::ErrorKind::NotFound => {
-                        "its node has no agent; put `rankspan run --` inside the launcher".into()
-                    }
-                    _ => format!(
-                        "cannot reserve {} MiB in {}: {error}",
-                        capacity.bytes().div_ceil(1 << 20),
-                        place.display()
-                    ),
-                };
-                say(format_args!("rank {} goes on untraced: {why}", launcher::rank()));
-            }
-        })
-        .ok()
+    Mapping::create(path.as_deref(), capacity).inspect_err(|error| give_up(error, capacity)).ok()
+}
+
+/// Only the node's first rank to fail says so. An empty file fits into a full file system.
+fn give_up(error: &std::io::Error, capacity: Capacity) {
+    let sign = agent_folder().map(|folder| std::fs::File::create_new(folder.join(NO_ROOM_FILE)));
+    let was_said = matches!(sign, Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists);
+    if GAVE_UP.swap(true, Ordering::Relaxed) || was_said {
+        return;
+    }
+    let why = match error.kind() {
+        ErrorKind::NotFound => {
+            "its node has no agent; put `rankspan run --` inside the launcher".into()
+        }
+        _ => format!(
+            "cannot reserve {} MiB in {}: {error}. So will others on this node that find no room; \
+             free some, or name another folder in memory in RANKSPAN_SHM",
+            capacity.bytes().div_ceil(1 << 20),
+            agent_folder().unwrap_or(Path::new("memory")).display()
+        ),
+    };
+    say(format_args!("rank {} goes on untraced: {why}", launcher::rank()));
 }
 
 /// Describes this process in its first buffer.
@@ -242,6 +249,7 @@ pub fn introduce(writer: Writer<'_>, rank: u32) {
     let Process { world_size, pid, program, host, .. } = writer.process;
     let name_id = |name: Option<String>| name.map_or(0, |name| writer.name_id(&name).into());
     writer.process.rank.set(rank.into());
+    writer.process.spread.set(launcher::spans_nodes().into());
     world_size.set_known(launcher::world_size());
     pid.set_known(Some(std::process::id()));
     program.set(name_id(launcher::program_name()));

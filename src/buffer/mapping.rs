@@ -2,7 +2,8 @@
 
 use super::layout::{Buffer, MAGIC, Slot, Tables, VERSION};
 use super::system::{self, Pages};
-use std::{fs::File, io, os::unix::fs::OpenOptionsExt, path::Path};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::{fs::File, io, path::Path};
 
 /// The sizes of the two rings in slots, both powers of two.
 #[derive(Clone, Copy)]
@@ -99,6 +100,8 @@ impl Mapping {
 
 fn reserved_file(path: &Path, size: usize) -> io::Result<File> {
     let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+    // The umask may have taken the owner's own rights away.
+    let _ = file.set_permissions(PermissionsExt::from_mode(0o600));
     system::reserve(&file, size).inspect_err(|_| drop(std::fs::remove_file(path)))?;
     Ok(file)
 }

@@ -1,6 +1,6 @@
-//! `rankspan libs`, and the host that a program linked with its flags may start.
+//! `rankspan libs`
 
-use crate::launch::{host, linking};
+use crate::launch::linking;
 use std::{io::Write, process::ExitCode};
 
 /// Print the compiler and linker flags for the C API and the GASP entry points
@@ -23,13 +23,6 @@ enum What {
     Folder,
 }
 
-#[derive(clap::Args)]
-pub struct HostArguments {
-    run_id: String,
-    #[arg(value_parser = ["detach"])]
-    detach: Option<String>,
-}
-
 pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let folder = linking::unpack()?;
     let line = match arguments.what {
@@ -38,10 +31,5 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         What::Folder => folder,
     };
     writeln!(std::io::stdout(), "{line}")?;
-    Ok(ExitCode::SUCCESS)
-}
-
-pub fn host(HostArguments { run_id, detach }: &HostArguments) -> anyhow::Result<ExitCode> {
-    if detach.is_some() { host::detach(run_id) } else { host::serve(run_id) }?;
     Ok(ExitCode::SUCCESS)
 }

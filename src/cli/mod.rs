@@ -4,6 +4,8 @@ mod bridge;
 mod config;
 mod deliveries;
 mod doctor;
+mod env;
+mod host;
 mod import;
 mod libs;
 mod options;
@@ -36,9 +38,12 @@ enum Command {
     Send(send::Arguments),
     Report(report::Arguments),
     Libs(libs::Arguments),
+    Env(env::Arguments),
     Doctor(doctor::Arguments),
     #[command(hide = true)]
-    Host(libs::HostArguments),
+    Host(host::Arguments),
+    #[command(hide = true)]
+    Settle,
     #[command(hide = true)]
     Agent(run::AgentArguments),
     #[command(hide = true)]
@@ -67,7 +72,9 @@ pub fn main() -> ExitCode {
         Command::Send(arguments) => send::execute(&arguments),
         Command::Report(arguments) => report::execute(&arguments),
         Command::Libs(arguments) => libs::execute(&arguments),
-        Command::Host(arguments) => libs::host(&arguments),
+        Command::Host(arguments) => host::execute(&arguments),
+        Command::Settle => Ok(host::settle()),
+        Command::Env(arguments) => env::execute(&arguments, as_variables),
         Command::Doctor(arguments) => doctor::execute(&arguments),
         Command::Agent(arguments) => run::serve(arguments),
         Command::Bridge(arguments) => bridge::execute(arguments),

@@ -1,9 +1,9 @@
 //! `rankspan run`, and the agent that it starts.
 
-use super::{options::Output, selection::Selection, summary};
+use super::{deliveries::deliveries, options::Output, selection::Selection, summary};
 use crate::export::resource::Run;
 use crate::launch::{self, Job, daemon};
-use crate::model::{launcher, settings::Sample};
+use crate::model::{launcher, say, settings::Sample};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -35,15 +35,12 @@ pub struct AgentArguments {
     selection: Selection,
 }
 
-/// `agent_environment` holds the same options as `arguments`.
-pub fn execute(
-    arguments: Arguments,
-    agent_environment: Vec<(String, OsString)>,
-) -> anyhow::Result<ExitCode> {
+/// `options` holds the same options as `arguments`.
+pub fn execute(arguments: Arguments, options: Vec<(String, OsString)>) -> anyhow::Result<ExitCode> {
     let Arguments { command, output, selection } = arguments;
     // A mistake should stop the job before it has used any time.
     output.endpoints.resolve()?;
-    let job = Job { command, settings: selection.settings(Sample::Auto), agent_environment };
+    let job = Job { command, settings: selection.settings(Sample::Auto), options };
     Ok(launch::pass_on(job.run()))
 }
 
@@ -54,7 +51,13 @@ pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
     let mut destination = output.destination(&run)?;
     destination.limit.get_or_insert(DEFAULT_LIMIT);
     daemon::serve(run, &selection.settings(Sample::Auto), destination, |found| {
-        summary::print(found, &[])
+        // Of a thousand nodes, only one gives its summary. The others speak when something is amiss.
+        if found.speaks_for_run {
+            summary::print(found, &[]);
+        } else if !found.outcome.is_complete() {
+            let host = launcher::host_name().unwrap_or_default();
+            deliveries(&found.outcome).iter().for_each(|row| say(format_args!("{host}: {row}")));
+        }
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,12 +1,11 @@
-//! The agent as a process: `rankspan agent RUN`, which only `run` starts.
+//! The agent as a process: `rankspan agent RUN`, which only a meeting's members start.
 
-use super::meeting::Meeting;
+use super::{meeting::Meeting, orders::Orders};
 use crate::agent::{Agent, Timeline, summary::Summary, watch::Watch};
 use crate::export::{Destination, Exporter, Pace, resource::Run};
 use crate::model::{launcher, settings::Settings};
 use anyhow::Result;
 use rustix::thread::{CpuSet, sched_setaffinity};
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -14,21 +13,23 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, atomic::AtomicBool};
 
 /// The lock becomes its standard input, and so is held for as long as it lives.
-pub(super) fn start(
-    run_id: &str,
-    environment: &[(String, OsString)],
-    lock: File,
-    log: File,
-) -> io::Result<()> {
+pub(super) fn start(meeting: &Meeting, orders: &Orders, lock: File, log: File) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["agent", run_id]).envs(environment.iter().cloned()).env_remove("LD_PRELOAD");
+    orders.give(command.args(["agent", meeting.run_id()]).env_remove("LD_PRELOAD"));
     // In a group of its own, it is spared the signals that terminals and launchers send to the job's.
     let mut agent =
         command.stdin(lock).stdout(Stdio::null()).stderr(log).process_group(0).spawn()?;
-    std::thread::Builder::new().spawn(move || agent.wait()).map(drop)
+    let meeting = meeting.clone();
+    let collect = move || {
+        // It has said what is wrong, and another would only say it again.
+        if agent.wait().is_ok_and(|status| matches!(status.code(), Some(1 | 2))) {
+            meeting.stop_electing();
+        }
+    };
+    std::thread::Builder::new().spawn(collect).map(drop)
 }
 
-/// Serves the run until every `run` of it has left this node. `report` hears of the result.
+/// Serves the run until every member of it has left this node. `report` hears of the result.
 pub fn serve(
     run: Run,
     settings: &Settings,
@@ -40,6 +41,8 @@ pub fn serve(
         Meeting::of_run(&run.id),
         format!("{}-{}", run.id, launcher::host_name().unwrap_or_default()),
     );
+    // If memory is full, there will be nothing to rescue either.
+    let _ = Orders::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&meeting);
     let exporter = Exporter::start(destination, &writer, Pace::Live)?;
     let mut watch =
         Watch::new(meeting.folder(), Agent::new(run, settings, Timeline::live(), exporter));
@@ -47,7 +50,7 @@ pub fn serve(
         watch.work_a_while();
         // If `run` alone was killed, its job goes on, and is served until that ends.
         match meeting.try_close() {
-            Some(closed) if meeting.exit_code().is_some() || watch.is_deserted() => {
+            Some(closed) if meeting.has_seen_an_end() || watch.is_deserted() => {
                 break Some(closed);
             }
             None if !meeting.folder().exists() && watch.is_deserted() => break None,
@@ -79,7 +82,7 @@ pub(super) fn detach() -> io::Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ] {
         signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
     }
-    if launcher::is_one_of_many() {
+    if launcher::world_size().is_some() {
         // On one rank's core it would make that rank late. The kernel keeps it within the job's cores.
         let mut everywhere = CpuSet::new();
         (0..CpuSet::MAX_CPU).for_each(|core| everywhere.set(core));

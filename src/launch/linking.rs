@@ -1,9 +1,8 @@
 //! What a program is compiled and linked with to call rankspan: unpacks it, and gives the flags.
 
-use super::probe;
+use super::{private, probe};
 use crate::model::hash;
 use anyhow::{Context, Result};
-use std::io::Write;
 use std::path::Path;
 
 macro_rules! files {
@@ -28,11 +27,7 @@ pub fn unpack() -> Result<String> {
     let folder = library.parent().context("the probe has no folder")?;
     let write = || -> Result<()> {
         for (name, content) in LIBRARIES.iter().chain(&SOURCES) {
-            if std::fs::read(folder.join(name)).ok().as_deref() != Some(content) {
-                let mut file = tempfile::NamedTempFile::new_in(folder)?;
-                file.write_all(content)?;
-                file.persist(folder.join(name))?;
-            }
+            private::install(&folder.join(name), content)?;
         }
         link_command(folder)
     };
@@ -42,12 +37,16 @@ pub fn unpack() -> Result<String> {
     Ok(folder.display().to_string())
 }
 
-/// Lets a program that runs without `rankspan run` find this command, to start its agent.
-fn link_command(folder: &Path) -> Result<()> {
+/// Lets a program that has no `rankspan run` on its node find this command, to start its agent.
+pub(super) fn link_command(folder: &Path) -> Result<()> {
+    let (link, command) = (folder.join("rankspan"), std::env::current_exe()?);
+    if link.read_link().is_ok_and(|target| target == command) {
+        return Ok(());
+    }
     // Made under another name first, because a parallel build does this many times at once.
     let fresh = folder.join(format!(".{:016x}", hash::text(&crate::model::launcher::new_run_id())));
-    std::os::unix::fs::symlink(std::env::current_exe()?, &fresh)?;
-    Ok(std::fs::rename(fresh, folder.join("rankspan"))?)
+    std::os::unix::fs::symlink(command, &fresh)?;
+    Ok(std::fs::rename(fresh, link)?)
 }
 
 /// `-u` draws in our GASP functions before a runtime's stubs can be taken for them.

@@ -4,47 +4,34 @@
 //!
 //! | File | Use |
 //! | --- | --- |
-//! | `members` | Each `run` holds a shared lock. The agent takes the exclusive one to close the meeting |
-//! | `agent` | The agent holds its lock. A `run` that can take it starts one |
+//! | `members` | Each `run` or host holds a shared lock, and adds its task's process id. The agent takes the exclusive lock to close the meeting |
+//! | `agent` | The agent holds its lock. A member that can take it starts one. Its size counts those starts |
 //! | `log` | A pipe with the agent's words. It has no standard error of its own, because launchers wait for that to close |
-//! | `exit` | The exit code that the last `run` to leave has seen |
+//! | `exit` | A line for each member that has left, with its exit code if it knows one |
+//! | `attended` | A `run` is here, so the ranks need no host |
+//! | `orders` | What the agent was started with, for whoever finds the job dead |
+//! | `no-room` | A rank has said that it could not have a buffer |
 //! | `*.buffer` | The ranks' buffers |
 
 use super::private;
-use crate::model::{say, variable};
-use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use crate::buffer::local;
+use crate::model::variable;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Sender, TryRecvError};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
 
-/// The agent's last byte in the log: it has finished, having traced something or not.
-const TRACED: u8 = 0;
-const TRACED_NOTHING: u8 = 1;
-/// How long the last `run` waits for an agent that has stopped answering.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The agent's last byte in the log: it has finished, and has no explanation to ask for, or has.
+pub const FINISHED: u8 = 0;
+pub const TRACED_NOTHING: u8 = 1;
+/// An agent that dies this often will die again.
+const MOST_AGENTS: u64 = 6;
 
 #[derive(Clone)]
 pub struct Meeting {
     folder: PathBuf,
-}
-
-/// One `run`'s place at the meeting. Meanwhile it passes the agent's words on.
-pub struct Seat {
-    meeting: Meeting,
-    members: File,
-    stop: Sender<()>,
-    relay: JoinHandle<File>,
-}
-
-/// What the last to leave learns.
-pub struct Departure {
-    pub traced_nothing: bool,
+    run_id: String,
 }
 
 /// While the agent holds this, nobody can join.
@@ -58,64 +45,50 @@ pub fn shared_memory() -> PathBuf {
     named.unwrap_or_else(|| "/dev/shm".into())
 }
 
+fn prefix() -> String {
+    format!("rankspan-{}-", private::user_id())
+}
+
+/// This user's folders in shared memory, each with what follows the user in its name.
+pub fn own_folders() -> Vec<(PathBuf, String)> {
+    let entries = shared_memory().read_dir().into_iter().flatten().flatten();
+    let named = entries.filter_map(|entry| {
+        Some((entry.path(), entry.file_name().to_str()?.strip_prefix(&prefix())?.to_owned()))
+    });
+    named.filter(|(path, _)| private::check(path).is_ok()).collect()
+}
+
 impl Meeting {
     pub fn of_run(id: &str) -> Self {
-        Self { folder: shared_memory().join(format!("rankspan-{}-{id}", private::user_id())) }
+        Self { folder: shared_memory().join(prefix() + id), run_id: id.into() }
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    fn open(&self, name: &str) -> io::Result<File> {
-        File::options().create(true).append(true).open(self.folder.join(name))
+    pub fn run_id(&self) -> &str {
+        &self.run_id
     }
 
-    fn open_log(&self, access: OFlags) -> io::Result<File> {
-        let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(rustix::fs::open(self.folder.join("log"), flags, Mode::empty())?.into())
+    /// Makes the file if need be, and opens it to append.
+    pub(super) fn open(&self, name: &str) -> io::Result<File> {
+        let file = File::options().create(true).append(true).open(self.folder.join(name))?;
+        private::restrict(&file).map(|()| file)
     }
 
-    /// `start_agent` gets the agent's lock and its end of the log, if there is no agent yet.
-    pub fn join(&self, start_agent: impl FnOnce(File, File) -> io::Result<()>) -> Result<Seat> {
-        let context = || {
-            format!(
-                "cannot use {}; name another folder in memory in RANKSPAN_SHM",
-                self.folder.display()
-            )
-        };
-        let members = self.become_member().with_context(context)?;
-        match rustix::fs::mknodat(
-            CWD,
-            self.folder.join("log"),
-            FileType::Fifo,
-            Mode::RUSR | Mode::WUSR,
-            0,
-        ) {
-            Ok(()) | Err(rustix::io::Errno::EXIST) => {}
-            Err(error) => return Err(error).with_context(context),
+    pub(super) fn open_log(&self, access: OFlags) -> io::Result<File> {
+        let (path, owner) = (self.folder.join("log"), Mode::RUSR | Mode::WUSR);
+        match rustix::fs::mknodat(CWD, &path, FileType::Fifo, owner, 0) {
+            Ok(()) => rustix::fs::chmod(&path, owner)?,
+            Err(rustix::io::Errno::EXIST) => {}
+            Err(error) => return Err(error.into()),
         }
-        let (mut log, agent) = (self.open_log(OFlags::RDONLY)?, self.open("agent")?);
-        if agent.try_lock().is_ok() {
-            // It reads too, so that writing never fails for want of a reader.
-            let started = start_agent(agent, self.open_log(OFlags::RDWR)?);
-            started
-                .inspect_err(|_| drop(fs::remove_dir_all(&self.folder)))
-                .context("cannot start the agent")?;
-        }
-        let (stop, stopped) = mpsc::channel();
-        let relay = std::thread::Builder::new().spawn(move || {
-            while stopped.try_recv() == Err(TryRecvError::Empty) {
-                relay(&mut log);
-                std::thread::park_timeout(Duration::from_millis(250));
-            }
-            log
-        })?;
-        Ok(Seat { meeting: self.clone(), members, stop, relay })
+        Ok(rustix::fs::open(path, access | OFlags::NONBLOCK | OFlags::CLOEXEC, owner)?.into())
     }
 
     /// An agent that is closing the meeting removes the folder, and then a new one begins.
-    fn become_member(&self) -> io::Result<File> {
+    pub(super) fn become_member(&self, task: u32) -> io::Result<File> {
         let attempt = || {
             private::folder(&self.folder)?;
             let members = self.open("members")?;
@@ -127,81 +100,83 @@ impl Meeting {
         let is_settled = |result: &io::Result<File>| {
             !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
         };
-        (0..3).map(|_| attempt()).find(is_settled).unwrap_or_else(attempt)
+        let mut members = (0..3).map(|_| attempt()).find(is_settled).unwrap_or_else(attempt)?;
+        // If memory is full, the ranks will say so.
+        let _ = members.write_all(format!("{task}\n").as_bytes());
+        Ok(members)
     }
 
-    /// For the agent. Succeeds once every `run` has left or been killed.
+    /// The processes that the members stand for, and have stood for.
+    pub(super) fn tasks(&self) -> Vec<u32> {
+        self.read("members").lines().filter_map(|line| line.parse().ok()).collect()
+    }
+
+    /// The agent's lock, if there should be an agent and is none, and how many there have been.
+    pub(super) fn elect_agent(&self) -> io::Result<Option<(File, u64)>> {
+        let lock = self.open("agent")?;
+        if lock.try_lock().is_err() {
+            return Ok(None);
+        }
+        let earlier = lock.metadata()?.len();
+        lock.set_len(MOST_AGENTS.min(earlier + 1))?;
+        Ok((earlier < MOST_AGENTS).then_some((lock, earlier)))
+    }
+
+    pub(super) fn stop_electing(&self) {
+        let _ = self.open("agent").and_then(|lock| lock.set_len(MOST_AGENTS));
+    }
+
+    /// Whether an agent or a member is there.
+    pub(super) fn is_held(&self) -> bool {
+        ["agent", "members"].iter().any(|name| {
+            File::open(self.folder.join(name)).is_ok_and(|file| file.try_lock().is_err())
+        })
+    }
+
+    pub(super) fn is_last_to_leave(&self, members: File, exit_code: Option<u8>) -> bool {
+        // One at a time, or two might each see the other's lock.
+        let _turn = File::open(&self.folder).and_then(|folder| folder.lock().map(|()| folder));
+        let line = exit_code.map_or("unknown\n".into(), |code| format!("{code}\n"));
+        let _ = self.open("exit").and_then(|mut file| file.write_all(line.as_bytes()));
+        let _ = members.unlock();
+        // If the exclusive lock is taken, another member has a shared one, or else the agent is closing.
+        let is_last = members.try_lock().is_ok()
+            || matches!(members.try_lock_shared(), Err(TryLockError::WouldBlock));
+        // Within our turn, or the next would see the lock that we have just tried.
+        drop(members);
+        is_last
+    }
+
+    /// For the agent. Succeeds once every member has left or been killed.
     pub fn try_close(&self) -> Option<Closed> {
         let members = File::open(self.folder.join("members")).ok()?;
         members.try_lock().ok().map(|()| Closed { meeting: self.clone(), _members: members })
     }
 
-    /// `None` if no `run` left in order.
+    /// Whether a member has seen its task end.
+    pub fn has_seen_an_end(&self) -> bool {
+        self.folder.join("exit").exists()
+    }
+
+    /// The first that is not 0, if there is one.
     pub fn exit_code(&self) -> Option<i32> {
-        fs::read_to_string(self.folder.join("exit")).ok()?.lines().last()?.parse().ok()
+        let lines = self.read("exit");
+        lines.lines().find(|line| *line != "0").or(lines.lines().next())?.parse().ok()
+    }
+
+    pub(super) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.join(name)).unwrap_or_default()
     }
 }
 
 impl Closed {
-    /// Gives the memory back, and then lets the last `run` go.
+    /// Gives the memory back, and then lets the last member go.
     pub fn finish(self, traced_nothing: bool) {
+        let folder = &self.meeting.folder;
+        let is_unexplained = traced_nothing && !folder.join(local::NO_ROOM_FILE).exists();
         // Renamed first, so that a latecomer never finds half a folder.
-        let doomed = self.meeting.folder.with_extension(std::process::id().to_string());
-        let _ = fs::rename(&self.meeting.folder, &doomed).and_then(|()| fs::remove_dir_all(doomed));
-        let _ = io::stderr().write_all(&[if traced_nothing { TRACED_NOTHING } else { TRACED }]);
+        let doomed = folder.with_extension(std::process::id().to_string());
+        let _ = fs::rename(folder, &doomed).and_then(|()| fs::remove_dir_all(doomed));
+        let _ = io::stderr().write_all(&[if is_unexplained { TRACED_NOTHING } else { FINISHED }]);
     }
-}
-
-impl Seat {
-    /// The last to leave waits for the agent, so that the output is complete when the job ends.
-    pub fn leave(self, exit_code: u8) -> Option<Departure> {
-        drop(self.stop);
-        self.relay.thread().unpark();
-        let mut log = self.relay.join().ok()?;
-        if !self.meeting.is_last_to_leave(self.members, exit_code) {
-            return None;
-        }
-        let deadline = Instant::now() + PATIENCE;
-        let mut last = None;
-        while Instant::now() < deadline {
-            let _ = poll(
-                &mut [PollFd::new(&log, PollFlags::IN)],
-                Some(&Timespec { tv_sec: 1, tv_nsec: 0 }),
-            );
-            let (byte, has_exited) = relay(&mut log);
-            last = byte.or(last);
-            if has_exited {
-                break;
-            }
-        }
-        if !matches!(last, Some(TRACED | TRACED_NOTHING)) {
-            say("the agent did not finish, so the output is incomplete; the job was not affected");
-            let _ = fs::remove_dir_all(&self.meeting.folder);
-        }
-        Some(Departure { traced_nothing: last == Some(TRACED_NOTHING) })
-    }
-}
-
-impl Meeting {
-    fn is_last_to_leave(&self, members: File, exit_code: u8) -> bool {
-        // One at a time, or two might each see the other's lock.
-        let _turn = File::open(&self.folder).and_then(|folder| folder.lock().map(|()| folder));
-        let _ = self
-            .open("exit")
-            .and_then(|mut file| file.write_all(format!("{exit_code}\n").as_bytes()));
-        let _ = members.unlock();
-        // If the exclusive lock is taken, another member has a shared one, or else the agent is closing.
-        members.try_lock().is_ok()
-            || matches!(members.try_lock_shared(), Err(TryLockError::WouldBlock))
-    }
-}
-
-/// Copies what the agent has said to standard error. Gives its last byte, and whether it has exited.
-fn relay(log: &mut File) -> (Option<u8>, bool) {
-    let mut bytes = Vec::new();
-    let has_exited = log.read_to_end(&mut bytes).is_ok();
-    let last = bytes.last().copied();
-    bytes.pop_if(|byte| matches!(*byte, TRACED | TRACED_NOTHING));
-    let _ = io::stderr().write_all(&bytes);
-    (last, has_exited)
 }

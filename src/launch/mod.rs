@@ -1,8 +1,9 @@
 //! Runs a job with the probe in it and an agent beside it. Whatever goes wrong with those, the job runs.
 //!
-//! `run` may stand outside the launcher, or inside it, once for each rank. Either way each `run` on a
-//! node joins a [`meeting`], and the first starts the agent as a process of its own. So the agent
-//! outlives a rank that is killed, and no rank's exit has to wait for the others'.
+//! `run` may stand outside the launcher, or inside it, once for each rank. On a node without one, each
+//! rank starts a [`host`] in its place. These all take a [`seat`] at their node's [`meeting`], and the
+//! first starts the agent as a process of its own. So the agent outlives a rank that is killed, and no
+//! rank's exit has to wait for the others'.
 
 pub mod bridge;
 mod child;
@@ -11,8 +12,12 @@ pub mod doctor;
 pub mod host;
 pub mod linking;
 mod meeting;
+mod orders;
 mod private;
 mod probe;
+mod remote;
+mod rescue;
+mod seat;
 mod untraced;
 
 pub use child::pass_on;
@@ -21,15 +26,17 @@ use crate::buffer::local;
 use crate::model::{launcher, say, settings::Settings};
 use anyhow::Result;
 use bridge::Bridge;
-use meeting::{Meeting, Seat};
+use meeting::Meeting;
+use orders::Orders;
+use seat::Seat;
 use std::ffi::OsString;
 use std::process::{Command, ExitStatus};
 
 pub struct Job {
     pub command: Vec<OsString>,
     pub settings: Settings,
-    /// The variables that give the agent this command's options.
-    pub agent_environment: Vec<(String, OsString)>,
+    /// This command's options as variables, for the agents.
+    pub options: Vec<(String, OsString)>,
 }
 
 impl Job {
@@ -46,29 +53,58 @@ impl Job {
         let (status, started) = child::run(command);
         bridge.into_iter().for_each(Bridge::finish);
         if let Ok(seat) = seat
-            && let Some(departure) = seat.leave(child::exit_code(status))
+            && let Some(departure) = seat.leave(Some(child::exit_code(status)))
             && started
             && departure.traced_nothing
         {
-            say(format_args!("nothing was traced: {}", untraced::reason(&self.command)));
+            say(untraced::reason(&self.command));
         }
         status
     }
 
     fn trace(&self, command: &mut Command) -> Result<Seat> {
-        let run_id = if launcher::is_one_of_many() {
-            launcher::own_run_id().into()
-        } else {
-            launcher::new_run_id()
-        };
-        let meeting = Meeting::of_run(&run_id);
-        let seat =
-            meeting.join(|lock, log| daemon::start(&run_id, &self.agent_environment, lock, log))?;
-        command.env(local::FOLDER_VARIABLE, meeting.folder()).envs(self.settings.to_environment());
-        match probe::unpack() {
-            Ok(library) => probe::preload(command, &library),
-            Err(error) => say(format_args!("MPI calls are not traced: {error:#}")),
+        let is_inside = launcher::is_one_of_many() || launcher::is_spawned();
+        let run_id = if is_inside { launcher::own_run_id().into() } else { launcher::new_run_id() };
+        let (meeting, orders) = (Meeting::of_run(&run_id), Orders::new(&self.options));
+        let working_folder = orders.folder.clone();
+        let seat = Seat::take(&meeting, orders, std::process::id())?;
+        // Without the file each rank takes a seat of its own, which works too.
+        let _ = meeting.open(local::ATTENDED_FILE);
+        command.envs(launcher::job_id().map(|job| ("RANKSPAN_JOB", job)));
+        command.envs(self.options.iter().cloned()).envs(self.settings.to_environment());
+        command.env(local::FOLDER_VARIABLE, meeting.folder()).env(launcher::RUN_VARIABLE, run_id);
+        command.env(launcher::WORKING_FOLDER_VARIABLE, working_folder);
+        if let Err(error) = self.preload(command, is_inside) {
+            say(format_args!("MPI calls are not traced: {error:#}"));
         }
         Ok(seat)
     }
+
+    fn preload(&self, command: &mut Command, is_inside: bool) -> Result<()> {
+        let may_spread = remote::may_spread(remote::launcher_of(&self.command));
+        let library = if may_spread { probe::unpack_for_all_nodes() } else { probe::unpack() }?;
+        probe::preload(command, &library);
+        if !is_inside {
+            // A folder that cannot be written still serves, if `rankspan` is on each node's PATH.
+            let _ = remote::prepare(command, &library);
+            remote::forward(command, &self.command);
+        }
+        Ok(())
+    }
+}
+
+/// The variables under which each launch is traced as a run of its own, with these options.
+pub fn variables_for_every_launch(
+    options: Vec<(String, OsString)>,
+) -> Result<Vec<(String, OsString)>> {
+    if launcher::has_opted_out() {
+        return Ok(Vec::new());
+    }
+    let (mut launch, library) = (Command::new(""), probe::unpack_for_all_nodes()?);
+    probe::preload(&mut launch, &library);
+    remote::prepare(&mut launch, &library)?;
+    launch.envs(options).env(launcher::RUN_VARIABLE, launcher::EVERY_LAUNCH);
+    let owned =
+        launch.get_envs().filter_map(|(name, value)| Some((name.to_str()?.into(), value?.into())));
+    Ok(owned.collect())
 }

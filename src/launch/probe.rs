@@ -4,32 +4,40 @@ use super::private;
 use crate::model::{hash, variable};
 use anyhow::{Context, Result, bail};
 use rustix::fs::StatVfsMountFlags;
-use std::io::Write;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librankspan.so"));
 
-/// The probe's path. It is named by its content, so a running job's copy is never replaced.
-///
-/// It goes to the home folder, which all nodes see. Where that cannot serve, the temporary one does.
+const NAME: &str = "librankspan.so";
+const ADVICE: &str = "name another folder in RANKSPAN_PROBE_DIR";
+
+/// The probe's path, in a folder that all nodes see. It is named by its content, so a running job's
+/// copy is never replaced.
+pub fn unpack_for_all_nodes() -> Result<PathBuf> {
+    let data = || {
+        let named = variable("XDG_DATA_HOME").map(PathBuf::from);
+        named
+            .or_else(|| Some(std::env::home_dir()?.join(".local/share")))
+            .filter(|path| path.is_absolute())
+    };
+    let base = match variable("RANKSPAN_PROBE_DIR") {
+        Some(named) => Ok(std::path::absolute(named)?),
+        None => data().map(|data| data.join("rankspan")).context("there is no home folder"),
+    };
+    base.and_then(|base| unpack_in(&base)).context(ADVICE)
+}
+
+/// For this node alone the temporary folder will do too. On another, anyone could put a library there.
 pub fn unpack() -> Result<PathBuf> {
-    let advice = "name another folder in RANKSPAN_PROBE_DIR";
-    if let Some(named) = variable("RANKSPAN_PROBE_DIR") {
-        return unpack_in(&std::path::absolute(named)?).context(advice);
-    }
-    let data = variable("XDG_DATA_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-    let at_home = data
-        .filter(|path| path.is_absolute())
-        .context("there is no home folder")
-        .and_then(|data| unpack_in(&data.join("rankspan")));
-    at_home.or_else(|error| {
-        let temporary = std::path::absolute(std::env::temp_dir())?
-            .join(format!("rankspan-{}", private::user_id()));
-        unpack_in(&temporary).map_err(|_| error.context(advice))
+    unpack_for_all_nodes().or_else(|error| {
+        if variable("RANKSPAN_PROBE_DIR").is_some() {
+            return Err(error);
+        }
+        let temporary = std::path::absolute(std::env::temp_dir())?;
+        unpack_in(&temporary.join(format!("rankspan-{}", private::user_id()))).map_err(|_| error)
     })
 }
 
@@ -41,20 +49,14 @@ fn unpack_in(base: &Path) -> Result<PathBuf> {
         );
     }
     let folder = base.join(format!("{:016x}", super::linking::with_sources(hash::bytes(LIBRARY))));
-    let path = folder.join("librankspan.so");
+    let path = folder.join(NAME);
     let write = || -> Result<()> {
-        std::fs::create_dir_all(base.parent().unwrap_or(base))?;
-        private::folder(base)?;
+        private::folder_with_parents(base)?;
         private::folder(&folder)?;
         if rustix::fs::statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             bail!("its file system is mounted noexec");
         }
-        if std::fs::read(&path).ok().as_deref() != Some(LIBRARY) {
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.write_all(LIBRARY)?;
-            file.persist(&path)?;
-        }
-        Ok(())
+        Ok(private::install(&path, LIBRARY)?)
     };
     write().with_context(|| format!("cannot unpack the probe in {}", base.display()))?;
     Ok(path)
@@ -62,11 +64,17 @@ fn unpack_in(base: &Path) -> Result<PathBuf> {
 
 /// The probe goes first. It calls the next definition of each function, so other tools still see them.
 pub fn preload(command: &mut Command, library: &Path) {
-    let mut before = |name: &str, ours: &std::ffi::OsStr| {
-        let theirs = std::env::var_os(name).filter(|value| !value.is_empty());
+    let mut before = |name: &str, ours: &OsStr| {
+        let inherited = std::env::var_os(name).unwrap_or_default();
+        // A second probe, as from `rankspan env`, would count every call again.
+        let is_theirs = |item: &&[u8]| {
+            !item.is_empty() && *item != ours.as_bytes() && !item.ends_with(NAME.as_bytes())
+        };
+        let theirs = inherited.as_bytes().split(|byte| *byte == b':').filter(is_theirs);
         command.env(
             name,
-            Vec::from_iter([ours].into_iter().chain(theirs.as_deref())).join(":".as_ref()),
+            Vec::from_iter([ours].into_iter().chain(theirs.map(OsStr::from_bytes)))
+                .join(":".as_ref()),
         );
     };
     before("LD_PRELOAD", library.as_os_str());

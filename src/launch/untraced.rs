@@ -1,5 +1,6 @@
 //! Says why a program is out of the probe's reach.
 
+use super::remote;
 use object::{Object, ObjectSymbol, ReadCache};
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
@@ -8,11 +9,16 @@ use std::path::Path;
 /// Any word of a launcher's line may be the program.
 pub fn reason(command: &[OsString]) -> String {
     let mut programs = command.iter().filter_map(|word| which::which(word).ok());
-    programs.find_map(|path| obstacle(&path)).unwrap_or_else(|| {
-        "no process on this node called MPI or used rankspan's layer or library. If one did, LD_PRELOAD may not have reached it: \
-         put `rankspan run --` directly before the program, inside the launcher"
-            .into()
-    })
+    match programs.find_map(|path| obstacle(&path)) {
+        Some(obstacle) => format!("nothing was traced: {obstacle}"),
+        None if remote::may_spread(remote::launcher_of(command)) => {
+            "no rank was traced on this node; any on other nodes were exported from there".into()
+        }
+        None => "nothing was traced: no process on this node called MPI or used rankspan's layer or library. \
+                 If one did, LD_PRELOAD may not have reached it: put `rankspan run --` directly before the program, \
+                 inside the launcher"
+            .into(),
+    }
 }
 
 pub fn obstacle(path: &Path) -> Option<String> {

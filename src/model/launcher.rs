@@ -22,6 +22,19 @@ const SLURM_ATTRIBUTES: [(&str, &str); 5] = [
     ("slurm.job.account", "SLURM_JOB_ACCOUNT"),
 ];
 
+/// The id of the `rankspan run` that stands outside this process, or [`EVERY_LAUNCH`].
+pub const RUN_VARIABLE: &str = "RANKSPAN_RUN_ID";
+/// From `rankspan env`: each launch is a run of its own.
+pub const EVERY_LAUNCH: &str = "auto";
+/// That `run`'s working folder, in which every node's agent works.
+pub const WORKING_FOLDER_VARIABLE: &str = "RANKSPAN_WORKDIR";
+
+/// Whether the user wants no tracing that they have not asked for with `rankspan run`.
+pub fn has_opted_out() -> bool {
+    variable("RANKSPAN_DISABLE")
+        .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+}
+
 fn number(name: &str) -> Option<u32> {
     variable(name)?.trim().parse().ok()
 }
@@ -34,12 +47,14 @@ pub fn world_size() -> Option<u32> {
     PLACES.iter().find_map(|(_, size)| number(size))
 }
 
-/// The scheduler's bare job id: PBS appends its server's name.
+/// The scheduler's bare job id: PBS appends its server's name, and under Flux each launch within
+/// an allocation is a job too.
 pub fn job_id() -> Option<String> {
     let pbs = || Some(variable("PBS_JOBID")?.split('.').next()?.to_owned());
     variable("SLURM_JOB_ID")
         .or_else(pbs)
         .or_else(|| variable("LSB_JOBID"))
+        .or_else(|| variable("FLUX_ENCLOSING_ID"))
         .or_else(|| variable("FLUX_JOB_ID"))
 }
 
@@ -70,6 +85,11 @@ pub fn is_one_of_many() -> bool {
     world_size() > Some(1) && launch().is_some()
 }
 
+/// Whether `MPI_Comm_spawn` has started this process, in a world that numbers its ranks anew.
+pub fn is_spawned() -> bool {
+    number("PMI_SPAWNED") == Some(1) || variable("OMPI_PARENT_PORT").is_some()
+}
+
 /// Whether this process is one of a launch that has more on other nodes.
 pub fn spans_nodes() -> bool {
     let here = number("OMPI_COMM_WORLD_LOCAL_SIZE").or_else(|| number("MPI_LOCALNRANKS"));
@@ -86,12 +106,21 @@ pub fn own_run_id() -> &'static str {
 
 /// A number that all ranks of one launch share, on every node, and no other launch has.
 pub fn launch() -> Option<u64> {
-    let slurm_step = || {
-        let restarts = variable("SLURM_RESTART_COUNT").unwrap_or_default();
-        Some(format!("{}.{restarts}", variable("SLURM_STEP_ID")?))
-    };
-    let name = variable("PMIX_NAMESPACE").or_else(hydra_launch).or_else(slurm_step)?;
-    Some(hash::mix(hash::text(&name), hash::text(&job_id().unwrap_or_default())))
+    let with =
+        |name: String, other: &str| format!("{name}/{}", variable(other).unwrap_or_default());
+    let in_job = |name: String| format!("{name}/{}", job_id().unwrap_or_default());
+    // Open MPI 4's namespace has only 16 bits, but its key is random. The job's id may not reach
+    // the other nodes.
+    let pmix = variable("PMIX_NAMESPACE").map(|name| match name.starts_with("slurm") {
+        true => with(in_job(name), "SLURM_RESTART_COUNT"),
+        false => with(name, "OMPI_MCA_orte_precondition_transports"),
+    });
+    // Hydra's port may come round again, but under Slurm its step does not.
+    let hydra = || Some(with(hydra_launch()?, "SLURM_STEP_ID"));
+    let flux = || variable("FLUX_TASK_RANK").and(variable("FLUX_JOB_ID"));
+    let slurm = || Some(with(variable("SLURM_STEP_ID")?, "SLURM_RESTART_COUNT"));
+    let name = pmix.or_else(|| hydra().or_else(flux).or_else(slurm).map(in_job))?;
+    Some(hash::text(&name))
 }
 
 /// Hydra sets no variable for this, but its proxy, an ancestor of every rank, has it as arguments.

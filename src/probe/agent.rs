@@ -1,4 +1,5 @@
-//! Starts an agent for a linked program that runs without `rankspan run`, if it has an endpoint.
+//! Gets this process an agent where no `rankspan run` has: on the other nodes of a job, after
+//! `rankspan env`, and in a linked program that has an endpoint.
 //!
 //! The library exports nothing itself. It starts `rankspan host`, which does for this process what
 //! `run` would, and talks to it through a pair of sockets: the folder comes back as a line, and the
@@ -6,15 +7,16 @@
 
 use crate::buffer::local;
 use crate::loader;
-use crate::model::{launcher, say, variable};
+use crate::model::{hash, launcher, say, variable};
 use std::ffi::{c_int, c_ulong, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Once, OnceLock};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 /// The longest that the program waits for the agent, at its start and again at its end.
@@ -33,23 +35,47 @@ type Owner = (u32, Option<PathBuf>);
 
 unsafe extern "C" {
     safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    safe fn geteuid() -> u32;
     safe fn getauxval(kind: c_ulong) -> *const [u8; 16];
 }
 
 pub fn is_there() -> bool {
-    static TRIED: Once = Once::new();
-    TRIED.call_once(|| {
-        if local::agent_folder().is_none()
-            && has_endpoint()
-            && let Err(error) = start()
-        {
+    static IS_THERE: LazyLock<bool> = LazyLock::new(|| {
+        let run_id = match variable(launcher::RUN_VARIABLE) {
+            Some(outer) if outer != launcher::EVERY_LAUNCH => {
+                // Its ranks have their parents' numbers, so a spawned world is a run of its own.
+                if launcher::is_spawned() && outer != launcher::own_run_id() {
+                    format!(
+                        "{:016x}",
+                        hash::mix(hash::text(&outer), launcher::launch().unwrap_or(0))
+                    )
+                } else if local::agent_folder().is_some_and(is_attended) {
+                    return true;
+                } else {
+                    outer
+                }
+            }
+            _ if local::agent_folder().is_some() => return true,
+            named if (named.is_some() || has_endpoint()) && !launcher::has_opted_out() => {
+                own_run_id()
+            }
+            _ => return false,
+        };
+        let started = start(&run_id).inspect_err(|error| {
             say(format_args!(
-                "this process goes on untraced: cannot start an agent: {error}; \
-                 put `rankspan` on the PATH, or start the program with `rankspan run --`"
+                "rank {} goes on untraced: cannot start an agent: {error}",
+                launcher::rank()
             ));
-        }
+        });
+        started.is_ok()
     });
-    local::agent_folder().is_some()
+    *IS_THERE
+}
+
+/// On another node, someone who has seen the run's id may have prepared the folder.
+fn is_attended(folder: &Path) -> bool {
+    folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == geteuid())
+        && folder.join(local::ATTENDED_FILE).exists()
 }
 
 fn has_endpoint() -> bool {
@@ -58,18 +84,27 @@ fn has_endpoint() -> bool {
         && !variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
-fn start() -> io::Result<()> {
+fn start(run_id: &str) -> io::Result<()> {
     let (socket, theirs) = UnixStream::pair()?;
     socket.set_read_timeout(Some(PATIENCE))?;
     // It starts the real host and exits, so that the program never has a child to wait for.
-    let mut starter = Command::new(command())
-        .args(["host", &run_id(), "detach"])
-        .env_remove("LD_PRELOAD")
-        .stdin(OwnedFd::from(theirs.try_clone()?))
-        .stdout(OwnedFd::from(theirs))
-        .spawn()?;
+    let mut starter = Command::new(command());
+    starter.args(["host", run_id, "detach"]).env_remove("LD_PRELOAD");
+    starter.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
+    if let Some(folder) = std::env::var_os(launcher::WORKING_FOLDER_VARIABLE)
+        .filter(|folder| Path::new(folder).is_dir())
+    {
+        starter.current_dir(folder);
+    }
+    let spawned = starter.spawn().map_err(|error| {
+        io::Error::other(format!(
+            "{error}; put `rankspan` on the PATH, in a folder that all nodes see"
+        ))
+    });
+    // Or our copies of its end of the socket would hide that it has failed.
+    drop(starter);
     // This fails where the program ignores SIGCHLD, and then there is nothing to collect.
-    let _ = starter.wait();
+    let _ = spawned?.wait();
     let mut line = String::new();
     BufReader::new(&socket).read_line(&mut line)?;
     let folder = line.strip_suffix('\n').ok_or_else(|| io::Error::other("it did not answer"))?;
@@ -79,7 +114,7 @@ fn start() -> io::Result<()> {
     Ok(())
 }
 
-/// `rankspan libs` leaves a link to itself beside the shared library.
+/// The command leaves a link to itself beside the shared library.
 fn command() -> PathBuf {
     let library = loader::object_at(command as *const () as usize).filter(|_| crate::IS_PROBE);
     let beside =
@@ -88,7 +123,7 @@ fn command() -> PathBuf {
 }
 
 /// A UPC runtime may fork its threads. They share the random bytes that the kernel gave the program.
-fn run_id() -> String {
+fn own_run_id() -> String {
     const RANDOM_BYTES: c_ulong = 25;
     if launcher::is_one_of_many() {
         return launcher::own_run_id().into();

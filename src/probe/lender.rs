@@ -19,6 +19,10 @@ pub fn await_mpi() {
 extern "C" fn lend(membership: Option<&Membership>) -> Loan {
     let writer = || {
         await_mpi();
+        // On another node than that of `run`, the folder that it has named may need an agent first.
+        if local::agent_folder().is_some() && !crate::prepare() {
+            return None;
+        }
         membership.map_or_else(local::writer, |own| local::become_rank(*own).copied())
     };
     Loan::of(catch_unwind(writer).unwrap_or(None))

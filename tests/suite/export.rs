@@ -14,10 +14,6 @@ fn import(sandbox: &Sandbox, options: &str) -> Command {
     command
 }
 
-fn json_to(receiver: &Receiver) -> String {
-    format!("--protocol http/json --endpoint {}", receiver.url)
-}
-
 #[test]
 fn the_standard_variables_set_up_the_export() {
     let (sandbox, receiver) = (Sandbox::new(), Receiver::accepting());
@@ -73,7 +69,7 @@ fn requests_are_cut_by_size() {
         "trace",
         trace(0, 1, &format!("1 [{}.c:1] (X) AMPOLL\n", "d/".repeat(400)).repeat(6_000)),
     );
-    Finished::of(sandbox.rankspan(&format!("import {}", json_to(&receiver))).arg(path))
+    Finished::of(sandbox.rankspan(&format!("import {}", receiver.options())).arg(path))
         .expect_code(0);
     assert!(
         receiver.received().len() > 6
@@ -88,13 +84,13 @@ fn only_what_otlp_calls_retryable_is_sent_again() {
         Sandbox::new(),
         Receiver::answering(|number| ([503, 429, 200][number.min(2)], "{}".into())),
     );
-    Finished::of(&mut import(&sandbox, &json_to(&busy))).expect_code(0);
+    Finished::of(&mut import(&sandbox, &busy.options())).expect_code(0);
     assert_eq!(busy.telemetry().outline(), sandbox.import("", &example_traces()).0.outline());
 
     let broken =
         Receiver::answering(|_| (500, "no token like s3cret\u{1b}[2J\nsecond line".into()));
     let finished = Finished::of(
-        import(&sandbox, &json_to(&broken)).env("OTEL_EXPORTER_OTLP_HEADERS", "key=s3cret"),
+        import(&sandbox, &broken.options()).env("OTEL_EXPORTER_OTLP_HEADERS", "key=s3cret"),
     )
     .expect_code(1);
     finished.says("500").does_not_say("s3cret").does_not_say("\u{1b}").does_not_say("second line");
@@ -130,7 +126,7 @@ fn what_cannot_be_delivered_is_kept_and_send_delivers_it_unchanged() {
             .says(&format!("rankspan send --endpoint {address}"));
         let kept = Telemetry::of_folder(&sandbox.path("rankspan-7"));
         assert_eq!(kept.count("GET_LOCAL"), 48);
-        Finished::of(&mut sandbox.rankspan(&format!("send rankspan-7 {}", json_to(&receiver))))
+        Finished::of(&mut sandbox.rankspan(&format!("send rankspan-7 {}", receiver.options())))
             .expect_code(0);
         let sent = receiver.telemetry();
         assert_eq!(
@@ -156,7 +152,7 @@ fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
     );
     let send =
         |options: &str| Finished::of(&mut sandbox.rankspan(&format!("send saved {options}")));
-    send(&json_to(&receiver)).expect_code(0);
+    send(&receiver.options()).expect_code(0);
     assert_eq!(receiver.telemetry().outline(), stored.outline());
 
     send("").expect_code(2).says("--endpoint");
@@ -164,7 +160,7 @@ fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
         .expect_code(1)
         .says("add --metrics-endpoint");
     sandbox.write("saved/torn.jsonl", &lines[..500]);
-    send(&json_to(&receiver)).expect_code(1).says("line 1 of saved/torn.jsonl: it is torn");
+    send(&receiver.options()).expect_code(1).says("line 1 of saved/torn.jsonl: it is torn");
     sandbox.write(
         "saved/torn.jsonl",
         lines.replace(
@@ -172,7 +168,7 @@ fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
             r#""rankspan.format","value":{"intValue":"2"}"#,
         ),
     );
-    send(&json_to(&receiver)).expect_code(1).says("it has format 2");
+    send(&receiver.options()).expect_code(1).says("it has format 2");
 }
 
 #[test]

@@ -1,26 +1,8 @@
 //! Unchanged programs under real MPIs.
 
-use crate::support::mpi::{Mpi, assert_as_commented, assert_links_fit, source};
+use crate::support::mpi::{Mpi, assert_as_commented, assert_links_fit, source, under_both};
 use crate::support::{Finished, Sandbox, Telemetry, repository};
 use std::collections::BTreeSet;
-
-macro_rules! under_both {
-    ($($test:ident,)*) => {
-        $(mod $test {
-            #[test]
-            #[ignore = "needs MPICH"]
-            fn mpich() {
-                super::$test(super::Mpi::Mpich);
-            }
-
-            #[test]
-            #[ignore = "needs Open MPI"]
-            fn open_mpi() {
-                super::$test(super::Mpi::OpenMpi);
-            }
-        })*
-    };
-}
 
 under_both! {
     messages_have_their_real_peers_sizes_and_links,
@@ -193,11 +175,8 @@ fn agents_that_never_talk_make_one_trace_with_links(mpi: Mpi) {
     mpi.compile(&sandbox, &repository().join("examples/halo.c"), "-O2");
     let node = |name: &str| {
         std::fs::create_dir(sandbox.path(name)).unwrap();
-        let variables =
-            format!("RANKSPAN_SHM={name} MPI_LOCALNRANKS=2 OMPI_COMM_WORLD_LOCAL_SIZE=2");
-        let restored = "MPI_LOCALNRANKS=4 OMPI_COMM_WORLD_LOCAL_SIZE=4";
         format!(
-            "-n 2 env {variables} {} run --out {name}/out -- env {restored} ./app 6",
+            "-n 2 env RANKSPAN_SHM={name} OMPI_COMM_WORLD_LOCAL_SIZE=2 {} run --out {name}/out -- ./app 6",
             env!("CARGO_BIN_EXE_rankspan")
         )
     };

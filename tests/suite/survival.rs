@@ -1,1 +1,270 @@
-//! Jobs and agents that end badly.
+//! Ranks and agents that die, and other users on the same node.
+
+use crate::run::signal;
+use crate::support::job::{Job, agents, processes, steady};
+use crate::support::mpi::{Mpi, source, under_both};
+use crate::support::receiver::Receiver;
+use crate::support::{Finished, Sandbox, Telemetry, eventually};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+under_both! {
+    every_bad_end_keeps_its_status_its_counts_and_its_open_calls,
+    a_rank_that_forks_or_runs_a_command_corrupts_nothing,
+    a_signal_to_run_ends_the_job_and_keeps_what_it_did,
+}
+
+fn with_app(mpi: Mpi) -> Sandbox {
+    let sandbox = Sandbox::new();
+    mpi.compile(&sandbox, &source("ends.c"), "");
+    sandbox
+}
+
+/// Checks what `ends.c` has done on two ranks before a bad end.
+#[track_caller]
+fn assert_all_up_to_the_end(telemetry: &Telemetry) {
+    let counts =
+        ["MPI_Send", "MPI_Allreduce", "MPI_Recv", "MPI_Sendrecv"].map(|name| telemetry.count(name));
+    assert_eq!((counts, telemetry.named("MPI_Allreduce").len()), ([10, 10, 1, 0], 10));
+    let open = telemetry.only("MPI_Sendrecv");
+    assert!(open.failed && !telemetry.only("MPI_Recv").failed);
+    assert_eq!(open.show("error.type hpc.peer.rank"), "unfinished 1");
+}
+
+fn every_bad_end_keeps_its_status_its_counts_and_its_open_calls(mpi: Mpi) {
+    let sandbox = with_app(mpi);
+    for how in ["kill", "segv", "abort", "exit"] {
+        // The launcher's status may depend on which rank it collects first, so the same launch tells it.
+        let told = [
+            "--",
+            "sh",
+            "-c",
+            r#"ulimit -c 0; "$@"; code=$?; echo $code >status; exit $code"#,
+            "sh",
+        ];
+        let (telemetry, finished) = sandbox.try_export("run --sample all", |run| {
+            mpi.launch(run.args(told), &format!("-n 2 ./app {how}"))
+        });
+        let code = std::fs::read_to_string(sandbox.path("status")).unwrap().trim().parse().unwrap();
+        assert_ne!(code, 0);
+        finished.expect_code(code);
+        assert_all_up_to_the_end(&telemetry);
+        sandbox.assert_no_shared_memory_is_left();
+    }
+}
+
+fn a_rank_that_forks_or_runs_a_command_corrupts_nothing(mpi: Mpi) {
+    let sandbox = with_app(mpi);
+    let (with_run, _) = mpi.trace(&sandbox, "-n 2 ./app fork");
+    // Without `run` a rank also has a host, which its children must leave alone.
+    let line = r#"eval "$("$0" env --sample all --out hosted)"; "$@""#;
+    let mut shell = sandbox.command("sh");
+    Finished::of(
+        mpi.launch(shell.args(["-c", line, env!("CARGO_BIN_EXE_rankspan")]), "-n 2 ./app fork"),
+    )
+    .expect_code(0);
+    for telemetry in [with_run, Telemetry::of_folder(&sandbox.path("hosted"))] {
+        assert_eq!((telemetry.count("MPI_Send"), telemetry.named("MPI_Send").len()), (10, 10));
+        assert!(
+            telemetry.count("MPI_Finalize") == 2 && telemetry.spans.iter().all(|span| !span.failed)
+        );
+        telemetry.assert_whole_traces();
+    }
+    sandbox.assert_no_shared_memory_is_left();
+}
+
+fn a_signal_to_run_ends_the_job_and_keeps_what_it_did(mpi: Mpi) {
+    let sandbox = with_app(mpi);
+    let job = Job::start(
+        mpi.launch(&mut sandbox.rankspan("run --sample all --out out --"), "-n 2 ./app hang"),
+    );
+    signal("TERM", job.id());
+    job.wait();
+    assert_all_up_to_the_end(&Telemetry::of_folder(&sandbox.path("out")));
+    sandbox.assert_no_shared_memory_is_left();
+}
+
+fn only_agent(sandbox: &Sandbox) -> u32 {
+    eventually("one agent", || if let [agent] = agents(sandbox)[..] { Some(agent) } else { None })
+}
+
+#[test]
+fn a_killed_agent_is_replaced_and_the_counts_stay_exact() {
+    let sandbox = steady();
+    let read = || Telemetry::of_folder(&sandbox.path("out"));
+    let job = Job::start(&mut sandbox.rankspan("run --sample all --out out -- ./app"));
+    for deaths in 1..=2 {
+        let before = read().spans.len();
+        eventually("more spans", || (read().spans.len() > before).then_some(()));
+        signal("KILL", only_agent(&sandbox));
+        eventually("a new agent", || {
+            (job.stderr().matches("a new one takes over").count() == deaths).then_some(())
+        });
+    }
+    let steps: u64 = job.stop(&sandbox).0.stdout.trim().parse().unwrap();
+    assert_eq!(read().count("work"), steps);
+    sandbox.assert_no_shared_memory_is_left();
+}
+
+#[test]
+fn a_program_ends_well_when_its_host_and_its_agent_are_killed() {
+    let (sandbox, receiver) = (steady(), Receiver::accepting());
+    let job =
+        Job::start(sandbox.command("./app").env("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.url));
+    let is_host =
+        |line: &str| line.contains("rankspan host ") && line.ends_with(&format!(" {} ", job.id()));
+    let (host, _) = processes("cmdline").into_iter().find(|(_, line)| is_host(line)).unwrap();
+    [host, only_agent(&sandbox)].into_iter().for_each(|pid| signal("KILL", pid));
+    job.stop(&sandbox);
+}
+
+#[test]
+fn the_agent_serves_a_job_whose_run_was_killed_and_then_leaves() {
+    let sandbox = steady();
+    let job = Job::start(&mut sandbox.rankspan("run --out out -- ./app"));
+    eventually("the first spans", || Telemetry::of_folder(&sandbox.path("out")).spans.pop());
+    signal("KILL", job.id());
+    sandbox.write("stop", "");
+    let steps: u64 = job.wait().stdout.trim().parse().unwrap();
+    eventually("the agent to leave", || agents(&sandbox).is_empty().then_some(()));
+    assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("work"), steps);
+    sandbox.assert_no_shared_memory_is_left();
+}
+
+#[test]
+fn the_next_run_exports_what_a_dead_job_left_to_that_jobs_own_destination() {
+    let (sandbox, theirs, ours) = (steady(), Receiver::accepting(), Receiver::accepting());
+    let mut dead =
+        sandbox.rankspan(&format!("run --job dead --out left {} -- ./app", theirs.options()));
+    let job = Job::start(dead.env("OTEL_METRIC_EXPORT_INTERVAL", "900000"));
+    eventually("the first spans", || theirs.telemetry().spans.pop());
+    let agent = only_agent(&sandbox);
+    [job.id(), agent].into_iter().for_each(|pid| signal("KILL", pid));
+    std::fs::create_dir(sandbox.path("later")).unwrap();
+    let next = || {
+        let mut next = sandbox.rankspan(&format!("run --job next {} -- ../app 2", ours.options()));
+        Finished::of(
+            next.current_dir(sandbox.path("later")).env("OTEL_EXPORTER_OTLP_HEADERS", "key=ours"),
+        )
+        .expect_code(0)
+    };
+    // Its rank still runs.
+    next().does_not_say("exporting what");
+
+    signal("KILL", &job.said);
+    job.wait();
+    next().says_once("exporting what").says("job dead");
+    sandbox.assert_no_shared_memory_is_left();
+    let counted = theirs.telemetry().total("hpc.operations", "hpc.job.id=dead");
+    assert!(
+        counted >= 3.0
+            && counted == Telemetry::of_folder(&sandbox.path("left")).count("work") as f64
+    );
+    assert!(theirs.received().iter().all(|request| !request.headers.contains_key("key")));
+    assert!(ours.telemetry().latest("hpc.operations", "hpc.job.id=dead").is_empty());
+}
+
+#[test]
+fn buffers_and_the_probe_are_private_whatever_the_umask_and_no_port_is_open() {
+    for umask in ["000", "277"] {
+        let sandbox = steady();
+        std::fs::create_dir(sandbox.path("out")).unwrap();
+        let line = format!("umask {umask}; exec \"$0\" run --out out -- ./app");
+        let mut run = sandbox.command("sh");
+        run.args(["-c", &line, env!("CARGO_BIN_EXE_rankspan")])
+            .env("XDG_DATA_HOME", sandbox.path("data/share"));
+        let job = Job::start(&mut run);
+        let all = ["shm", "data"].into_iter().flat_map(|top| {
+            walkdir::WalkDir::new(sandbox.path(top)).min_depth((top == "shm").into())
+        });
+        let all = Vec::from_iter(all.flatten().filter(|entry| !entry.path_is_symlink()));
+        assert!(
+            ["buffer", "so"].iter().all(|kind| all
+                .iter()
+                .any(|entry| entry.path().extension() == Some(kind.as_ref())))
+        );
+        for entry in all.iter().filter(|entry| entry.path().exists()) {
+            let mode = entry.metadata().unwrap().permissions().mode();
+            // A socket is reached only through its folder.
+            let is_socket = mode & 0o170000 == 0o140000;
+            assert!(
+                is_socket || mode & 0o677 == 0o600,
+                "{} has mode {mode:o}",
+                entry.path().display()
+            );
+        }
+        let ports = ["tcp", "tcp6", "udp", "udp6"]
+            .map(|kind| std::fs::read_to_string(format!("/proc/net/{kind}")).unwrap_or_default());
+        for pid in [job.id(), only_agent(&sandbox), job.said.parse().unwrap()] {
+            let open = std::fs::read_dir(format!("/proc/{pid}/fd"))
+                .unwrap()
+                .flatten()
+                .flat_map(|entry| entry.path().read_link());
+            let mut sockets = open.filter_map(|target| {
+                Some(target.to_str()?.strip_prefix("socket:[")?.replace(']', ""))
+            });
+            assert!(sockets.all(|inode| {
+                ports
+                    .iter()
+                    .flat_map(|table| table.lines())
+                    .all(|row| row.split_whitespace().nth(9) != Some(&inode))
+            }));
+        }
+        job.stop(&sandbox);
+    }
+}
+
+#[test]
+fn a_link_or_an_open_folder_in_the_runs_place_is_refused() {
+    let sandbox = steady();
+    // Inside a launcher the run's id can be foreseen.
+    let step = [("SLURM_STEP_ID", "0"), ("SLURM_PROCID", "0"), ("SLURM_STEP_NUM_TASKS", "2")];
+    let run = |words| Finished::of(sandbox.rankspan(words).envs(step)).expect_code(0);
+    let place = run("run -- printenv RANKSPAN_BUFFERS").stdout.trim().to_owned();
+    let trap = sandbox.path("trap");
+    std::fs::create_dir(&trap).unwrap();
+    symlink(&trap, &place).unwrap();
+    run("run -- ./app 1").says_once("it is a link, another user's, or writable by others");
+    std::fs::remove_file(&place).unwrap();
+    std::fs::set_permissions(&trap, PermissionsExt::from_mode(0o777)).unwrap();
+    std::fs::rename(&trap, &place).unwrap();
+    run("run -- ./app 1").says_once("the job runs untraced");
+    assert_eq!(std::fs::read_dir(&place).unwrap().count(), 0);
+
+    let mut preloading = sandbox.rankspan("run -- printenv LD_PRELOAD");
+    Finished::of(preloading.env("RANKSPAN_PROBE_DIR", &place))
+        .expect_code(1)
+        .says("writable by others");
+}
+
+#[test]
+fn a_probe_in_the_temporary_folder_is_not_named_to_other_nodes() {
+    let sandbox = Sandbox::new();
+    let homeless = [("XDG_DATA_HOME", sandbox.write("file", "")), ("TMPDIR", sandbox.path(""))];
+    let mut run = sandbox.rankspan("run -- env printenv LD_PRELOAD");
+    Finished::of(run.envs(homeless.clone())).expect_code(0);
+    Finished::of(run.env("SLURM_JOB_NUM_NODES", "2")).expect_code(1).says("RANKSPAN_PROBE_DIR");
+    Finished::of(sandbox.rankspan("env").envs(homeless)).expect_code(1).says("RANKSPAN_PROBE_DIR");
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn the_contents_of_messages_are_never_recorded() {
+    let (sandbox, mpi) = (Sandbox::new(), Mpi::OpenMpi);
+    let program = r#"
+        #include <mpi.h>
+        #include <stdlib.h>
+        int main(void) {
+            char sent[] = "confidential", received[sizeof sent];
+            MPI_Init(NULL, NULL);
+            MPI_Sendrecv(sent, sizeof sent, MPI_CHAR, 0, 0, received, sizeof sent, MPI_CHAR, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+            MPI_Bcast(sent, sizeof sent, MPI_CHAR, 0, MPI_COMM_WORLD);
+            MPI_Finalize();
+            return system("cp $RANKSPAN_BUFFERS/*.buffer out0/");
+        }"#;
+    mpi.compile(&sandbox, &sandbox.write("app.c", program), "");
+    std::fs::create_dir(sandbox.path("out0")).unwrap();
+    let (telemetry, _) =
+        sandbox.export("run --level verbose", |run| mpi.launch(run.arg("--"), "-n 1 ./app"));
+    assert_eq!(telemetry.only("MPI_Bcast").show("hpc.bytes"), "13");
+    Finished::of(sandbox.command("grep").args(["-r", "confiden", "out0"])).expect_code(1);
+}

@@ -1,7 +1,7 @@
 //! Finds out whether a command's program has a runtime that can trace itself. Such a runtime ignores
 //! its variables where that is not built in, so only the texts in its file tell.
 
-use crate::model::{launcher, variable};
+use crate::launch::remote::may_spread;
 use object::{Object, ObjectSection, ReadCache};
 use std::ffi::OsString;
 use std::fs::File;
@@ -79,43 +79,4 @@ fn holds<const N: usize>(path: &Path, sections: &[&str], texts: [&str; N]) -> Op
             parts.iter().any(|part| memchr::memmem::find(part, text.as_bytes()).is_some())
         }),
     )
-}
-
-/// `launcher` is what stands before the program.
-fn may_spread(launcher: &[OsString]) -> bool {
-    const SPAWNERS: [&str; 4] =
-        ["GASNET_SSH_SERVERS", "SSH_SERVERS", "GASNET_SSH_NODEFILE", "GASNET_NODEFILE"];
-    const HOST_LISTS: [&str; 5] = [
-        "HYDRA_HOST_FILE",
-        "I_MPI_HYDRA_HOST_FILE",
-        "PBS_NODEFILE",
-        "LSB_DJOB_HOSTFILE",
-        "PE_HOSTFILE",
-    ];
-    const REMOTE: [&str; 12] = [
-        "srun",
-        "aprun",
-        "jsrun",
-        "flux",
-        "ssh",
-        "H",
-        "f",
-        "host",
-        "hosts",
-        "hostfile",
-        "machinefile",
-        "configfile",
-    ];
-    let is_set = |names: &[&str]| names.iter().any(|name| variable(name).is_some());
-    let is_remote = |word: &OsString| {
-        let word = word.to_string_lossy();
-        let bare = word.split('=').next().and_then(|word| word.rsplit('/').next());
-        bare.is_some_and(|bare| REMOTE.contains(&bare.trim_start_matches('-')))
-    };
-    let has_nodes =
-        is_set(&HOST_LISTS) || variable("SLURM_JOB_NUM_NODES").is_some_and(|nodes| nodes != "1");
-    !launcher::is_one_of_many()
-        && (is_set(&SPAWNERS)
-            || launcher.iter().any(is_remote)
-            || (has_nodes && !launcher.is_empty()))
 }

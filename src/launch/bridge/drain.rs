@@ -34,6 +34,8 @@ pub struct Arrival {
 
 pub struct Drain {
     folder: PathBuf,
+    /// Tells a later run that the folder is in use.
+    _lock: File,
     sources: BTreeMap<PathBuf, Source>,
     scanned: Instant,
     buffer: Box<[u8]>,
@@ -93,7 +95,16 @@ impl Drain {
     /// gets SIGPIPE.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         let (sources, buffer) = (BTreeMap::new(), vec![0; PIPE_BYTES].into());
-        let mut drain = Self { folder, sources, scanned: Instant::now(), buffer, dropped_lines: 0 };
+        let lock = File::open(&folder)?;
+        lock.lock_shared()?;
+        let mut drain = Self {
+            folder,
+            _lock: lock,
+            sources,
+            scanned: Instant::now(),
+            buffer,
+            dropped_lines: 0,
+        };
         drain.scan().map(|()| drain)
     }
 

@@ -1,6 +1,9 @@
 //! What the tests share.
 
 pub mod backends;
+pub mod cluster;
+pub mod gate;
+pub mod job;
 pub mod linked;
 pub mod mpi;
 pub mod receiver;

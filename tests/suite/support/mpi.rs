@@ -10,6 +10,26 @@ pub enum Mpi {
     OpenMpi,
 }
 
+/// Makes two tests of each function that takes an [`Mpi`].
+macro_rules! under_both {
+    ($($test:ident,)*) => {
+        $(mod $test {
+            #[test]
+            #[ignore = "needs MPICH"]
+            fn mpich() {
+                super::$test(crate::support::mpi::Mpi::Mpich);
+            }
+
+            #[test]
+            #[ignore = "needs Open MPI"]
+            fn open_mpi() {
+                super::$test(crate::support::mpi::Mpi::OpenMpi);
+            }
+        })*
+    };
+}
+pub(crate) use under_both;
+
 pub fn source(name: &str) -> PathBuf {
     repository().join("tests/programs/mpi").join(name)
 }

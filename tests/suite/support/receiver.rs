@@ -26,13 +26,24 @@ impl Receiver {
 
     /// `answer` gives the status and JSON body for the request with this number.
     pub fn answering(answer: impl Fn(usize) -> (u16, String) + Send + 'static) -> Self {
+        Self::answering_with("content-type: application/json", answer)
+    }
+
+    /// The same, with this header in every answer.
+    pub fn answering_with(
+        header: &str,
+        answer: impl Fn(usize) -> (u16, String) + Send + 'static,
+    ) -> Self {
+        let own_header: Header = header.parse().unwrap();
         let (server, received) =
             (Arc::new(Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<Vec<_>>>::default());
         let (serving, log) = (server.clone(), received.clone());
         std::thread::spawn(move || {
             for (number, mut request) in serving.incoming_requests().enumerate() {
                 let ((status, text), mut body) = (answer(number), Vec::new());
-                request.as_reader().read_to_end(&mut body).unwrap();
+                if request.as_reader().read_to_end(&mut body).is_err() {
+                    continue;
+                }
                 let header = |header: &Header| {
                     (header.field.to_string().to_lowercase(), header.value.to_string())
                 };
@@ -43,13 +54,19 @@ impl Receiver {
                     body,
                     status,
                 });
-                let json = Header::from_bytes("content-type", "application/json").unwrap();
                 let _ = request.respond(
-                    Response::from_string(text).with_status_code(status).with_header(json),
+                    Response::from_string(text)
+                        .with_status_code(status)
+                        .with_header(own_header.clone()),
                 );
             }
         });
         Self { url: format!("http://{}", server.server_addr()), server, received }
+    }
+
+    /// The options that send both signals here as JSON.
+    pub fn options(&self) -> String {
+        format!("--protocol http/json --endpoint {}", self.url)
     }
 
     pub fn received(&self) -> Vec<Received> {

@@ -120,6 +120,12 @@ impl Finished {
     }
 
     #[track_caller]
+    pub fn says_once(&self, words: &str) -> &Self {
+        assert_eq!(self.stderr.matches(words).count(), 1, "`{words}` in:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
     pub fn does_not_say(&self, words: &str) -> &Self {
         assert!(!self.stderr.contains(words), "did not expect `{words}` in:\n{}", self.stderr);
         self

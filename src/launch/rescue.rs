@@ -1,0 +1,51 @@
+//! Exports and removes what runs have left in shared memory when they were killed with their agents.
+
+use super::meeting::{self, Meeting};
+use super::{host, orders::Orders, seat::Seat};
+use crate::buffer::{Mapping, local};
+use crate::model::say;
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Duration;
+
+/// A folder that is younger may be one whose maker is about to lock it.
+const LEAST_AGE: Duration = Duration::from_secs(60);
+
+/// Each goes where its own options say, through an agent of its own.
+pub fn dead_runs(own: &Orders) {
+    for (folder, name) in meeting::own_folders() {
+        let meeting = Meeting::of_run(&name);
+        if meeting.is_held() || has_living_rank(&folder) {
+            continue;
+        }
+        // One with a dot is a bridge's, or was being removed.
+        let Some(orders) = own.saved_in(&meeting).filter(|_| !name.contains('.')) else {
+            remove_if_abandoned(&folder);
+            continue;
+        };
+        say(format_args!(
+            "exporting what the run {name}, started in {}, left here when it was killed",
+            orders.folder.display()
+        ));
+        match Seat::take(&meeting, orders, std::process::id()) {
+            Ok(seat) => drop(seat.leave(None)),
+            Err(error) => say(format_args!("{error:#}")),
+        }
+    }
+}
+
+fn has_living_rank(folder: &Path) -> bool {
+    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    paths
+        .filter(|path| path.extension().is_some_and(|ending| ending == local::FILE_EXTENSION))
+        .filter_map(|path| Mapping::open(&path).ok()??.buffer().tables.process.pid.get_known())
+        .any(host::is_alive)
+}
+
+fn remove_if_abandoned(path: &Path) {
+    let Ok(folder) = File::open(path) else { return };
+    let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+    if age > Some(LEAST_AGE) && folder.try_lock().is_ok() {
+        let _ = fs::remove_dir_all(path);
+    }
+}

@@ -1,1 +1,0 @@
-//! Jobs on several hosts, and under Slurm.

@@ -1,0 +1,98 @@
+//! What tells jobs, runs and worlds apart.
+
+use super::distinct;
+use crate::support::job::steady;
+use crate::support::mpi::{Mpi, source, under_both};
+use crate::support::{Finished, Sandbox, Telemetry};
+use std::collections::BTreeSet;
+
+under_both! {
+    two_runs_in_one_allocation_share_no_trace_and_no_series,
+    each_program_of_an_mpmd_launch_has_its_own_name,
+}
+
+fn with_app_and_child(mpi: Mpi) -> Sandbox {
+    let sandbox = Sandbox::new();
+    mpi.compile(&sandbox, &source("ends.c"), "");
+    std::fs::copy(sandbox.path("app"), sandbox.path("child")).unwrap();
+    sandbox
+}
+
+/// Checks for two runs of `ends.c` on two ranks.
+#[track_caller]
+fn assert_two_runs_apart(telemetry: &Telemetry) {
+    let [first, second] = distinct(telemetry, "hpc.run.id")[..] else {
+        panic!("there are not two runs")
+    };
+    let traces = |run: &str| {
+        let own = telemetry.spans.iter().filter(|span| span.resource["hpc.run.id"] == run);
+        BTreeSet::from_iter(own.map(|span| &span.trace))
+    };
+    assert!(traces(first).is_disjoint(&traces(second)));
+    assert_eq!(distinct(telemetry, "service.instance.id").len(), 4);
+    let series = telemetry.latest("hpc.operations", "hpc.operation.name=MPI_Allreduce");
+    assert_eq!(Vec::from_iter(series.iter().map(|point| point.value)), [5.0; 4]);
+}
+
+#[test]
+fn the_job_id_is_the_schedulers() {
+    let sandbox = steady();
+    for (variables, job) in [
+        ("SLURM_JOB_ID=4711", "4711"),
+        ("PBS_JOBID=812.server.example", "812"),
+        ("LSB_JOBID=93 LSB_JOBINDEX=2", "93"),
+        ("FLUX_JOB_ID=ƒDCB6RV", "ƒDCB6RV"),
+        ("FLUX_JOB_ID=ƒ2 FLUX_ENCLOSING_ID=ƒD2e73NP", "ƒD2e73NP"),
+    ] {
+        let variables = variables.split(' ').filter_map(|pair| pair.split_once('='));
+        Finished::of(sandbox.rankspan("run -- ./app 1").envs(variables)).expect_code(0);
+        let telemetry = Telemetry::of_folder(&sandbox.path(format!("rankspan-{job}")));
+        assert_eq!(distinct(&telemetry, "hpc.job.id"), [job]);
+    }
+}
+
+#[test]
+fn tasks_of_one_flux_job_are_one_run() {
+    let sandbox = steady();
+    for (job, rank) in [("ƒ2", "0"), ("ƒ2", "1"), ("ƒ3", "0"), ("ƒ3", "1")] {
+        let flux = [("FLUX_JOB_ID", job), ("FLUX_TASK_RANK", rank), ("FLUX_JOB_SIZE", "2")];
+        // Flux itself may run in a step of Slurm.
+        Finished::of(
+            sandbox.rankspan("run --out out -- ./app 1").envs(flux).env("SLURM_STEP_ID", "0"),
+        )
+        .expect_code(0);
+    }
+    assert_eq!(distinct(&Telemetry::of_folder(&sandbox.path("out")), "hpc.run.id").len(), 2);
+}
+
+fn two_runs_in_one_allocation_share_no_trace_and_no_series(mpi: Mpi) {
+    let sandbox = with_app_and_child(mpi);
+    let words = format!("-n 2 {} run --sample all -- ./app", env!("CARGO_BIN_EXE_rankspan"));
+    for _ in 0..2 {
+        Finished::of(mpi.launch(sandbox.command("env").env("LSB_JOBID", "5"), &words))
+            .expect_code(0);
+    }
+    assert_two_runs_apart(&Telemetry::of_folder(&sandbox.path("rankspan-5")));
+}
+
+fn each_program_of_an_mpmd_launch_has_its_own_name(mpi: Mpi) {
+    let (telemetry, _) = mpi.trace(&with_app_and_child(mpi), "-n 1 ./app : -n 2 ./child");
+    let sends = telemetry.named("MPI_Send");
+    let programs = sends.iter().map(|span| (span.rank(), span.resource["service.name"].as_str()));
+    assert_eq!(BTreeSet::from_iter(programs), [(0, "app"), (1, "child"), (2, "child")].into());
+    assert_eq!((distinct(&telemetry, "hpc.run.id").len(), telemetry.count("MPI_Send")), (1, 15));
+    telemetry.assert_whole_traces();
+}
+
+/// Debian's MPICH cannot spawn.
+#[test]
+#[ignore = "needs Open MPI"]
+fn a_spawned_world_is_a_run_of_its_own() {
+    let mpi = Mpi::OpenMpi;
+    let over_tcp = "--mca btl self,tcp --mca btl_tcp_if_include lo";
+    let (telemetry, _) =
+        mpi.trace(&with_app_and_child(mpi), &format!("{over_tcp} -n 2 ./app spawn"));
+    assert_two_runs_apart(&telemetry);
+    assert_eq!(distinct(&telemetry, "service.name"), ["app", "child"]);
+    assert_eq!(distinct(&telemetry, "hpc.job.id").len(), 1);
+}

@@ -1,0 +1,94 @@
+//! A job that a test watches while it runs.
+
+use super::linked::{build, libs};
+use super::{Finished, Sandbox};
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+use tempfile::NamedTempFile;
+
+pub struct Job {
+    child: Child,
+    output: BufReader<ChildStdout>,
+    errors: NamedTempFile,
+    /// What followed the word `ready`.
+    pub said: String,
+}
+
+/// A sandbox whose `app` is `steady.c`.
+pub fn steady() -> Sandbox {
+    let sandbox = Sandbox::new();
+    build(&sandbox, "cc", &format!("@api/steady.c {}", libs(&sandbox, "shared")));
+    sandbox
+}
+
+/// `/proc`'s `file` of each process that is alive, with its id.
+pub fn processes(file: &str) -> Vec<(u32, String)> {
+    let entries = std::fs::read_dir("/proc").unwrap().flatten();
+    let read = entries.filter_map(|entry| {
+        let text = std::fs::read(entry.path().join(file)).ok()?;
+        Some((
+            entry.file_name().to_str()?.parse().ok()?,
+            String::from_utf8_lossy(&text).replace('\0', " "),
+        ))
+    });
+    read.collect()
+}
+
+/// The agents that work in a sandbox.
+pub fn agents(sandbox: &Sandbox) -> Vec<u32> {
+    let is_here = |pid: &u32| {
+        std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd == sandbox.path(""))
+    };
+    let all = processes("cmdline").into_iter().filter(|(_, line)| line.contains("rankspan agent "));
+    all.map(|(pid, _)| pid).filter(is_here).collect()
+}
+
+impl Job {
+    /// Waits until it prints `ready`.
+    pub fn start(command: &mut Command) -> Self {
+        let errors = NamedTempFile::new().unwrap();
+        let appending = std::fs::File::options().append(true).open(&errors).unwrap();
+        let mut child = command.stdout(Stdio::piped()).stderr(appending).spawn().unwrap();
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let mut job = Self { child, output, errors, said: String::new() };
+        let said = (&mut job.output)
+            .lines()
+            .find_map(|line| Some(line.unwrap().strip_prefix("ready")?.trim().to_owned()));
+        job.said = said.unwrap_or_else(|| panic!("the job never got ready:\n{}", job.stderr()));
+        job
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// So far.
+    pub fn stderr(&self) -> String {
+        std::fs::read_to_string(&self.errors).unwrap()
+    }
+
+    /// Has it end well, and gives the time that this took.
+    pub fn stop(self, sandbox: &Sandbox) -> (Finished, Duration) {
+        let (stop, began) = (sandbox.write("stop", ""), Instant::now());
+        let finished = self.wait().expect_code(0);
+        std::fs::remove_file(stop).unwrap();
+        (finished, began.elapsed())
+    }
+
+    pub fn wait(mut self) -> Finished {
+        let mut stdout = String::new();
+        self.output.read_to_string(&mut stdout).unwrap();
+        Finished { status: self.child.wait().unwrap(), stdout, stderr: self.stderr() }
+    }
+}
+
+/// For a test that fails. `run` passes the signal on.
+impl Drop for Job {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            let pid = rustix::process::Pid::from_child(&self.child);
+            let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
+        }
+    }
+}
