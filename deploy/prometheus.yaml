@@ -1,5 +1,6 @@
 # prometheus --config.file=deploy/prometheus.yaml --web.listen-address=127.0.0.1:9090 \
 #   --web.enable-otlp-receiver --enable-feature=exemplar-storage
+rule_files: [rules.yaml]
 storage:
   tsdb:
     # Lets in trace files that are imported later, and output folders that are sent later.

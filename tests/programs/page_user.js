@@ -1,7 +1,9 @@
 // Added to a report's page by the tests. It uses the page as a reader would, and says what it saw.
 
 const titled = (title) =>
-  [...document.querySelectorAll("section")].find((it) => it.querySelector("h2").firstChild.data === title);
+  [...document.querySelectorAll("section")].find(
+    (it) => it.querySelector("h2").firstChild.data === title,
+  );
 const press = (within, text) =>
   [...within.querySelectorAll("button")].find((it) => it.textContent.startsWith(text)).click();
 

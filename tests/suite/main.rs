@@ -9,6 +9,7 @@ mod c_api;
 mod cluster;
 mod control;
 mod corpus;
+mod deploy;
 mod export;
 mod follow;
 mod gasnet;

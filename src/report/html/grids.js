@@ -1,6 +1,16 @@
 // The two pictures that are grids of values: ranks by time, and senders by receivers.
 
-import { chart, colour, duration, element, labelRows, note, section, size, ticks } from "./elements.js";
+import {
+  chart,
+  colour,
+  duration,
+  element,
+  labelRows,
+  note,
+  section,
+  size,
+  ticks,
+} from "./elements.js";
 
 const GRID_LEFT = 78;
 const GRID_BOTTOM = 22;
@@ -9,7 +19,8 @@ const MOST_ROWS = 256;
 
 /** Gives the colour of a value from 0 to 1. */
 function scale() {
-  const channels = (name) => [1, 3, 5].map((at) => Number.parseInt(colour(name).slice(at, at + 2), 16));
+  const channels = (name) =>
+    [1, 3, 5].map((at) => Number.parseInt(colour(name).slice(at, at + 2), 16));
   const [low, high] = [channels("low"), channels("high")];
   return (value) => low.map((channel, n) => channel + (high[n] - channel) * value);
 }
@@ -30,7 +41,12 @@ function grid({ values, rowLabels, markedRow, columnTicks, describe, ...rest }) 
     pen.drawImage(pixels, GRID_LEFT, 0, plot.width, plot.height);
     pen.strokeStyle = colour("rule");
     pen.strokeRect(GRID_LEFT - 0.5, 0.5, plot.width + 1, plot.height);
-    labelRows(pen, { right: GRID_LEFT, top: 0, rowHeight: plot.height / rows }, rowLabels, markedRow);
+    labelRows(
+      pen,
+      { right: GRID_LEFT, top: 0, rowHeight: plot.height / rows },
+      rowLabels,
+      markedRow,
+    );
     Object.assign(pen, { textAlign: "center", fillStyle: colour("faint") });
     for (const [place, text] of columnTicks(plot.width / 80)) {
       pen.fillText(text, GRID_LEFT + place * plot.width, plot.height + 12);
@@ -55,7 +71,8 @@ function blocksOf(ranks) {
   const blocks = Array.from({ length: Math.ceil(ranks.length / length) }, (_, block) =>
     ranks.slice(block * length, (block + 1) * length),
   );
-  const name = (block) => (block.length > 1 ? `ranks ${block[0]}-${block.at(-1)}` : `rank ${block[0]}`);
+  const name = (block) =>
+    block.length > 1 ? `ranks ${block[0]}-${block.at(-1)}` : `rank ${block[0]}`;
   return { length, blocks, names: blocks.map(name) };
 }
 
@@ -71,11 +88,13 @@ export function heatMap({ basis, seconds, ranks, cells }, lateRank) {
   const canvas = grid({
     label: "Each rank's share of time spent computing, along the run",
     className: "heat",
-    height: () => GRID_BOTTOM + blocks.length * Math.max(2, Math.min(24, Math.floor(400 / blocks.length))),
+    height: () =>
+      GRID_BOTTOM + blocks.length * Math.max(2, Math.min(24, Math.floor(400 / blocks.length))),
     values: percents.map((row) => row.map((percent) => percent / 100)),
     rowLabels: blocks.map((block, row) => `rank ${row === markedRow ? lateRank : block[0]}`),
     markedRow,
-    columnTicks: (count) => ticks(0, seconds, count).map((time) => [time / seconds, duration(time)]),
+    columnTicks: (count) =>
+      ticks(0, seconds, count).map((time) => [time / seconds, duration(time)]),
     describe: (row, column) => {
       const time = duration(((column + 0.5) / percents[row].length) * seconds);
       return `${names[row]} at ${time}: ${percents[row][column]}% computing`;
@@ -84,12 +103,18 @@ export function heatMap({ basis, seconds, ranks, cells }, lateRank) {
   const reading = "A late rank computes all the time, while the others wait for it.";
   const sharing = length > 1 ? ` A row shows the busiest of ${length} ranks.` : "";
   const gaps = percents.flat().includes(-1) ? " Blanks have no data." : "";
-  return section("Ranks by time", basis, note(reading + sharing + gaps), canvas, ramp("0%", "100% computing"));
+  return section(
+    "Ranks by time",
+    basis,
+    note(reading + sharing + gaps),
+    canvas,
+    ramp("0%", "100% computing"),
+  );
 }
 
 export function matrix(traffic) {
   if (traffic.length === 0) return null;
-  const ranks = [...new Set(traffic.flatMap(([from, to]) => [from, to]))].sort((a, b) => a - b);
+  const ranks = [...new Set(traffic.flatMap((pair) => pair.slice(0, 2)))].sort((a, b) => a - b);
   const { length, blocks, names } = blocksOf(ranks);
   const blockOf = new Map(ranks.map((rank, place) => [rank, Math.floor(place / length)]));
   const bytes = blocks.map(() => blocks.map(() => 0));
@@ -100,7 +125,9 @@ export function matrix(traffic) {
     className: "matrix",
     height: (width) => Math.min(width - GRID_LEFT, 56 * blocks.length + GRID_BOTTOM),
     // The floor keeps the lightest traffic apart from none.
-    values: bytes.map((row) => row.map((amount) => (amount > 0 ? 0.12 + (0.88 * amount) / most : -1))),
+    values: bytes.map((row) =>
+      row.map((amount) => (amount > 0 ? 0.12 + (0.88 * amount) / most : -1)),
+    ),
     rowLabels: blocks.map((block) => `from ${block[0]}`),
     columnTicks: (count) =>
       ticks(0, blocks.length - 1, Math.min(count * 1.5, blocks.length - 1)).map((column) => [

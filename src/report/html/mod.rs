@@ -84,6 +84,6 @@ impl Analysis {
 
 /// A page without files beside it cannot import, and need not: all names are in one scope.
 fn script() -> String {
-    let lines = SCRIPTS.iter().flat_map(|module| module.lines());
-    Vec::from_iter(lines.filter(|line| !line.starts_with("import "))).join("\n")
+    let after_imports = |module: &'static str| module.rsplit(".js\";").next().unwrap_or(module);
+    SCRIPTS.map(after_imports).concat()
 }

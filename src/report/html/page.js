@@ -14,13 +14,20 @@ function tiles({ efficiency, lateRank }) {
     "load balance": percent(efficiency.load_balance),
     "communication efficiency": percent(efficiency.communication),
   };
-  const tile = ([name, value]) => element("div", { className: "tile" }, element("strong", {}, value), name);
+  const tile = ([name, value]) =>
+    element("div", { className: "tile" }, element("strong", {}, value), name);
   return element("div", { className: "tiles" }, Object.entries(values).map(tile));
 }
 
 function card(text, basis, details) {
   const lines = details.map((line) => element("p", {}, line));
-  return element("div", { className: "finding" }, element("strong", {}, text), basis && basisLabel(basis), lines);
+  return element(
+    "div",
+    { className: "finding" },
+    element("strong", {}, text),
+    basis && basisLabel(basis),
+    lines,
+  );
 }
 
 function findings(all) {
@@ -36,7 +43,9 @@ const report = JSON.parse(document.getElementById("report").textContent);
 document.title = report.headline;
 const parts = [
   element("h1", {}, report.headline),
-  note(`Run ${report.run}, by rankspan ${report.version}. Exact figures count every call; the others are estimates.`),
+  note(
+    `Run ${report.run}, by rankspan ${report.version}. Exact figures count every call; the others are estimates.`,
+  ),
   tiles(report),
   report.against && changes(report.against),
   findings(report.findings),

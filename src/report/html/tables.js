@@ -5,16 +5,20 @@ import { element, note, section } from "./elements.js";
 const FIRST_ROWS = 12;
 
 function compareCells([textA, numberA], [textB, numberB]) {
-  if (numberA === null && numberB === null) return textA.localeCompare(textB, "en", { numeric: true });
+  if (numberA === null && numberB === null)
+    return textA.localeCompare(textB, "en", { numeric: true });
   return (numberA ?? -Infinity) - (numberB ?? -Infinity);
 }
 
 export function table({ title, basis, columns, rows, left_out: leftOut }) {
-  const kinds = columns.map((_, column) => (rows.some((row) => row[column][1] !== null) ? "number" : ""));
+  const kinds = columns.map((_, column) =>
+    rows.some((row) => row[column][1] !== null) ? "number" : "",
+  );
   const body = element("tbody");
   let shown = FIRST_ROWS;
   const fill = () => {
-    const cells = (row) => row.map(([text], column) => element("td", { className: kinds[column] }, text));
+    const cells = (row) =>
+      row.map(([text], column) => element("td", { className: kinds[column] }, text));
     body.replaceChildren(...rows.slice(0, shown).map((row) => element("tr", {}, cells(row))));
     more.hidden = shown >= rows.length;
   };
@@ -22,7 +26,11 @@ export function table({ title, basis, columns, rows, left_out: leftOut }) {
     shown = rows.length;
     fill();
   };
-  const more = element("button", { type: "button", onclick: showAll }, `Show all ${rows.length} rows`);
+  const more = element(
+    "button",
+    { type: "button", onclick: showAll },
+    `Show all ${rows.length} rows`,
+  );
 
   const sortBy = (column) => {
     const first = kinds[column] === "number" ? "descending" : "ascending";
@@ -40,6 +48,9 @@ export function table({ title, basis, columns, rows, left_out: leftOut }) {
   });
   fill();
   const whole = element("table", {}, element("thead", {}, element("tr", {}, heads)), body);
-  const cut = leftOut > 0 ? note(`${leftOut} smaller rows are left out. \`rankspan report --json\` has all.`) : null;
+  const cut =
+    leftOut > 0
+      ? note(`${leftOut} smaller rows are left out. \`rankspan report --json\` has all.`)
+      : null;
   return section(title, basis, element("div", { className: "scroll" }, whole), more, cut);
 }

@@ -1,6 +1,16 @@
 // One step on all ranks: a row for each, its calls as bars, and messages as arrows.
 
-import { chart, colour, duration, element, labelRows, note, section, size, ticks } from "./elements.js";
+import {
+  chart,
+  colour,
+  duration,
+  element,
+  labelRows,
+  note,
+  section,
+  size,
+  ticks,
+} from "./elements.js";
 
 const LANES_LEFT = 78;
 const LANES_TOP = 22;
@@ -52,7 +62,16 @@ class StepView {
     this.lateRow = rowOf.get(lateRank) ?? -1;
     this.calls = step.calls.map(([rank, start, end, site, peer, bytes]) => {
       const [name, category] = step.sites[site];
-      return { rank, row: rowOf.get(rank), start, end, name, family: familyOf(category), peer, bytes };
+      return {
+        rank,
+        row: rowOf.get(rank),
+        start,
+        end,
+        name,
+        family: familyOf(category),
+        peer,
+        bytes,
+      };
     });
     this.time = new Window(Math.max(step.length, 1), FEWEST_NANOSECONDS);
     this.rows = new Window(step.lanes.length, FEWEST_ROWS);
@@ -89,21 +108,33 @@ class StepView {
       pen.fillText(`${Number((time / unit).toFixed(3))} ${name}`, this.x(time), 10);
     }
     const rowHeight = this.plot.height / this.rows.length;
-    const labels = this.step.lanes.map(([rank], row) => (this.y(row + 0.5) > LANES_TOP ? `rank ${rank}` : ""));
+    const labels = this.step.lanes.map(([rank], row) =>
+      this.y(row + 0.5) > LANES_TOP ? `rank ${rank}` : "",
+    );
     labelRows(pen, { right: LANES_LEFT, top: this.y(0), rowHeight }, labels, this.lateRow);
   }
 
   paintBars(pen) {
     const rowHeight = this.plot.height / this.rows.length;
     const gap = rowHeight > 6 ? rowHeight / 6 : 0;
-    const colours = Object.fromEntries(["computing", "other", ...Object.keys(FAMILIES)].map((it) => [it, colour(it)]));
+    const colours = Object.fromEntries(
+      ["computing", "other", ...Object.keys(FAMILIES)].map((it) => [it, colour(it)]),
+    );
     const bar = ({ row, start, end, family }, least = 0) => {
       if (!this.isVisible(row, start, end)) return;
       pen.fillStyle = colours[family];
-      const [width, height] = [Math.max(this.x(end) - this.x(start), 1), Math.max(rowHeight - 2 * gap, least)];
+      const [width, height] = [
+        Math.max(this.x(end) - this.x(start), 1),
+        Math.max(rowHeight - 2 * gap, least),
+      ];
       pen.fillRect(this.x(start), this.y(row) + gap, width, height);
     };
-    const lanes = this.step.lanes.map(([, start, end], row) => ({ row, start, end, family: "computing" }));
+    const lanes = this.step.lanes.map(([, start, end], row) => ({
+      row,
+      start,
+      end,
+      family: "computing",
+    }));
     for (const item of [...lanes, ...this.calls]) bar(item, Math.min(1, rowHeight * 2));
     // Among rows that are thinner than a pixel, the late rank is drawn last and wider.
     if (rowHeight < 2) {
@@ -114,23 +145,34 @@ class StepView {
   /** Says whether they were drawn. */
   paintArrows(pen) {
     const pairs = this.step.messages.map((ends) => ends.map((place) => this.calls[place]));
-    const visible = pairs.filter((ends) => ends.some(({ row }) => this.isVisible(row, ends[0].start, ends[1].end)));
+    const visible = pairs.filter((ends) =>
+      ends.some(({ row }) => this.isVisible(row, ends[0].start, ends[1].end)),
+    );
     if (visible.length > MOST_ARROWS) return false;
     const ink = colour("text");
-    Object.assign(pen, { strokeStyle: ink, fillStyle: ink, globalAlpha: visible.length > 100 ? 0.3 : 0.65 });
+    Object.assign(pen, {
+      strokeStyle: ink,
+      fillStyle: ink,
+      globalAlpha: visible.length > 100 ? 0.3 : 0.65,
+    });
     for (const [send, receive] of visible) {
       const [x, y] = [this.x(receive.end), this.y(receive.row + 0.5)];
       const [fromX, fromY] = [this.x(send.start), this.y(send.row + 0.5)];
       const angle = Math.atan2(y - fromY, x - fromX);
       pen.stroke(new Path2D(`M${fromX},${fromY}L${x},${y}`));
-      const barbs = [-0.4, 0.4].map((turn) => [x - 7 * Math.cos(angle + turn), y - 7 * Math.sin(angle + turn)]);
+      const barbs = [-0.4, 0.4].map((turn) => [
+        x - 7 * Math.cos(angle + turn),
+        y - 7 * Math.sin(angle + turn),
+      ]);
       pen.fill(new Path2D(`M${x},${y}L${barbs[0]}L${barbs[1]}Z`));
     }
     return true;
   }
 
   describe(x, y) {
-    const row = Math.floor(this.rows.start + ((y - LANES_TOP) / this.plot.height) * this.rows.length);
+    const row = Math.floor(
+      this.rows.start + ((y - LANES_TOP) / this.plot.height) * this.rows.length,
+    );
     const lane = this.step.lanes[row];
     if (!lane || x < LANES_LEFT || y < LANES_TOP) return null;
     const isHit = (start, end) => this.x(start) - 2 <= x && x <= this.x(end) + 2;
@@ -144,7 +186,9 @@ class StepView {
 }
 
 function legend(steps) {
-  const used = new Set(steps.flatMap((step) => step.sites.map(([, category]) => familyOf(category))));
+  const used = new Set(
+    steps.flatMap((step) => step.sites.map(([, category]) => familyOf(category))),
+  );
   return ["computing", ...used].map((family) => {
     const swatch = element("span", { className: "swatch", style: `background: var(--${family})` });
     return element("span", {}, swatch, family);
@@ -168,7 +212,11 @@ export function timeline(steps, lateRank) {
       status.textContent = `${shown}, with ${messages.length} messages${arrows}.${cut}`;
     },
   });
-  const zoom = (factor, x = 0.5, y = (view.lateRow >= 0 ? view.rows.share(view.lateRow + 0.5) : 0.5)) => {
+  const zoom = (
+    factor,
+    x = 0.5,
+    y = view.lateRow >= 0 ? view.rows.share(view.lateRow + 0.5) : 0.5,
+  ) => {
     view.time.zoom(factor, x);
     view.rows.zoom(factor, Math.min(Math.max(y, 0), 1));
     repaint();
@@ -185,14 +233,19 @@ export function timeline(steps, lateRank) {
     repaint();
   });
 
-  const title = ({ role, number, name, length }) => `${role} step ${number ?? ""}, ${duration(length * 1e-9)}: ${name}`;
-  const choice = element("select", { ariaLabel: "Step" }, steps.map((step) => element("option", {}, title(step))));
+  const title = ({ role, number, name, length }) =>
+    `${role} step ${number ?? ""}, ${duration(length * 1e-9)}: ${name}`;
+  const choice = element(
+    "select",
+    { ariaLabel: "Step" },
+    steps.map((step) => element("option", {}, title(step))),
+  );
   choice.addEventListener("change", () => {
     view = new StepView(steps[choice.selectedIndex], lateRank);
     repaint();
   });
-  const buttons = Object.entries({ "Zoom in": 2, "Zoom out": 0.5, "Whole step": 1e-18 }).map(([text, factor]) =>
-    element("button", { type: "button", onclick: () => zoom(factor) }, text),
+  const buttons = Object.entries({ "Zoom in": 2, "Zoom out": 0.5, "Whole step": 1e-18 }).map(
+    ([text, factor]) => element("button", { type: "button", onclick: () => zoom(factor) }, text),
   );
   return section(
     "A step",

@@ -88,7 +88,7 @@ fn as_lines<'a>(requests: impl IntoIterator<Item = &'a Value>) -> String {
 
 /// A PICL trace of a ring. In each step a rank computes for a millisecond, or `late` for three, and
 /// then sends 512 bytes to the next, receives, and joins a barrier. Times are microseconds.
-fn ring(ranks: u32, steps: u32, late: Option<u32>) -> String {
+pub fn ring(ranks: u32, steps: u32, late: Option<u32>) -> String {
     let work = |rank| if Some(rank) == late { 3000 } else { 1000 };
     let (length, mut lines) = (late.map_or(1000, work) + 100, Vec::new());
     for (step, rank) in (0..steps).flat_map(|step| (0..ranks).map(move |rank| (step, rank))) {

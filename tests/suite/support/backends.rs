@@ -41,7 +41,7 @@ pub fn deployed(file: &str) -> PathBuf {
     repository().join("deploy").join(file)
 }
 
-fn get(url: &str, query: &[(&str, &str)]) -> Option<Value> {
+pub fn get(url: &str, query: &[(&str, &str)]) -> Option<Value> {
     let agent = ureq::Agent::new_with_config(ureq::Agent::config_builder().proxy(None).build());
     let mut response = agent.get(url).query_pairs(query.iter().copied()).call().ok()?;
     Some(serde_json::from_reader(response.body_mut().as_reader()).unwrap_or(Value::Null))
@@ -157,16 +157,18 @@ impl Prometheus {
 
     /// The value of a query that gives one series.
     pub fn value(&self, query: &str) -> Option<f64> {
-        let answer = get(&format!("http://{}/api/v1/query", self.address), &[("query", query)])?;
-        answer["data"]["result"][0]["value"][1].as_str()?.parse().ok()
+        self.ask("query", &[("query", query)])?["result"][0]["value"][1].as_str()?.parse().ok()
+    }
+
+    /// The `data` of an answer of its API. An error has none.
+    pub fn ask(&self, path: &str, parameters: &[(&str, &str)]) -> Option<Value> {
+        Some(get(&format!("http://{}/api/v1/{path}", self.address), parameters)?["data"].take())
     }
 
     /// The trace and span ids of the exemplars of some series.
     pub fn exemplars(&self, query: &str) -> Vec<(String, String)> {
-        let answer =
-            get(&format!("http://{}/api/v1/query_exemplars", self.address), &[("query", query)])
-                .unwrap();
-        let all = answer["data"]
+        let answer = self.ask("query_exemplars", &[("query", query)]).unwrap();
+        let all = answer
             .as_array()
             .unwrap()
             .iter()
