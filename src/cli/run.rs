@@ -3,7 +3,7 @@
 use super::{deliveries::deliveries, options::Output, selection::Selection, summary};
 use crate::export::resource::Run;
 use crate::launch::{self, Job, daemon};
-use crate::model::{launcher, say, settings::Sample};
+use crate::model::{launcher, say, settings::Sample, variable};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -46,8 +46,10 @@ pub fn execute(arguments: Arguments, options: Vec<(String, OsString)>) -> anyhow
 
 pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
     let AgentArguments { run_id, output, selection } = arguments;
-    let run =
-        Run::new(run_id, output.job.clone().or_else(launcher::job_id), launcher::allocation());
+    // A spawned world belongs to its parent's job.
+    let outer_run = || variable(launcher::RUN_VARIABLE).filter(|id| id != launcher::EVERY_LAUNCH);
+    let job = output.job.clone().or_else(launcher::job_id).or_else(outer_run);
+    let run = Run::new(run_id, job, launcher::allocation());
     let mut destination = output.destination(&run)?;
     destination.limit.get_or_insert(DEFAULT_LIMIT);
     daemon::serve(run, &selection.settings(Sample::Auto), destination, |found| {

@@ -1,6 +1,7 @@
 //! What an agent is started with. Its options are variables, which keeps them out of the process list.
 
 use super::meeting::Meeting;
+use crate::model::CARRIER;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -26,8 +27,10 @@ pub fn is_option(name: &str) -> bool {
 }
 
 fn inherited() -> impl Iterator<Item = (String, OsString)> {
-    let is_ours =
-        |name: &String| is_option(name) || ALLOCATION.iter().any(|of| name.starts_with(of));
+    let is_ours = |name: &String| {
+        is_option(name.trim_start_matches(CARRIER))
+            || ALLOCATION.iter().any(|of| name.starts_with(of))
+    };
     std::env::vars_os()
         .filter_map(move |(name, value)| Some((name.into_string().ok().filter(is_ours)?, value)))
 }

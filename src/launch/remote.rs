@@ -1,13 +1,13 @@
 //! Gets the probe and the options to ranks on other nodes.
 //!
 //! Hydra, Slurm and Flux pass the whole environment on. Open MPI passes only what it is told to, and
-//! so does a Slurm that is told to pass less. They are given names only: values could show in the
+//! so does a Slurm that is told to pass less. They are given only the options' names: values could show in the
 //! process list.
 
 use super::{linking, orders, private};
-use crate::model::{launcher, say, variable};
+use crate::model::{CARRIER, launcher, say, variable};
 use anyhow::Result;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -37,18 +37,35 @@ pub fn prepare(job: &mut Command, library: &Path) -> Result<()> {
 /// Names each of the job's variables of ours to `srun` and to Open MPI 4, where they need that.
 pub fn forward(job: &mut Command, words: &[OsString]) {
     let given = job.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
-    let names: BTreeSet<_> = std::env::vars_os()
-        .chain(given)
-        .filter_map(|(name, value)| name.into_string().ok().filter(|_| !value.is_empty()))
-        .filter(|name| orders::is_option(name) || PRELOADING.contains(&name.as_str()))
+    let all = std::env::vars_os().chain(given);
+    let mut ours: BTreeMap<_, _> = all
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    let names = || names.iter().map(String::as_str);
+    ours.retain(|name, value| {
+        !value.is_empty() && (orders::is_option(name) || PRELOADING.contains(&name.as_str()))
+    });
     if let Some(list) = variable("SLURM_EXPORT_ENV").filter(|list| !list.starts_with("ALL")) {
-        job.env(
-            "SLURM_EXPORT_ENV",
-            extended(list.strip_prefix("NONE").unwrap_or(&list), ",", names()),
-        );
+        let list = list.strip_prefix("NONE").unwrap_or(&list);
+        job.env("SLURM_EXPORT_ENV", extended(list, ",", ours.keys().map(String::as_str)));
     }
+    forward_to_open_mpi(job, words, &ours);
+}
+
+fn forward_to_open_mpi(job: &mut Command, words: &[OsString], ours: &BTreeMap<String, String>) {
+    let mut items = Vec::new();
+    // Given the name of a variable whose value is `a=b`, it sets `a` instead.
+    for (name, value) in ours {
+        let is_plain =
+            || value.chars().all(|letter| letter.is_alphanumeric() || "_=:/.,-".contains(letter));
+        if !value.contains('=') {
+            items.push(name.clone());
+        } else if orders::is_option(name) {
+            job.env(format!("{CARRIER}{name}"), value);
+        } else if is_plain() {
+            items.push(format!("{name}={value}"));
+        }
+    }
+    let names = || items.iter().map(String::as_str);
     let delimiter = variable(&format!("{OPEN_MPI_LIST}_delimiter")).unwrap_or(";".into());
     if let Some(list) = variable(OPEN_MPI_LIST) {
         job.env(OPEN_MPI_LIST, extended(&list, &delimiter, names()));

@@ -62,7 +62,12 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// Open MPI passes every variable that begins so to other nodes. `run` copies ours there when the
+/// usual way would garble them.
+pub const CARRIER: &str = "OMPI_";
+
 /// An environment variable's value. An empty one counts as unset, as OpenTelemetry specifies.
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    let value = std::env::var(name).or_else(|_| std::env::var(format!("{CARRIER}{name}")));
+    value.ok().filter(|value| !value.is_empty())
 }

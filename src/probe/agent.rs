@@ -91,8 +91,8 @@ fn start(run_id: &str) -> io::Result<()> {
     let mut starter = Command::new(command());
     starter.args(["host", run_id, "detach"]).env_remove("LD_PRELOAD");
     starter.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-    if let Some(folder) = std::env::var_os(launcher::WORKING_FOLDER_VARIABLE)
-        .filter(|folder| Path::new(folder).is_dir())
+    if let Some(folder) =
+        variable(launcher::WORKING_FOLDER_VARIABLE).filter(|folder| Path::new(folder).is_dir())
     {
         starter.current_dir(folder);
     }

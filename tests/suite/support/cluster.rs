@@ -53,7 +53,9 @@ impl Cluster {
             (self.sandbox.command("nsenter"), self.first.id(), script("ssh"));
         command
             .args([&format!("--target={pid}"), &format!("--pid=/proc/{pid}/ns/pid_for_children")]);
-        command.args(["--net", "--uts", "--mount", "--wd", "bash", "-c", line]);
+        command.args([
+            "--net", "--uts", "--mount", "--wd", "timeout", "-k", "5", "180", "bash", "-c", line,
+        ]);
         let hosts = if self.mpi == Mpi::Mpich { "-hosts" } else { "-H" };
         let own = Path::new(env!("CARGO_BIN_EXE_rankspan")).parent().unwrap();
         command
@@ -66,11 +68,12 @@ impl Cluster {
             .envs(
                 ["SSH", "HYDRA_LAUNCHER_EXEC", "OMPI_MCA_plm_rsh_agent"].map(|name| (name, &ssh)),
             );
-        let over_tcp = "TMPDIR=/run OMPI_MCA_btl=^ofi,uct,openib OMPI_MCA_mpi_yield_when_idle=1 \
-                        OMPI_MCA_oob_tcp_if_include=eth0 UCX_TLS=self,tcp FI_PROVIDER=tcp HYDRA_IFACE=eth0";
+        // Debian's MPICH often hangs in MPI_Finalize over TCP, traced or not, so its messages cheat.
+        let network = "TMPDIR=/run OMPI_MCA_btl=^ofi,uct,openib OMPI_MCA_mpi_yield_when_idle=1 \
+                        OMPI_MCA_oob_tcp_if_include=eth0 UCX_TLS=self,sysv FI_PROVIDER=tcp HYDRA_IFACE=eth0";
         self.mpi
             .configure(&mut command)
-            .envs(over_tcp.split(' ').filter_map(|pair| pair.split_once('=')));
+            .envs(network.split(' ').filter_map(|pair| pair.split_once('=')));
         command
     }
 

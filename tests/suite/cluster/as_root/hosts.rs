@@ -24,7 +24,7 @@ fn run_outside_the_launcher_traces_every_host_with_its_settings(mpi: Mpi) {
     let own = if mpi == Mpi::Mpich { "-genv A 1" } else { "-x A=1" };
     let launch = format!("$MPIEXEC {own} -wdir $PWD/elsewhere $PWD/app");
     let finished = cluster.run(&format!(
-        "PBS_JOBID=12.head OTEL_SERVICE_NAME=mine rankspan run --sample all --stats-mask=-p2p -- {launch}"
+        "PBS_JOBID=12.head OTEL_RESOURCE_ATTRIBUTES=service.name=mine rankspan run --sample all --stats-mask=-p2p -- {launch}"
     ));
     assert_eq!((finished.stdout.as_str(), cluster.leftovers().as_str()), ("sum 6\n", ""));
     finished.says_once(" of 4 ranks").does_not_say("nothing was traced");
@@ -36,26 +36,21 @@ fn run_outside_the_launcher_traces_every_host_with_its_settings(mpi: Mpi) {
     );
     assert_eq!((telemetry.named("MPI_Send").len(), telemetry.count("MPI_Send")), (20, 0));
 
-    // Now `run` has ranks on its own host, whose agent must leave the roots to that of rank 0.
+    // Now `run` has ranks on its own host, whose agent must know that there are others.
     let launch = "${MPIEXEC/n2:2/login:2} ./app";
     cluster.run(&format!("rankspan run --sample all --out mixed -- {launch}"));
     let telemetry = cluster.telemetry("mixed");
     assert_eq!(distinct(&telemetry, "host.name"), ["login", "n1", "n3"]);
-    assert!(
-        telemetry
-            .spans
-            .iter()
-            .all(|span| !span.parent.is_empty() || span.resource["host.name"] == "n1")
-    );
-    let crosses = |(send, _): &(String, _)| {
-        telemetry.spans.iter().any(|span| span.id == *send && span.rank() == 0)
-    };
-    assert!(
-        telemetry
-            .named("MPI_Wait")
-            .iter()
-            .any(|wait| wait.rank() == 1 && wait.links.iter().any(crosses))
-    );
+    assert!(telemetry.spans.iter().all(|span| !span.parent.is_empty() || span.rank() == 0));
+    let links = telemetry
+        .spans
+        .iter()
+        .flat_map(|wait| wait.links.iter().map(move |(send, _)| (wait, send)));
+    let mut pairs = links.filter_map(|(wait, send)| {
+        Some((wait, telemetry.named("MPI_Send").into_iter().find(|span| span.id == *send)?))
+    });
+    assert!(pairs.any(|(wait, send)| wait.resource["host.name"] == "login"
+        && send.resource["host.name"] != "login"));
     cluster.assert_all_is_given_back();
 }
 
