@@ -1,5 +1,5 @@
 //! Generates the probe's entry points from the MPI table, and compiles the probe, which the binary
-//! then carries. So `cargo install` is the whole installation, and it needs no MPI.
+//! then carries. So `cargo install` is the whole installation, and it needs no MPI and no `protoc`.
 
 #[allow(unused, reason = "only the MPI table is needed here")]
 #[path = "src/model/mod.rs"]
@@ -44,13 +44,17 @@ fn entry_points() -> Result<String, std::fmt::Error> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for folder in ["src/model", "src/buffer", "src/probe"] {
+    for folder in ["src/model", "src/buffer", "src/probe", "proto"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     println!("cargo::rustc-check-cfg=cfg(archive)");
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return Ok(());
     }
+    #[cfg(feature = "cli")]
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .compile_fds(protox::compile(["control.proto"], ["proto"])?)?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     std::fs::write(out.join("entry_points.rs"), entry_points()?)?;
 

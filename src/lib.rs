@@ -55,6 +55,8 @@ mod buffer;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+mod control;
 #[cfg(feature = "sdk")]
 mod export;
 #[cfg(feature = "cli")]

@@ -10,11 +10,15 @@
 //!
 //! Its work grows with what it exports: a step that is not kept costs a look at one mark.
 
+mod buffers;
+mod kernel;
+mod live;
 mod metrics;
 mod process;
 mod rank;
 mod sampling;
 mod sites;
+mod stalls;
 pub mod summary;
 mod symbols;
 mod thread;
@@ -27,22 +31,31 @@ use crate::buffer::Mapping;
 use crate::export::resource::Run;
 use crate::export::{Exporter, Signal};
 use crate::model::settings::Settings;
-use process::{Process, Reading};
+use metrics::{Health, Nodes, Totals};
+use process::{Process, Reading, STEPS_A_TURN};
 use rank::Ranks;
 use rustc_hash::FxHashMap;
 use sampling::Sampler;
 use sites::Sites;
+use stalls::Stall;
 use std::sync::Arc;
+use std::time::Duration;
 use summary::Summary;
 pub use timeline::Timeline;
 use traces::Traces;
-use world::{Release, World};
+use world::{Release, StepKey, World};
 
 /// Calls that may wait for the other ranks of their step: this many, and some more for each rank.
 const WAITING_CALLS: usize = 1 << 16;
 const WAITING_CALLS_A_RANK: usize = 256;
 
+/// How long a process that has ended is kept, in case another's end makes its last steps matter.
+const AFTERLIFE: Duration = Duration::from_secs(3);
+
 pub struct Agent {
+    /// Those that the ranks start with, and those in force.
+    launched: Arc<Settings>,
+    settings: Arc<Settings>,
     timeline: Timeline,
     sites: Sites,
     sampler: Sampler,
@@ -50,6 +63,9 @@ pub struct Agent {
     processes: FxHashMap<u64, Process>,
     worlds: Vec<World>,
     ranks: Ranks,
+    nodes: Nodes,
+    /// As of the last look.
+    stalls: Vec<Stall>,
     traces: Traces,
     exporter: Exporter,
     /// Calls of [`Agent::drain`] since steps were last released.
@@ -58,9 +74,14 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(run: Run, settings: &Settings, timeline: Timeline, exporter: Exporter) -> Self {
+        let launched = Arc::new(settings.clone());
         Self {
+            settings: launched.clone(),
+            launched,
             sites: Sites::default(),
-            sampler: Sampler::new(settings.sample, timeline.is_replay()),
+            sampler: Sampler::new(timeline.is_replay()),
+            nodes: Nodes::default(),
+            stalls: Vec::new(),
             timeline,
             processes: FxHashMap::default(),
             worlds: Vec::new(),
@@ -79,7 +100,12 @@ impl Agent {
         } else if header.lane.get() == 0 {
             let mut process = Process::new(mapping.clone());
             process.world = self.join_world(&process);
-            self.ranks.add(process.identity(), process.started(&self.timeline));
+            process.catch_up(&self.launched, &self.settings);
+            self.ranks.add(
+                process.identity(),
+                process.started(&self.timeline),
+                process.is_resumed(),
+            );
             self.processes.insert(header.process.get(), process);
         } else {
             return false;
@@ -98,6 +124,7 @@ impl Agent {
                 launch,
                 generation,
                 self.timeline.is_replay(),
+                self.settings.clone(),
             ));
             self.worlds.len() - 1
         });
@@ -120,20 +147,46 @@ impl Agent {
 
     /// Gives each process a turn, and exports the steps that are ready. Says whether there is more.
     pub fn poll(&mut self) -> bool {
+        let before = self.timeline.now_ns();
         self.timeline.tick();
-        let mut more = false;
+        self.sampler.earn(self.timeline.now_ns().saturating_sub(before) as f64 * 1e-9);
+        let (mut more, last) = (false, self.least_steps(|process| process.is_behind));
         for key in self.process_keys() {
-            more |= self.advance(key);
+            // One that ran further ahead could not go back for a step that another finds notable.
+            let process = &self.processes[&key];
+            let lead = last[process.world]
+                .map_or(0, |last| process.step().number.saturating_sub(last.number));
+            more |=
+                (lead > STEPS_A_TURN && self.settings.sample.is_selective()) || self.advance(key);
         }
         self.release(Release::Complete);
-        let finished = self.processes.extract_if(|_, process| process.is_finished());
-        for (_, mut process) in finished {
+        self.retire_finished();
+        more
+    }
+
+    /// By world, the earliest step that is being read of some of its processes.
+    fn least_steps(&self, counts: impl Fn(&Process) -> bool) -> Vec<Option<StepKey>> {
+        let mut least = vec![None; self.worlds.len()];
+        for process in self.processes.values().filter(|process| counts(process)) {
+            let so_far = least[process.world].get_or_insert(process.step());
+            *so_far = process.step().min(*so_far);
+        }
+        least
+    }
+
+    fn retire_finished(&mut self) {
+        let unfinished = self.least_steps(|process| process.finished.is_none());
+        let is_over = |process: &Process| {
+            process.finished.is_some_and(|since| {
+                unfinished[process.world].is_none() || since.elapsed() > AFTERLIFE
+            })
+        };
+        for (_, mut process) in self.processes.extract_if(|_, process| is_over(process)) {
             let totals = process.totals(&mut self.sites, &self.timeline);
             let end =
                 self.worlds[process.world].aligned(process.rank, process.latest(&self.timeline));
             self.ranks.retire(process.rank, totals, end);
         }
-        more
     }
 
     fn process_keys(&self) -> Vec<u64> {
@@ -143,24 +196,32 @@ impl Agent {
         keys.into_iter().map(|(_, key)| key).collect()
     }
 
+    /// Says whether the process has more.
     fn advance(&mut self, key: u64) -> bool {
-        let Some(process) = self.processes.get_mut(&key) else { return false };
-        process.advance(&mut Reading {
+        self.lend(key, Process::advance);
+        self.processes.get(&key).is_some_and(|process| process.is_behind)
+    }
+
+    fn lend(&mut self, key: u64, work: fn(&mut Process, &mut Reading<'_>)) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        let mut reading = Reading {
             timeline: &self.timeline,
             sites: &mut self.sites,
             sampler: &mut self.sampler,
             world: &mut self.worlds[process.world],
             ranks: &mut self.ranks,
-        })
+        };
+        work(process, &mut reading);
     }
 
     fn release(&mut self, release: Release) {
         self.drains = 0;
-        let mut reached = vec![None; self.worlds.len()];
-        for process in self.processes.values().filter(|process| !process.is_finished()) {
-            let least = reached[process.world].get_or_insert(process.step());
-            *least = process.step().min(*least);
+        if self.worlds.iter_mut().fold(false, |any, world| world.notables.take_news() | any) {
+            self.process_keys()
+                .into_iter()
+                .for_each(|key| self.lend(key, Process::go_back_for_notable_steps));
         }
+        let reached = self.least_steps(|process| process.finished.is_none());
         let room = WAITING_CALLS + WAITING_CALLS_A_RANK * self.processes.len();
         for (world, reached) in self.worlds.iter_mut().zip(reached) {
             while let Some(step) = world.next_ready(release, reached, room) {
@@ -195,18 +256,30 @@ impl Agent {
     }
 
     pub fn export_metrics(&mut self) {
-        let now = self.latest();
-        let mut by_rank: FxHashMap<u32, Vec<&mut Process>> = FxHashMap::default();
+        self.export_totals(false);
+    }
+
+    fn export_totals(&mut self, is_last: bool) {
+        let (now, mut running) = (self.latest(), FxHashMap::<u32, Vec<&mut Process>>::default());
         self.processes
             .values_mut()
-            .for_each(|process| by_rank.entry(process.rank).or_default().push(process));
-        for (number, rank) in self.ranks.iter_mut() {
-            let processes = by_rank.remove(number).unwrap_or_default();
-            let totals = processes
-                .into_iter()
-                .map(|process| process.totals(&mut self.sites, &self.timeline));
-            rank.export_metrics(totals, now, &mut self.exporter);
-        }
+            .for_each(|process| running.entry(process.rank).or_default().push(process));
+        let totals = |rank: u32, mut totals: Totals| {
+            for process in running.remove(&rank).unwrap_or_default() {
+                totals.add(process.totals(&mut self.sites, &self.timeline));
+            }
+            let stuck =
+                self.stalls.iter().filter(|stall| stall.rank == rank && stall.is_stuck && !is_last);
+            Totals { stuck: stuck.cloned().collect(), ..totals }
+        };
+        let largest = self.worlds.iter().map(World::size).max().unwrap_or(0);
+        self.nodes.decide(self.settings.series, largest, &self.exporter);
+        let health = (!self.timeline.is_replay()).then(|| Health {
+            settings: self.settings.clone(),
+            spans: self.traces.spans,
+            agent: kernel::Figures::of(std::process::id()).unwrap_or_default(),
+        });
+        self.nodes.export(&mut self.ranks, totals, health, (now, is_last), &mut self.exporter);
         self.exporter.flush(Signal::Metrics);
     }
 
@@ -223,7 +296,7 @@ impl Agent {
         }
         // Spans first, so that an exemplar never points at a trace that has not arrived.
         self.flush_spans();
-        self.export_metrics();
+        self.export_totals(true);
         Summary::new(self.ranks, &self.worlds, period, self.exporter.finish())
     }
 }

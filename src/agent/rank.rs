@@ -1,12 +1,11 @@
 //! What the agent keeps for each rank. A rank has one resource and one set of series, however many
 //! processes have had its number.
 
-use super::metrics::{Sample, Series, Totals};
+use super::metrics::{Sample, Scope, Series, Totals};
 use super::sites::Site;
 use super::traces::SpanRef;
 use crate::export::resource::{RankIdentity, Run};
-use crate::export::wire::{self, Resource};
-use crate::export::{Audience, Exporter};
+use crate::export::wire::{self, KeyValue, Resource};
 use crate::model::attributes::{Value, integer, known};
 use crate::model::names;
 use std::collections::BTreeMap;
@@ -17,19 +16,25 @@ use std::sync::Arc;
 pub enum DropReason {
     /// The rank overwrote records before the agent had read them.
     Overrun,
+    /// The node's budget of spans or of steps was spent.
+    Budget,
 }
 
 impl DropReason {
     pub fn name(self) -> &'static str {
         match self {
             Self::Overrun => "overrun",
+            Self::Budget => "budget",
         }
     }
 
     pub fn explanation(self) -> &'static str {
         match self {
             Self::Overrun => {
-                "the ranks wrote faster than the agent read; lower --sample or narrow --mask. Metrics are still exact"
+                "the ranks wrote faster than the agent read; lower --sample, narrow --mask, or use --when-full wait. Metrics are still exact"
+            }
+            Self::Budget => {
+                "steps were too large for the node's budget, or too many were slow or failed; narrow --mask, or use --sample all. Metrics are still exact"
             }
         }
     }
@@ -40,7 +45,12 @@ pub struct Rank {
     pub resource: Arc<Resource>,
     /// Of its processes that have ended.
     pub totals: Totals,
-    series: Series,
+    pub start: u64,
+    /// An earlier agent has served it.
+    pub is_resumed: bool,
+    pub series: Series,
+    /// For an endpoint that gets the rest as its node's sum.
+    pub beside_sum: Series,
 }
 
 pub struct Ranks {
@@ -53,18 +63,16 @@ impl Rank {
     pub fn offer_exemplar(&mut self, site: &Arc<Site>, time: Range<u64>, span: SpanRef) {
         self.series.offer_exemplar(site, Sample { time, span });
     }
+}
 
-    /// `running` has the totals of its processes that are still there.
-    pub fn export_metrics(
-        &mut self,
-        running: impl Iterator<Item = Totals>,
-        now: u64,
-        exporter: &mut Exporter,
-    ) {
-        let mut totals = self.totals.clone();
-        running.for_each(|more| totals.add(more));
-        exporter.metrics(&self.resource, self.series.metrics(&totals, now), Audience::Both);
-    }
+/// Prometheus keeps no resource attributes on a series, unless it is told to.
+pub fn common_attributes(run: &Run, host: Option<&str>, rank: Option<u32>) -> Vec<KeyValue> {
+    wire::key_values(known([
+        (names::JOB, Some(Value::Text(&run.job))),
+        (names::RUN, Some(Value::Text(&run.id))),
+        (names::HOST, host.map(Value::Text)),
+        (names::RANK, integer(rank)),
+    ]))
 }
 
 impl Ranks {
@@ -72,21 +80,18 @@ impl Ranks {
         Self { run, ranks: BTreeMap::new(), latest_end: 0 }
     }
 
-    pub fn add(&mut self, identity: RankIdentity, start: u64) {
+    pub fn add(&mut self, identity: RankIdentity, start: u64, is_resumed: bool) {
         self.ranks.entry(identity.rank).or_insert_with(|| {
             let resource = Resource {
                 attributes: self.run.resource(&identity, wire::key_value),
                 ..Resource::default()
             };
-            // Prometheus keeps no resource attributes on a series, unless it is told to.
-            let common = known([
-                (names::JOB, Some(Value::Text(&self.run.job))),
-                (names::RUN, Some(Value::Text(&self.run.id))),
-                (names::HOST, identity.host.as_deref().map(Value::Text)),
-                (names::RANK, integer(Some(identity.rank))),
-            ]);
-            let series = Series::new(wire::key_values(common), start);
-            Rank { resource: Arc::new(resource), totals: Totals::default(), series, identity }
+            let common =
+                common_attributes(&self.run, identity.host.as_deref(), Some(identity.rank));
+            let [series, beside_sum] = [Scope::Rank, Scope::RankBesideSum]
+                .map(|scope| Series::new(common.clone(), start).within(scope, is_resumed));
+            let (resource, totals) = (Arc::new(resource), Totals::default());
+            Rank { identity, resource, totals, start, is_resumed, series, beside_sum }
         });
     }
 
@@ -109,7 +114,7 @@ impl Ranks {
 
     pub fn count_dropped(&mut self, rank: u32, reason: DropReason, spans: u64) {
         if spans > 0 {
-            *self.get_mut(rank).totals.dropped.entry(reason).or_default() += spans;
+            self.get_mut(rank).totals.count_dropped(reason, spans);
         }
     }
 

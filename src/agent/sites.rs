@@ -1,6 +1,6 @@
 //! Call sites as the agent knows them, shared between all ranks.
 
-use super::symbols::Symbols;
+use super::{symbols::Symbols, thread::KnownSite};
 use crate::buffer::layout::Buffer;
 use crate::model::{Operation, Place, attributes::Location};
 use rustc_hash::FxHashSet;
@@ -19,15 +19,14 @@ pub struct Sites {
 }
 
 impl Sites {
-    /// A buffer's site, and the number of its operation there.
-    pub fn read(&mut self, buffer: Buffer<'_>, id: u16) -> Option<(Arc<Site>, u16)> {
-        let (number, place) = buffer.site(id)?;
+    pub fn read(&mut self, buffer: Buffer<'_>, id: u16) -> Option<KnownSite> {
+        let (number, place, level) = buffer.site(id)?;
         let location = match place {
             Place::Code { module, address } => self.symbols.locate(&module, address),
             other => Location::of(other),
         };
         let site = Arc::new(Site { operation: buffer.operation(number)?, location });
         self.known.insert(site.clone());
-        Some((self.known.get(&site)?.clone(), number))
+        Some(KnownSite { site: self.known.get(&site)?.clone(), operation: number, level })
     }
 }

@@ -59,6 +59,7 @@ impl Summary {
 
 /// What a value of `rankspan.drop.reason` means, and what to do about it.
 pub fn explain_drop(reason: &str) -> Option<&'static str> {
-    let known = [DropReason::Overrun].into_iter().find(|known| known.name() == reason);
+    let known =
+        [DropReason::Overrun, DropReason::Budget].into_iter().find(|known| known.name() == reason);
     known.map(DropReason::explanation)
 }

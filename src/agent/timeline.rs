@@ -70,6 +70,11 @@ impl Timeline {
         }
     }
 
+    /// The same in nanoseconds since 1970.
+    pub fn now_ns(&self) -> u64 {
+        self.ns(self.now(), false)
+    }
+
     /// The node's ticks when the agent started.
     pub fn beginning(&self) -> u64 {
         match self {

@@ -1,80 +1,135 @@
-//! Serves a running job: finds its buffers in shared memory, and keeps the agent's schedule.
+//! Serves a running job: keeps the agent's schedule, and listens to its control between the rounds.
 
-use super::Agent;
-use super::summary::Summary;
-use crate::buffer::{Mapping, local};
+use super::{Agent, buffers::Buffers, stalls::Alarm, summary::Summary};
+use crate::control::{Control, Event};
 use crate::export::milliseconds;
-use crate::model::say;
-use rustix::process::{Pid, test_kill_process};
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-/// A ring lasts this long at five million calls a second.
-const POLL: Duration = Duration::from_millis(25);
+/// The agent wakes before a ring can have filled by this share, at the highest rate seen lately.
+const FILL_A_NAP: f64 = 0.25;
+const SHORTEST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(25);
+/// That rate is forgotten by half in this many seconds.
+const RATE_HALF_LIFE: f64 = 2.0;
+
+/// How long [`Watch::work_a_while`] takes, and so how soon the end of a process is noticed.
+const A_WHILE: Duration = Duration::from_millis(100);
+const STALLS_EVERY: Duration = Duration::from_millis(250);
 const SPANS_EVERY: Duration = Duration::from_millis(500);
 const METRICS_EVERY: Duration = Duration::from_secs(5);
 
-/// How long a process that has MPI may take to learn its rank, before its launcher's word is taken.
-const RANK_PATIENCE: Duration = Duration::from_secs(30);
-
 pub struct Watch {
     agent: Agent,
-    folder: PathBuf,
-    /// By process, then by lane.
-    buffers: BTreeMap<(u64, u64), Found>,
-    seen: HashSet<PathBuf>,
-    metrics_every: Duration,
-    spans_due: Instant,
-    metrics_due: Instant,
+    buffers: Buffers,
+    control: Option<Control>,
+    alarm: Alarm,
+    /// In rings a second, and when it was measured.
+    fill_rate: (f64, Instant),
+    stalls: Timer,
+    spans: Timer,
+    metrics: Timer,
 }
 
-struct Found {
-    path: PathBuf,
-    mapping: Arc<Mapping>,
-    since: Instant,
-    attached: bool,
+struct Timer {
+    every: Duration,
+    due: Instant,
+}
+
+impl Timer {
+    fn new(every: Duration) -> Self {
+        Self { every, due: Instant::now() + every }
+    }
+
+    fn rings(&mut self, now: Instant) -> bool {
+        let is_due = now >= self.due;
+        if is_due {
+            self.due = (self.due + self.every).max(now);
+        }
+        is_due
+    }
 }
 
 impl Watch {
     pub fn new(folder: &Path, agent: Agent) -> Self {
-        let (now, metrics_every) =
-            (Instant::now(), milliseconds("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or(METRICS_EVERY));
-        let (buffers, seen) = Default::default();
         Self {
             agent,
-            folder: folder.into(),
-            buffers,
-            seen,
-            metrics_every,
-            spans_due: now,
-            metrics_due: now + metrics_every,
+            buffers: Buffers::new(folder),
+            control: None,
+            alarm: Alarm::default(),
+            fill_rate: (0.0, Instant::now()),
+            stalls: Timer::new(STALLS_EVERY),
+            spans: Timer::new(SPANS_EVERY),
+            metrics: Timer::new(
+                milliseconds("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or(METRICS_EVERY),
+            ),
         }
     }
 
-    /// One round of reading and exporting. It sleeps if it has caught up.
+    pub fn controlled_by(self, control: Control) -> Self {
+        Self { control: Some(control), ..self }
+    }
+
     pub fn work_a_while(&mut self) {
-        // In this order, all of a dead process's buffers are found before it is ended.
-        let dead = self.dead_processes();
-        self.find_buffers();
-        self.attach(|process| dead.contains(&process));
-        self.forget(&dead);
+        let (began, mut is_first) = (Instant::now(), true);
+        while began.elapsed() < A_WHILE {
+            if std::mem::take(&mut is_first) || self.buffers.expects_more() {
+                self.buffers.update(&mut self.agent);
+                self.agent.observe_kernel();
+            }
+            let more = self.read();
+            self.keep_schedule();
+            let nap = self.nap();
+            self.listen(if more { Duration::ZERO } else { nap });
+        }
+    }
+
+    /// Says whether there is more.
+    fn read(&mut self) -> bool {
         let began = Instant::now();
-        let mut more = self.agent.poll();
-        while more && began.elapsed() < POLL {
-            more = self.agent.poll();
+        while self.agent.poll() {
+            if began.elapsed() > LONGEST_NAP {
+                return true;
+            }
         }
-        if began >= self.spans_due {
+        false
+    }
+
+    fn keep_schedule(&mut self) {
+        let now = Instant::now();
+        let has_news = self.stalls.rings(now) && self.agent.look_at_ranks(&mut self.alarm);
+        if self.spans.rings(now) {
             self.agent.flush_spans();
-            self.spans_due = began + SPANS_EVERY;
+            self.control
+                .iter_mut()
+                .for_each(|control| control.follow_jaeger(|| self.agent.service_name()));
         }
-        if began >= self.metrics_due {
+        if self.metrics.rings(now) || has_news {
             self.agent.export_metrics();
-            self.metrics_due = (self.metrics_due + self.metrics_every).max(began);
         }
-        if !more {
-            std::thread::sleep(POLL);
+    }
+
+    fn nap(&mut self) -> Duration {
+        let (earlier, since) = self.fill_rate;
+        let seconds = since.elapsed().max(SHORTEST_NAP).as_secs_f64();
+        let rate =
+            (self.agent.filled() / seconds).max(earlier * 0.5_f64.powf(seconds / RATE_HALF_LIFE));
+        self.fill_rate = (rate, Instant::now());
+        Duration::try_from_secs_f64(FILL_A_NAP / rate)
+            .unwrap_or(LONGEST_NAP)
+            .clamp(SHORTEST_NAP, LONGEST_NAP)
+    }
+
+    fn listen(&mut self, nap: Duration) {
+        let Some(control) = &mut self.control else { return std::thread::sleep(nap) };
+        match control.next(nap) {
+            Some(Event::Changed(settings)) => {
+                self.agent.change_settings(*settings);
+                // At once, so that even a short-lived setting shows.
+                self.agent.export_metrics();
+            }
+            Some(Event::Asked(question)) => control.answer(question, self.agent.status()),
+            None => {}
         }
     }
 
@@ -84,83 +139,8 @@ impl Watch {
     }
 
     pub fn finish(mut self, exit_code: Option<i32>) -> Summary {
-        self.find_buffers();
-        self.attach(|_| true);
+        self.control.take().into_iter().for_each(Control::stop);
+        self.buffers.attach_all(&mut self.agent);
         self.agent.finish(exit_code)
-    }
-
-    fn dead_processes(&self) -> Vec<u64> {
-        let is_dead = |found: &Found| {
-            let process = &found.mapping.buffer().tables.process;
-            let pid = process.bridge.get_known().or(process.pid.get_known());
-            let pid = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-            pid.is_some_and(|pid| test_kill_process(pid).is_err())
-        };
-        let first_buffers = self.buffers.iter().filter(|((_, lane), _)| *lane == 0);
-        first_buffers
-            .filter(|(_, found)| is_dead(found))
-            .map(|((process, _), _)| *process)
-            .collect()
-    }
-
-    fn find_buffers(&mut self) {
-        let paths = std::fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        for path in paths
-            .filter(|path| path.extension().is_some_and(|ending| ending == local::FILE_EXTENSION))
-        {
-            if self.seen.contains(&path) {
-                continue;
-            }
-            match Mapping::open(&path) {
-                Ok(None) => continue,
-                Ok(Some(mapping)) => {
-                    let header = &mapping.buffer().tables.header;
-                    let key = (header.process.get(), header.lane.get());
-                    self.buffers.insert(
-                        key,
-                        Found {
-                            path: path.clone(),
-                            mapping: Arc::new(mapping),
-                            since: Instant::now(),
-                            attached: false,
-                        },
-                    );
-                }
-                // A rank that finds no room removes its file, and says so itself.
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
-                Err(error) => {
-                    say(format_args!("cannot read the buffer {}: {error}", path.display()))
-                }
-            }
-            self.seen.insert(path);
-        }
-    }
-
-    fn attach(&mut self, has_ended: impl Fn(u64) -> bool) {
-        // A rank's own buffer describes it better than a bridge's does, and the first one counts.
-        let is_bridged = |found: &Found| found.mapping.buffer().tables.process.bridge.get() != 0;
-        let is_own_waiting =
-            self.buffers.values().any(|found| !found.attached && !is_bridged(found));
-        for ((process, _), found) in self.buffers.iter_mut().filter(|(_, found)| !found.attached) {
-            let knows_rank = found.mapping.buffer().tables.process.provisional.acquire() == 0
-                && !(is_own_waiting && is_bridged(found));
-            if knows_rank || has_ended(*process) || found.since.elapsed() > RANK_PATIENCE {
-                found.attached = self.agent.attach(&found.mapping);
-            }
-        }
-    }
-
-    /// The memory is given back once the agent, too, has finished with it.
-    fn forget(&mut self, dead: &[u64]) {
-        dead.iter().for_each(|process| self.agent.end_process(*process));
-        for (_, found) in self.buffers.extract_if(.., |(process, _), _| dead.contains(process)) {
-            if std::fs::remove_file(&found.path).is_ok() {
-                self.seen.remove(&found.path);
-            }
-        }
     }
 }

@@ -1,11 +1,11 @@
 //! The ranks of one launch, and their steps while these wait to be whole.
 
-use super::sampling::{Choices, Threshold};
+use super::sampling::{Choices, Eras, Notables, Threshold};
 use super::sites::Site;
 use super::traces::Links;
 use crate::buffer::fields::Fields;
 use crate::buffer::record::{Call, Mark, Message};
-use crate::model::hash;
+use crate::model::{hash, settings::Settings};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -59,14 +59,16 @@ pub struct Ending {
     pub arrival: Option<u64>,
     pub closing: Option<Arc<Site>>,
     pub compute_seconds: Option<f64>,
-    /// The process ended here, or the step goes on in another part.
-    pub is_exit: bool,
+    /// The process has ended or paused, so that the lack of calls says nothing.
+    pub is_quiet: bool,
+    /// The step goes on in another part.
     pub is_part: bool,
 }
 
 pub struct Step {
     pub key: StepKey,
-    pub threshold: Threshold,
+    /// `None` if it was kept after the fact, with a probability that nobody knows.
+    pub threshold: Option<Threshold>,
     pub shares: BTreeMap<u32, Share>,
     /// When its first rank finished it.
     since: Option<Instant>,
@@ -101,10 +103,12 @@ pub struct World {
     rooted: BTreeSet<(StepKey, u32)>,
     pub links: Links,
     pub choices: Choices,
+    pub eras: Eras,
+    pub notables: Notables,
     /// Steps that have ended, and how many were exported.
     pub steps: u64,
     pub exported: u64,
-    last_exported: Option<u64>,
+    lately_exported: BTreeSet<u64>,
 }
 
 /// A recording's ranks each count from their own start. Barriers tell how those relate.
@@ -146,7 +150,13 @@ impl Step {
 }
 
 impl World {
-    pub fn new(run: u64, launch: u64, generation: usize, is_replay: bool) -> Self {
+    pub fn new(
+        run: u64,
+        launch: u64,
+        generation: usize,
+        is_replay: bool,
+        settings: Arc<Settings>,
+    ) -> Self {
         Self {
             launch,
             salt: hash::words(&[run, launch, generation as u64]),
@@ -161,14 +171,34 @@ impl World {
             rooted: BTreeSet::new(),
             links: Links::default(),
             choices: Choices::default(),
+            eras: Eras::new(settings),
+            notables: Notables::default(),
             steps: 0,
             exported: 0,
-            last_exported: None,
+            lately_exported: BTreeSet::new(),
         }
     }
 
     pub fn has_rank(&self, rank: u32) -> bool {
         self.clocks.contains_key(&rank)
+    }
+
+    /// Those that this node has had.
+    pub fn ranks(&self) -> impl Iterator<Item = u32> {
+        self.clocks.keys().copied()
+    }
+
+    pub fn ranks_here(&self) -> u64 {
+        self.clocks.len() as u64
+    }
+
+    /// Whether all of its ranks are on this node.
+    pub fn is_whole(&self) -> bool {
+        self.size.is_some_and(|size| self.ranks_here() >= size.into())
+    }
+
+    pub fn size(&self) -> u64 {
+        self.ranks_here().max(self.size.unwrap_or(0).into())
     }
 
     /// Whether it falls to this agent to export what is shared by the ranks from this one on.
@@ -191,15 +221,15 @@ impl World {
     }
 
     /// A recording's ranks are first aligned by leaving one collective at the same time.
-    pub fn note_step_end(&mut self, rank: u32, mark: Mark, ns: u64) {
+    pub fn note_step_end(&mut self, rank: u32, mark: Mark, ns: impl Fn() -> u64) {
         self.steps = self.steps.max(mark.step.saturating_add(1));
         if (self.is_replay || self.is_bridged)
             && mark.site.is_some()
             && let Some(clock) = self.clocks.get_mut(&rank).filter(|clock| !clock.is_aligned)
-            && let (step, exit) = *self.first_exit.get_or_insert((mark.step, ns))
+            && let (step, exit) = *self.first_exit.get_or_insert((mark.step, ns()))
             && step == mark.step
         {
-            (clock.offset, clock.is_aligned) = (exit.wrapping_sub(ns) as i64, true);
+            (clock.offset, clock.is_aligned) = (exit.wrapping_sub(ns()) as i64, true);
         }
     }
 
@@ -231,7 +261,7 @@ impl World {
         self.clocks.iter().filter_map(|(rank, clock)| Some(self.aligned(*rank, clock.start?))).min()
     }
 
-    pub fn add(&mut self, key: StepKey, threshold: Threshold, rank: u32, mut more: Share) {
+    pub fn add(&mut self, key: StepKey, threshold: Option<Threshold>, rank: u32, mut more: Share) {
         self.load += more.load();
         let step = self.waiting.entry(key).or_insert_with(|| Step {
             key,
@@ -245,7 +275,7 @@ impl World {
         }
         let share = step.shares.entry(rank).or_default();
         share.calls.append(&mut more.calls);
-        share.lost += more.lost;
+        share.lost = share.lost.saturating_add(more.lost);
         share.replayed = more.replayed;
         share.ending = more.ending.or(share.ending.take());
     }
@@ -295,8 +325,10 @@ impl World {
     }
 
     pub fn count_exported(&mut self, key: StepKey) {
-        self.exported += u64::from(self.last_exported < Some(key.number));
-        self.last_exported = self.last_exported.max(Some(key.number));
+        self.exported += u64::from(self.lately_exported.insert(key.number));
+        if self.lately_exported.len() > REMEMBERED_STEPS {
+            self.lately_exported.pop_first();
+        }
         self.steps = self.steps.max(key.number.saturating_add(1));
     }
 

@@ -4,11 +4,9 @@
 //! is about one in a million million.
 
 use super::layout::{self, LONGEST_NAME, OperationEntry, SiteEntry, Tables, Word, site_flags};
-use super::reader::settings_in_force;
-use crate::model::settings::{Sample, Settings};
+use super::selection;
 use crate::model::{Category, Direction, Level, Operation, Place, Runtime};
 use crate::model::{hash, table};
-use std::sync::atomic::{Ordering, fence};
 
 /// The name under which operations are counted once the table is full.
 const FURTHER_OPERATIONS: &str = "(other)";
@@ -19,9 +17,6 @@ const NAMED_OPERATIONS: u64 =
 const PLACED_SITES: u64 = (layout::SITES - 4 * layout::OPERATIONS) as u64;
 /// Paths may not use up the room that operations' names need.
 const PATH_WORDS: u64 = layout::NAME_WORDS as u64 * 3 / 4;
-
-/// The flags that the settings decide.
-const CHOSEN: u32 = site_flags::TRACED | site_flags::COUNTED;
 
 #[derive(Clone)]
 pub struct SiteDescription {
@@ -37,11 +32,6 @@ pub struct SiteDescription {
 impl SiteDescription {
     pub fn new(operation: Operation, place: Place, level: Level) -> Self {
         Self { operation, place, level, totals: false, counted: true }
-    }
-
-    /// Whether its calls become spans or are counted.
-    pub fn is_wanted(&self, settings: &Settings) -> bool {
-        flags_for(settings, self) & CHOSEN != 0
     }
 }
 
@@ -79,6 +69,18 @@ impl<'a> Site<'a> {
     #[inline(always)]
     pub fn is_counted(self) -> bool {
         self.flags & site_flags::COUNTED != 0
+    }
+
+    /// Whether it is counted, or traced unless the rank has paused.
+    #[allow(dead_code, reason = "only the probe passes over sites")]
+    #[inline(always)]
+    pub fn is_wanted(self) -> bool {
+        self.flags & (site_flags::ADMITTED | site_flags::COUNTED) != 0
+    }
+
+    #[inline(always)]
+    pub fn is_poll(self) -> bool {
+        self.flags & site_flags::POLL != 0
     }
 
     #[inline(always)]
@@ -129,12 +131,21 @@ fn search_sites(tables: &Tables, key: u64) -> Result<u16, usize> {
 }
 
 #[inline(always)]
-pub(super) fn find_site(tables: &Tables, key: u64) -> Option<Site<'_>> {
-    search_sites(tables, key).ok().map(|id| Site::numbered(tables, id))
+pub(super) fn find_site(tables: &Tables, key: u64) -> Option<u16> {
+    search_sites(tables, key).ok()
 }
 
 #[cold]
-pub(super) fn add_site<'a>(tables: &'a Tables, key: u64, site: &SiteDescription) -> Site<'a> {
+#[inline(never)]
+pub(super) fn add_site(
+    tables: &Tables,
+    key: u64,
+    describe: impl FnOnce() -> SiteDescription,
+) -> u16 {
+    add_described(tables, key, &describe())
+}
+
+fn add_described(tables: &Tables, key: u64, site: &SiteDescription) -> u16 {
     let operation = operation_id(tables, &site.operation);
     let count = tables.activity.sites.get();
     let (key, place) = if count < PLACED_SITES {
@@ -144,10 +155,10 @@ pub(super) fn add_site<'a>(tables: &'a Tables, key: u64, site: &SiteDescription)
         (hash::words(&[operation.into(), kind, site.counted.into()]), &Place::Unknown)
     };
     let free = match search_sites(tables, key) {
-        Ok(id) => return Site::numbered(tables, id),
+        Ok(id) => return id,
         Err(free) => free,
     };
-    let Some(entry) = tables.sites.get(count as usize) else { return Site::numbered(tables, 0) };
+    let Some(entry) = tables.sites.get(count as usize) else { return 0 };
     let path_id = |path| {
         if tables.activity.name_words.get() < PATH_WORDS { name_id(tables, path) } else { 0 }
     };
@@ -158,59 +169,22 @@ pub(super) fn add_site<'a>(tables: &'a Tables, key: u64, site: &SiteDescription)
         }
         Place::Code { module, address } => (path_id(module), *address, site_flags::CODE),
     };
-    let mut settings = settings_in_force(tables);
-    let flags = flags_for(&settings, site) | place_flags;
+    let flags = lasting_flags(site) | place_flags;
     entry.key.set(key);
     entry.description.set(u64::from(operation) | u64::from(name) << 16 | u64::from(flags) << 32);
     entry.position.set(position);
     enter(&tables.site_index, free, count);
     tables.activity.sites.publish(count + 1);
-    // Pairs with the fence in `choose_again`: either that sees this site, or this sees its mask.
-    loop {
-        fence(Ordering::SeqCst);
-        let now = settings_in_force(tables);
-        if now == settings {
-            return Site::numbered(tables, count as u16);
-        }
-        choose(entry, site, &now);
-        settings = now;
-    }
+    selection::choose_for_new(tables, entry, site);
+    count as u16
 }
 
-fn choose(entry: &SiteEntry, site: &SiteDescription, settings: &Settings) {
-    let others = entry.description.get() & !(u64::from(CHOSEN) << 32);
-    entry.description.set(others | u64::from(flags_for(settings, site) & CHOSEN) << 32);
-}
-
-/// Applies the settings that were just stored to the sites that there are.
-pub(super) fn choose_again(buffer: layout::Buffer<'_>) {
-    fence(Ordering::SeqCst);
-    let settings = settings_in_force(buffer.tables);
-    for entry in &buffer.tables.sites[..buffer.site_count().into()] {
-        let description = entry.description.get();
-        let flags = (description >> 32) as u32;
-        let level = Level::numbered((flags >> site_flags::LEVEL_SHIFT) as u8 & 3);
-        if let (Some(operation), Some(level)) = (buffer.operation(description as u16), level) {
-            let site = SiteDescription {
-                totals: flags & site_flags::TOTALS != 0,
-                counted: flags & site_flags::NOTE == 0,
-                ..SiteDescription::new(operation, Place::Unknown, level)
-            };
-            choose(entry, &site, &settings);
-        }
-    }
-}
-
-/// The masks are applied here, once, so that a call only tests a bit.
-fn flags_for(settings: &Settings, site: &SiteDescription) -> u32 {
+/// The flags that no setting changes.
+fn lasting_flags(site: &SiteDescription) -> u32 {
     let operation = &site.operation;
-    let traced = settings.sample != Sample::Off
-        && site.level <= settings.level
-        && settings.mask.admits(operation);
     let direction = table::direction(operation);
     let flags = [
-        (traced && !site.totals, site_flags::TRACED),
-        (site.counted && settings.stats_mask.admits(operation), site_flags::COUNTED),
+        (table::is_poll(operation), site_flags::POLL),
         (operation.category != Category::User, site_flags::RUNTIME),
         (direction == Some(Direction::Transmit), site_flags::TRANSMITS),
         (direction == Some(Direction::Receive), site_flags::RECEIVES),
@@ -241,6 +215,7 @@ fn operation_id(tables: &Tables, operation: &Operation) -> u16 {
     let class = class.as_deref().map_or(0, |class| name_id(tables, class));
     let name = if name == 0 { further } else { name };
     entry.key.set(key);
+    entry.seconds_per_tick.set(tables.header.seconds_per_tick.get());
     entry.description.set(u64::from(name) | u64::from(class) << 16 | kind << 32);
     enter(&tables.operation_index, free, count);
     tables.activity.operations.publish(count + 1);

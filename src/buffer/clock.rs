@@ -25,7 +25,11 @@ impl Clock {
 
     #[inline(always)]
     pub fn ticks(self) -> u64 {
-        if self.cycle_counter { system::cycle_counter() } else { system::monotonic_ns() }
+        if self.cycle_counter {
+            return system::cycle_counter();
+        }
+        std::hint::cold_path();
+        system::monotonic_ns()
     }
 
     pub fn seconds_per_tick(self) -> f64 {
@@ -50,6 +54,8 @@ impl Clock {
         (ticks, reading)
     }
 }
+
+pub use system::monotonic_ns;
 
 pub fn unix_ns() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)

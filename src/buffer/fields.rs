@@ -18,6 +18,11 @@ pub const DROPPED: &str = "rankspan.fields.dropped";
 
 impl Fields {
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
         self.0.clear();
     }

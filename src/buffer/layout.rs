@@ -1,17 +1,20 @@
 //! The specification of a buffer, version 1.
 //!
 //! Each thread of a rank has one buffer: a file in shared memory, or plain memory for an import.
-//! Only that thread writes it, and only the agent reads it. The worst that the agent can do to a
-//! rank is to miss its records; the worst that a rank can do to the agent is to give it nonsense.
+//! That thread writes it, and the agent reads it. The worst that the agent can do to a rank is to
+//! miss its records; the worst that a rank can do to the agent is to give it nonsense.
 //!
 //! ```text
 //! ┌─────────────┐
 //! │ Header      │ what this is, and whose                            written once
-//! │ Process     │ rank, lifetime, step count                         used in a process's buffer 0
-//! │ Settings    │ sample, masks and level in force
+//! │ Process     │ rank, lifetime, steps, communicators               used in a process's buffer 0
+//! │ Settings    │ masks and level in force                           any thread, and the agent
+//! │ Bookmark    │ how far the agent has come                         the agent alone
 //! ├─────────────┤
-//! │ Activity    │ heads of the two rings, time accounted             ┐
-//! │ Frames      │ the open calls, outermost first                    │ written on every call
+//! │ Activity    │ heads of the two rings, the open MPI call          ┐
+//! │ Awaited     │ whom that call waits for                           │
+//! │ Polls       │ polls that found nothing, folded by call site      │
+//! │ Frames      │ the other open calls, outermost first              │ written on every call
 //! │ Peers       │ bytes by other rank                                │
 //! │ Sites       │ count, time and bytes by call site ──┐             │
 //! │ Operations  │ histograms by name ◄─────────────────┘             ┘
@@ -30,18 +33,18 @@
 //! # Publishing
 //!
 //! A table entry or a ring slot is written first, and then published by a release store of the
-//! count that covers it, which the reader loads with acquire. A ring's writer never waits. So after
-//! copying, the reader loads the head again, and discards what the writer may have reached meanwhile.
+//! count that covers it, which the reader loads with acquire. [`super::ring`] has the rest.
 //!
 //! # Changing a mask
 //!
-//! This is the one exception to a single writer. Any thread of the process may store a new mask in
-//! the settings, and then rewrite the `TRACED` and `COUNTED` flags of the published sites.
+//! Any thread of the process, and the agent, may store a new mask in the settings, and then rewrite
+//! the flags of the published sites. See [`super::selection`].
 //!
 //! # Slots
 //!
-//! Both rings hold [`Slot`]s of eight words. A record is a *call* slot, followed by any *message*
-//! and *text* slots. Each begins with its kind, so a reader that was overrun finds the next record.
+//! Both rings hold [`Slot`]s of eight words. A record is a *call* slot, followed by any *message*,
+//! *text* and *polls* slots. Each begins with its kind, so a reader that was overrun finds the next
+//! record. A polls slot is that and a count (56). A word that the flags call absent holds anything.
 //!
 //! ```text
 //! word  call                      message           text          mark
@@ -52,21 +55,29 @@
 //!  3    bytes                     communicator      │ 56 bytes    arrival
 //!  4    peer 32, tag 32           order             │ of the      head of the records
 //!  5    parent 48, more slots 16                    │ fields      time in the runtime
-//!  6    region, or order                            │             records 32, site 16, kind 8
-//!  7    thread 32, communicator 32                  ┘
+//!  6    region, or order                            │             records 32, site 16, flags 8
+//!  7    thread 32, communicator 32                  ┘             the latest failure
 //! ```
 //!
 //! Parts of a word are listed from its lowest bit up. *Order* is a message's number among those to
 //! or from its peer (32), then a receive's place in posting order (32). Times are ticks.
 
+use super::ring::Ring;
+pub use super::word::{Word, load_bytes, load_text, store_bytes, store_text};
 use crate::model::{histogram, mask};
-use std::sync::atomic::{AtomicU64, Ordering};
+pub use std::sync::atomic::fence;
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"rankspan");
 pub const VERSION: u64 = 1;
 
 /// Calls nested deeper than this are timed and counted, but not seen while they are open.
 pub const FRAMES: usize = 64;
+/// The sites of a polling loop. One with more is not folded.
+pub const POLL_RUNS: usize = 8;
+/// A call that waits for more ranks is taken to wait for any.
+pub const AWAITED: usize = 30;
+/// Of further communicators, the agent does not know who belongs to them.
+pub const COMMUNICATORS: usize = 128;
 pub const PEERS: usize = 2048;
 pub const OPERATIONS: usize = 1024;
 pub const SITES: usize = 8192;
@@ -74,10 +85,6 @@ pub const SITES: usize = 8192;
 pub const NAME_WORDS: usize = 32 * 1024;
 /// Longer names and paths are cut.
 pub const LONGEST_NAME: usize = 1024;
-
-/// A word with one writer. Atomic only so that another process may read it at any time.
-#[repr(transparent)]
-pub struct Word(pub AtomicU64);
 
 pub type Slot = [Word; 8];
 
@@ -122,42 +129,113 @@ pub struct Process {
     pub bridge: Word,
     /// 1 if its world has ranks on other nodes.
     pub spread: Word,
+    /// When a call last failed, on any thread.
+    pub failed_at: Word,
+    /// See [`super::masks::edition`].
+    pub edition: Word,
+    /// One of [`mpi_state`].
+    pub mpi: Word,
+    /// For each of the rank's communicators: its name 32, and the collectives made on it 32.
+    pub communicators: [Word; COMMUNICATORS],
 }
 
-/// Each setting as text: a length, then the bytes.
+pub mod mpi_state {
+    pub const INITIALIZED: u64 = 1;
+    pub const FINALIZED: u64 = 2;
+}
+
+/// A length, then the bytes.
+pub type MaskText = [Word; 1 + mask::LONGEST / 8];
+
 #[repr(C, align(64))]
 pub struct Settings {
-    pub sample: [Word; 64],
-    pub level: [Word; 8],
-    pub mask: [Word; 1 + mask::LONGEST / 8],
-    pub stats_mask: [Word; 1 + mask::LONGEST / 8],
+    pub is_paused: Word,
+    /// 1 for `--when-full wait`.
+    pub waits: Word,
+    pub detail: StoredDetail,
+    pub outgoing: StoredDetail,
+    pub stats_mask: MaskText,
 }
 
+#[repr(C)]
+pub struct StoredDetail {
+    pub is_off: Word,
+    pub level: Word,
+    pub mask: MaskText,
+}
+
+/// For a writer that waits for room, and for the agent that takes over from one that was killed.
+#[repr(C, align(64))]
+pub struct Bookmark {
+    /// When the agent last looked, on the monotonic clock.
+    pub heartbeat: Word,
+    /// The positions before which the agent needs nothing of the two rings.
+    pub free_records: Word,
+    pub free_marks: Word,
+    /// The first record that it has not passed.
+    pub slot: Word,
+    pub number: Word,
+    /// The rest is the process's. The ticks at which an agent last saw it alive, or zero.
+    pub seen: Word,
+    /// The number, part and id of the step that is being read, and its start.
+    pub step: [Word; 4],
+}
+
+/// An MPI call touches only its first cache line.
 #[repr(C, align(64))]
 pub struct Activity {
     /// Slots ever written to the records, and the number of records among them.
     pub record_head: Word,
     pub records: Word,
-    /// Open calls.
-    pub depth: Word,
+    /// From this head on, polls have to be moved into the ring or room has to be waited for.
+    pub attention: Word,
     /// Ticks given to some call so far. What this gains during a call was nested in it.
     pub accounted: Word,
-    /// The part of those ticks that belongs to the runtime and not to the user's regions.
-    pub inside: Word,
     /// The region that new calls are nested in, or zero.
     pub region: Word,
     /// The thread that has the buffer now. It passes to another when its thread ends.
     pub thread: Word,
+    /// The latest MPI call, as in a [`Frame`]. Its start is zero once it has ended.
+    pub leaf_call: Word,
+    pub leaf_start: Word,
+    /// Open calls that have, or would have, a frame.
+    pub depth: Word,
+    /// The part of `accounted` that belongs to the user's regions and not to the runtime.
+    pub outside: Word,
+    /// The last id given to a region.
+    pub regions: Word,
     /// The latest time recorded.
     pub latest: Word,
-    /// Marks ever written. On a cache line of its own, which the agent's polling takes away.
+    /// Marks ever written, and the head of the records in the last one.
     pub mark_head: Word,
-    pub regions: Word,
+    pub step_start: Word,
     pub sites: Word,
     pub operations: Word,
     pub name_words: Word,
     /// Threads that have had the buffer.
     pub threads: Word,
+}
+
+/// Each kind of call sets its own part, and leaves the other as it was.
+#[repr(C, align(64))]
+pub struct Awaited {
+    /// The name of the communicator, for a call that all of its ranks make.
+    pub communicator: Word,
+    /// For a wait or a test: how many peers its requests have. Any more than fit stand for unknown ones.
+    pub count: Word,
+    pub peers: [Word; AWAITED],
+}
+
+/// Empty polls of one site in a row. Those in use come first.
+#[repr(C)]
+pub struct PollRun {
+    /// The site plus one 16, and the region that it is in 48.
+    pub key: Word,
+    pub count: Word,
+    pub start: Word,
+    pub end: Word,
+    /// Thread 32, communicator 32.
+    pub origin: Word,
 }
 
 #[repr(C)]
@@ -187,14 +265,16 @@ pub struct SiteEntry {
     /// The line plus one, or the address in the module.
     pub position: Word,
     pub count: Word,
-    /// Without nested calls, and with them.
-    pub own_ticks: Word,
+    /// All of its time, and the part of that in nested calls.
     pub ticks: Word,
+    pub nested_ticks: Word,
     /// By direction.
     pub bytes: [Word; 2],
 }
 
 pub mod site_flags {
+    use crate::model::Level;
+
     pub const TRACED: u32 = 1;
     pub const COUNTED: u32 = 1 << 1;
     /// Its time is time in the runtime.
@@ -209,6 +289,14 @@ pub mod site_flags {
     pub const NOTE: u32 = 1 << 7;
     /// Where the two bits of its level begin.
     pub const LEVEL_SHIFT: u32 = 8;
+    /// It is traced unless the rank has paused.
+    pub const ADMITTED: u32 = 1 << 10;
+    /// Its calls are folded while they find nothing.
+    pub const POLL: u32 = 1 << 11;
+
+    pub fn level(flags: u32) -> Level {
+        Level::numbered((flags >> LEVEL_SHIFT) as u8 & 3).unwrap_or(Level::Terse)
+    }
 }
 
 #[repr(C, align(64))]
@@ -219,6 +307,8 @@ pub struct OperationEntry {
     pub ticks: Extremes,
     pub bytes: Extremes,
     pub byte_sum: Word,
+    /// As in the header, which a call then need not touch.
+    pub seconds_per_tick: Word,
     pub sizes: [Word; histogram::SIZE_BUCKETS],
     pub durations: [Word; histogram::DURATION_BUCKETS],
 }
@@ -239,7 +329,10 @@ pub struct Tables {
     pub header: Header,
     pub process: Process,
     pub settings: Settings,
+    pub bookmark: Bookmark,
     pub activity: Activity,
+    pub awaited: Awaited,
+    pub polls: [PollRun; POLL_RUNS],
     pub frames: [Frame; FRAMES],
     pub peers: [Peer; PEERS + 1],
     pub sites: [SiteEntry; SITES],
@@ -252,7 +345,7 @@ pub struct Tables {
 }
 
 const _: () = assert!(size_of::<SiteEntry>() == 64 && size_of::<OperationEntry>() == 2048);
-const _: () = assert!(size_of::<Tables>() == 3_023_808, "a new layout needs a new version");
+const _: () = assert!(size_of::<Tables>() == 3_026_112, "a new layout needs a new version");
 
 /// A whole buffer.
 #[derive(Clone, Copy)]
@@ -262,88 +355,25 @@ pub struct Buffer<'a> {
     pub records: &'a [Slot],
 }
 
-impl Buffer<'_> {
-    /// No record takes more slots, which bounds how far past the head the writer can be.
-    #[inline]
-    pub fn longest_record(&self) -> u64 {
-        self.records.len() as u64 / 4
+impl<'a> Buffer<'a> {
+    /// No record takes more than a quarter of it.
+    #[inline(always)]
+    pub fn record_ring(&self) -> Ring<'a> {
+        let (head, reach) = (&self.tables.activity.record_head, self.records.len() as u64 / 4);
+        Ring { head, slots: self.records, reach }
+    }
+
+    #[inline(always)]
+    pub fn mark_ring(&self) -> Ring<'a> {
+        Ring { head: &self.tables.activity.mark_head, slots: self.marks, reach: 1 }
     }
 }
 
-/// The slot of a ring that holds a position.
-#[inline]
-pub fn slot_at(ring: &[Slot], position: u64) -> &Slot {
-    &ring[position as usize & (ring.len() - 1)]
-}
-
-impl Word {
-    #[inline]
-    pub fn get(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
+impl Activity {
+    /// Ticks in the runtime's finished calls.
+    #[inline(always)]
+    pub fn inside(&self) -> u64 {
+        let outside = self.outside.get();
+        self.accounted.get().saturating_sub(outside)
     }
-
-    #[inline]
-    pub fn set(&self, value: u64) {
-        self.0.store(value, Ordering::Relaxed);
-    }
-
-    /// A plain load and store: with one writer, a locked addition would only cost time.
-    #[inline]
-    pub fn add(&self, amount: u64) {
-        self.set(self.get().wrapping_add(amount));
-    }
-
-    #[inline]
-    pub fn raise(&self, value: u64) {
-        if value > self.get() {
-            self.set(value);
-        }
-    }
-
-    /// Makes all earlier writes visible to whoever sees this value through [`Word::acquire`].
-    #[inline]
-    pub fn publish(&self, value: u64) {
-        self.0.store(value, Ordering::Release);
-    }
-
-    #[inline]
-    pub fn acquire(&self) -> u64 {
-        self.0.load(Ordering::Acquire)
-    }
-
-    pub fn get_known(&self) -> Option<u32> {
-        u32::try_from(self.get().checked_sub(1)?).ok()
-    }
-
-    pub fn set_known(&self, number: Option<u32>) {
-        self.set(number.map_or(0, |number| u64::from(number) + 1));
-    }
-}
-
-/// Stores bytes in words, padded with zeros.
-#[inline]
-pub fn store_bytes(words: &[Word], bytes: &[u8]) {
-    let (whole, rest) = bytes.as_chunks();
-    words.iter().zip(whole).for_each(|(word, chunk)| word.set(u64::from_le_bytes(*chunk)));
-    if let Some(word) = words.get(whole.len()).filter(|_| !rest.is_empty()) {
-        word.set(rest.iter().rev().fold(0, |padded, &byte| padded << 8 | u64::from(byte)));
-    }
-}
-
-pub fn load_bytes(words: &[Word], length: usize) -> impl Iterator<Item = u8> {
-    words.iter().flat_map(|word| word.get().to_le_bytes()).take(length)
-}
-
-/// Stores a length and then the text.
-pub fn store_text(words: &[Word], text: &str) {
-    if let [length, rest @ ..] = words {
-        store_bytes(rest, text.as_bytes());
-        length.set(text.len() as u64);
-    }
-}
-
-pub fn load_text(words: &[Word]) -> String {
-    let [length, rest @ ..] = words else { return String::new() };
-    let bytes: Vec<u8> = load_bytes(rest, LONGEST_NAME.min(length.get() as usize)).collect();
-    String::from_utf8_lossy(&bytes).into_owned()
 }

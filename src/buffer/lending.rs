@@ -9,7 +9,6 @@ use super::local::Membership;
 use super::masks::Which;
 use super::writer::Writer;
 use super::{Capacity, Mapping, system};
-use std::sync::atomic::AtomicU64;
 
 /// What the probe exports as `rankspan_buffer_v1`.
 #[repr(C)]
@@ -18,8 +17,6 @@ pub struct Lender {
     pub lend: extern "C" fn(Option<&Membership>) -> Loan,
     /// Takes the start and the length of a mask's text.
     pub set_mask: unsafe extern "C" fn(Which, *const u8, usize),
-    /// See [`super::masks::edition`].
-    pub edition: &'static AtomicU64,
 }
 
 /// A writer as plain words. Null stands for none.

@@ -2,9 +2,11 @@
 
 use super::clock::Clock;
 use super::layout::Process;
+use super::selection::Selection;
 use super::writer::{Origin, Writer};
 use super::{Capacity, Mapping, lending, system};
-use crate::model::{hash, launcher, say, settings::Settings};
+use crate::model::settings::{Settings, WhenFull};
+use crate::model::{hash, launcher, say};
 use std::cell::Cell;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -33,8 +35,8 @@ struct Pool {
     free: Vec<&'static Writer<'static>>,
     /// Of threads that are ranks of their own. To the agent, each is a process.
     apart: Vec<&'static Writer<'static>>,
-    /// Those in force. A forked child keeps them.
-    settings: Settings,
+    /// For as long as there is no buffer to hold it. A forked child keeps its parent's.
+    first_selection: Selection,
 }
 
 /// A rank that a runtime gives to one of its threads.
@@ -92,7 +94,6 @@ pub fn writer_in_place() -> Option<&'static Writer<'static>> {
 }
 
 /// The same, if the thread has one already.
-#[allow(dead_code, reason = "only the probe must know that")]
 #[inline(always)]
 pub fn writer_so_far() -> Option<&'static Writer<'static>> {
     WRITER.get()
@@ -104,10 +105,13 @@ pub fn writers() -> Vec<&'static Writer<'static>> {
 }
 
 /// Changes the settings of every buffer that this process has, and will have.
-pub(super) fn change_settings(change: impl FnOnce(&mut Settings)) {
+pub(super) fn change_selection(change: impl Fn(&mut Selection)) {
     with_pool(|pool| {
-        change(&mut pool.settings);
-        pool.all.iter().chain(&pool.apart).for_each(|writer| writer.apply(&pool.settings));
+        change(&mut pool.first_selection);
+        pool.all
+            .iter()
+            .chain(&pool.apart)
+            .for_each(|writer| writer.buffer.change_selection(&change));
     });
 }
 
@@ -169,13 +173,20 @@ fn with_pool<T>(work: impl FnOnce(&mut Pool) -> T) -> Option<T> {
             all: Vec::new(),
             free: Vec::new(),
             apart: Vec::new(),
-            settings: parents.map_or_else(|| settings().clone(), |pool| pool.settings),
+            first_selection: parents
+                .map_or_else(|| Selection::of(settings()), |pool| pool.selection()),
         },
     };
     Some(work(guard.insert(pool)))
 }
 
 impl Pool {
+    fn selection(&self) -> Selection {
+        self.all
+            .first()
+            .map_or_else(|| self.first_selection.clone(), |first| first.buffer.selection())
+    }
+
     fn grow(&mut self, membership: Option<Membership>) -> Option<&'static Writer<'static>> {
         self.all.push(self.new_writer(self.key, &self.all, membership)?);
         self.all.last().copied()
@@ -200,7 +211,12 @@ impl Pool {
         let process = earlier.first().map_or(&buffer.tables.process, |first| first.process);
         let writer = Writer { buffer, process };
         let seconds_per_tick = Some(clock.seconds_per_tick());
-        writer.describe(&Origin { process: key, lane, seconds_per_tick, settings: &self.settings });
+        writer.describe(&Origin {
+            process: key,
+            lane,
+            seconds_per_tick,
+            selection: &self.selection(),
+        });
         if lane == 0 {
             introduce(writer, membership.map_or_else(launcher::rank, |own| own.rank));
             process.launch.set(launcher::launch().unwrap_or(0));
@@ -220,7 +236,13 @@ pub fn new_mapping(process: u64, lane: u64, capacity: Capacity) -> Option<Mappin
     let name = format!("{process:016x}-{lane}.{FILE_EXTENSION}");
     let path = agent_folder().map(|folder| folder.join(name));
     let capacity = if path.is_some() { capacity } else { Capacity::SMALL };
-    Mapping::create(path.as_deref(), capacity).inspect_err(|error| give_up(error, capacity)).ok()
+    let mapping = Mapping::create(path.as_deref(), capacity)
+        .inspect_err(|error| give_up(error, capacity))
+        .ok()?;
+    let tables = mapping.buffer().tables;
+    tables.settings.waits.set((path.is_some() && settings().when_full == WhenFull::Wait).into());
+    tables.bookmark.heartbeat.set(system::monotonic_ns());
+    Some(mapping)
 }
 
 /// Only the node's first rank to fail says so. An empty file fits into a full file system.

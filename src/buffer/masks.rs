@@ -1,7 +1,9 @@
 //! Reads and changes the masks of this process while it runs.
 
-use super::{lending, local, reader};
-use crate::model::{mask::Mask, settings::Settings};
+use super::selection::Selection;
+use super::{lending, local};
+use crate::model::mask::Mask;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 #[derive(Clone, Copy)]
@@ -11,43 +13,48 @@ pub enum Which {
     Statistics,
 }
 
-/// This copy's own count. Only the probe's is used where there is one.
-pub static EDITION: AtomicU64 = AtomicU64::new(1);
+/// The edition for as long as the process has no buffer. It is never that of a buffer.
+pub static EARLY_EDITION: AtomicU64 = AtomicU64::new(1 << 63);
+/// That of the process's first buffer, where the agent can raise it. A forked child keeps its parent's.
+static EDITION: OnceLock<&'static AtomicU64> = OnceLock::new();
 
 /// A number that grows whenever a mask changes, and is never zero. A call site that the masks exclude
 /// remembers it, and needs only one comparison for as long as it stays the same.
 pub fn edition() -> &'static AtomicU64 {
-    lending::lender().map_or(&EDITION, |lender| lender.edition)
+    let of_buffer = local::writer_so_far().map(|writer| &writer.process.edition.0);
+    of_buffer.map_or(&EARLY_EDITION, |own| EDITION.get_or_init(|| own))
 }
 
-pub fn settings_in_force() -> Settings {
-    let stored = local::writer().map(|writer| reader::settings_in_force(writer.buffer.tables));
-    stored.unwrap_or_else(|| local::settings().clone())
+pub fn selection() -> Selection {
+    let stored = local::writer().map(|writer| writer.buffer.selection());
+    stored.unwrap_or_else(|| Selection::of(local::settings()))
 }
 
 pub fn get(which: Which) -> String {
-    which.of(&mut settings_in_force()).to_string()
+    match which {
+        Which::Spans => selection().detail.mask.to_string(),
+        Which::Statistics => selection().stats_mask.to_string(),
+    }
 }
 
 /// It applies to every thread, from its next call.
 pub fn set(which: Which, text: &str) -> Result<(), String> {
-    let mask = text.parse()?;
+    let mask: Mask = text.parse()?;
     if let Some(lender) = lending::lender() {
         // SAFETY: these are the start and the length of text that outlasts the call.
         unsafe { (lender.set_mask)(which, text.as_ptr(), text.len()) };
     } else {
-        local::change_settings(|settings| *which.of(settings) = mask);
+        local::change_selection(|selection| match which {
+            Which::Spans => {
+                selection.detail.mask = mask.clone();
+                selection.outgoing.mask = mask.clone();
+            }
+            Which::Statistics => selection.stats_mask = mask.clone(),
+        });
+    }
+    for edition in EDITION.get().into_iter().chain([&&EARLY_EDITION]) {
         // Whoever acquires the new edition sees the new flags.
-        EDITION.fetch_add(1, Ordering::Release);
+        edition.fetch_add(1, Ordering::Release);
     }
     Ok(())
-}
-
-impl Which {
-    fn of(self, settings: &mut Settings) -> &mut Mask {
-        match self {
-            Self::Spans => &mut settings.mask,
-            Self::Statistics => &mut settings.stats_mask,
-        }
-    }
 }

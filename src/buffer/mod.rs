@@ -4,6 +4,7 @@
 
 mod catalog;
 pub mod clock;
+pub mod current;
 pub mod fields;
 pub mod layout;
 pub mod lending;
@@ -12,9 +13,12 @@ mod mapping;
 pub mod masks;
 pub mod reader;
 pub mod record;
+mod ring;
+pub mod selection;
 mod system;
 #[cfg(test)]
 mod tests;
+mod word;
 pub mod writer;
 
 pub use catalog::{Site, SiteDescription};

@@ -2,10 +2,10 @@
 //! pointer can put anything there, and that must yield nonsense at worst, never a panic or a hang.
 
 use super::fields::Fields;
-use super::layout::{self, Buffer, Extremes, Tables, Word, site_flags, slot_at};
-use super::record::{self, Call, Mark, Message, Position, Role};
-use crate::model::{Category, Operation, Place, Runtime, settings::Settings};
-use std::sync::atomic::{Ordering, fence};
+use super::layout::{self, Buffer, Extremes, Word, site_flags};
+use super::record::{self, Call, Mark, Message, Position};
+use crate::model::{Category, Level, Operation, Place, Runtime, attributes::Value, names};
+use std::ops::Range;
 
 /// A call with all that its further slots hold.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,27 +50,6 @@ pub struct Distribution {
     pub most: u64,
 }
 
-/// A call that has begun and not ended.
-#[derive(Clone, Copy)]
-pub struct OpenCall {
-    pub call: Call,
-    pub in_runtime: bool,
-    pub traced: bool,
-}
-
-pub(super) fn settings_in_force(tables: &Tables) -> Settings {
-    fn read<T: std::str::FromStr>(words: &[Word], default: T) -> T {
-        layout::load_text(words).parse().unwrap_or(default)
-    }
-    let (stored, default) = (&tables.settings, Settings::default());
-    Settings {
-        sample: read(&stored.sample, default.sample),
-        mask: read(&stored.mask, default.mask),
-        stats_mask: read(&stored.stats_mask, default.stats_mask),
-        level: read(&stored.level, default.level),
-    }
-}
-
 /// The tables.
 impl Buffer<'_> {
     pub fn seconds_per_tick(&self) -> f64 {
@@ -88,8 +67,8 @@ impl Buffer<'_> {
         self.tables.activity.sites.acquire().min(layout::SITES as u64) as u16
     }
 
-    /// The number of a site's operation, and its place.
-    pub fn site(&self, id: u16) -> Option<(u16, Place)> {
+    /// The number of a site's operation, its place and its level.
+    pub fn site(&self, id: u16) -> Option<(u16, Place, Level)> {
         let entry = self.tables.sites[..self.site_count().into()].get(usize::from(id))?;
         let (description, position) = (entry.description.get(), &entry.position);
         let place = match self.name((description >> 16) as u16) {
@@ -99,7 +78,7 @@ impl Buffer<'_> {
             }
             Some(file) => Place::Source { file, line: position.get_known() },
         };
-        Some((description as u16, place))
+        Some((description as u16, place, site_flags::level((description >> 32) as u32)))
     }
 
     pub fn operation(&self, id: u16) -> Option<Operation> {
@@ -114,10 +93,12 @@ impl Buffer<'_> {
 
     pub fn site_counts(&self, id: u16) -> SiteCounts {
         let entry = &self.tables.sites[usize::from(id) % layout::SITES];
+        // In the order of the writer's additions, backwards, so that a race never takes time away.
+        let (nested, ticks) = (entry.nested_ticks.get(), entry.ticks.get());
         SiteCounts {
             count: entry.count.get(),
-            own_ticks: entry.own_ticks.get(),
-            ticks: entry.ticks.get(),
+            own_ticks: (ticks.wrapping_sub(nested) as i64).max(0) as u64,
+            ticks,
             bytes: entry.bytes.each_ref().map(Word::get),
             totals: (entry.description.get() >> 32) as u32 & site_flags::TOTALS != 0,
         }
@@ -142,44 +123,13 @@ impl Buffer<'_> {
             entries.map(|peer| (peer.rank.get_known(), peer.bytes.each_ref().map(Word::get)));
         counts.filter(|(_, bytes)| *bytes != [0, 0])
     }
-
-    /// The call into the runtime that the thread is in now.
-    pub fn pending_call(&self) -> Option<Call> {
-        self.open_calls().find(|open| open.in_runtime).map(|open| open.call)
-    }
-
-    /// The thread's time in the runtime up to `now`, with the call that it is in.
-    pub fn ticks_inside(&self, now: u64) -> u64 {
-        let finished = self.tables.activity.inside.get();
-        finished
-            .saturating_add(self.pending_call().map_or(0, |call| now.saturating_sub(call.start)))
-    }
-
-    /// The open calls, outermost first. Their `end` is their `start`.
-    pub fn open_calls(&self) -> impl DoubleEndedIterator<Item = OpenCall> {
-        let depth = self.tables.activity.depth.acquire().min(layout::FRAMES as u64);
-        self.tables.frames[..depth as usize].iter().map(|frame| {
-            let (word, start, region) = (frame.call.get(), frame.start.get(), frame.region.get());
-            let site = super::Site::numbered(self.tables, word as u16);
-            let call = Call {
-                site: site.id,
-                start,
-                end: start,
-                peer: ((word >> 32) as u32).checked_sub(1),
-                thread: self.tables.activity.thread.get() as u32,
-                parent: frame.outer.get(),
-                role: if region == 0 { Role::Plain } else { Role::Region(region) },
-                ..Call::default()
-            };
-            OpenCall { call, in_runtime: site.is_runtime(), traced: site.is_traced() }
-        })
-    }
 }
 
 fn distribution(buckets: &[Word], extremes: &Extremes) -> Option<Distribution> {
     let least = !extremes.least.get();
     (least != u64::MAX).then(|| Distribution {
-        buckets: buckets.iter().map(Word::get).collect(),
+        // Scribbled counts must still add up, or Prometheus refuses the other ranks' points too.
+        buckets: buckets.iter().map(|count| count.get().min(1 << 48)).collect(),
         least,
         most: extremes.most.get().max(least),
     })
@@ -189,28 +139,19 @@ fn distribution(buckets: &[Word], extremes: &Extremes) -> Option<Distribution> {
 impl Buffer<'_> {
     /// Appends up to `most` marks from `next` on, and moves `next` past them and any that were lost.
     pub fn read_marks(&self, next: &mut u64, most: u64, marks: &mut Vec<Mark>) {
-        let (head_word, capacity) = (&self.tables.activity.mark_head, self.marks.len() as u64);
-        // The slot at the head may be half written, and it is the oldest one's too.
-        let oldest = |head: u64| head.saturating_sub(capacity - 1);
-        let head = head_word.acquire();
-        let first = (*next).clamp(oldest(head), head);
-        *next = head.min(first.saturating_add(most));
+        let ring = self.mark_ring();
+        let readable = ring.readable();
+        let first = (*next).clamp(readable.start, readable.end);
+        *next = readable.end.min(first.saturating_add(most));
         let before = marks.len();
-        marks.extend((first..*next).map(|at| Mark::unpack(record::load(slot_at(self.marks, at)))));
-        // Answers the release fence in `Writer::end_step`.
-        fence(Ordering::Acquire);
-        let overwritten = oldest(head_word.get()).saturating_sub(first).min(*next - first);
+        marks.extend((first..*next).map(|at| Mark::unpack(record::load(ring.slot(at)))));
+        let overwritten = ring.first_intact().saturating_sub(first).min(*next - first);
         marks.drain(before..before + overwritten as usize);
     }
 
     pub fn end_of_records(&self) -> Position {
         let activity = &self.tables.activity;
         Position { slot: activity.record_head.acquire(), number: activity.records.get() as u32 }
-    }
-
-    /// The first slot that the writer cannot have reached when its head was `head`.
-    fn oldest_slot(&self, head: u64) -> u64 {
-        head.saturating_sub(self.records.len() as u64 - self.longest_record())
     }
 
     /// Appends up to `most` records from `cursor` on, and moves `cursor` past them.
@@ -221,12 +162,12 @@ impl Buffer<'_> {
         most: usize,
         out: &mut Vec<Record>,
     ) -> Progress {
-        let head = self.tables.activity.record_head.acquire();
+        let Range { start: oldest, end: head } = self.record_ring().readable();
         let (end, latest) = match until {
             Until::Position(position) => (position.slot.min(head), u64::MAX),
             Until::Ticks(ticks) => (head, ticks),
         };
-        let (first, before) = (cursor.slot.max(self.oldest_slot(head)), out.len());
+        let (first, before) = (cursor.slot.max(oldest), out.len());
         let mut starts = Vec::new();
         let (mut slot, mut arrived) = (first, true);
         while slot < end {
@@ -245,9 +186,7 @@ impl Buffer<'_> {
             out.push(record);
             slot = slot.saturating_add(slots);
         }
-        // Answers the release fence in `Writer::commit`.
-        fence(Ordering::Acquire);
-        let oldest = self.oldest_slot(self.tables.activity.record_head.get());
+        let oldest = self.record_ring().first_intact();
         out.drain(before..before + starts.partition_point(|&start| start < oldest));
 
         // Losses show as a gap in the records' numbers, once there is a good number to compare with.
@@ -268,14 +207,16 @@ impl Buffer<'_> {
     }
 
     fn record_at(&self, slot: u64) -> Option<(Record, u64)> {
-        let words = record::load(slot_at(self.records, slot));
+        let ring = self.record_ring();
+        let words = record::load(ring.slot(slot));
         if words[0] as u8 != record::CALL {
             return None;
         }
         let (call, number, more) = Call::unpack(words);
-        let more = more.min(self.longest_record() - 1);
+        let more = more.min(ring.reach - 1);
         let mut record = Record { call, number, ..Record::default() };
-        for further in (1..=more).map(|offset| slot_at(self.records, slot.wrapping_add(offset))) {
+        let mut polls = None;
+        for further in (1..=more).map(|offset| ring.slot(slot.wrapping_add(offset))) {
             let [first, rest @ ..] = further;
             match first.get().to_le_bytes() {
                 [record::MESSAGE, ..] => {
@@ -284,8 +225,12 @@ impl Buffer<'_> {
                 [record::TEXT, length, ..] => {
                     record.fields.0.extend(layout::load_bytes(rest, length.into()))
                 }
+                [record::POLLS, ..] => polls = Some(first.get() >> 8),
                 _ => {}
             }
+        }
+        if let Some(count) = polls {
+            record.fields.push(names::POLL_COUNT, Value::count(count));
         }
         Some((record, 1 + more))
     }
@@ -299,18 +244,32 @@ impl Buffer<'_> {
         *cursor = target.filter(|target| target.slot > cursor.slot).unwrap_or(*cursor);
     }
 
+    /// Where the first record begins that lies in these slots and has not been overwritten.
+    pub fn first_record_in(&self, slots: Range<u64>) -> Option<Position> {
+        let ring = self.record_ring();
+        let (slot, (_, number, _)) =
+            self.first_call_in(slots.start.max(ring.readable().start)..slots.end)?;
+        (slot >= ring.first_intact()).then_some(Position { slot, number })
+    }
+
+    /// Its slot, and what [`Call::unpack`] gives. No record is so long that the search need go far.
+    fn first_call_in(&self, slots: Range<u64>) -> Option<(u64, (Call, u32, u64))> {
+        let ring = self.record_ring();
+        slots.take(ring.reach as usize).find_map(|slot| {
+            let words = record::load(ring.slot(slot));
+            (words[0] as u8 == record::CALL).then(|| (slot, Call::unpack(words)))
+        })
+    }
+
     /// Calls are recorded as they end, so the ring is sorted by their ends.
     fn position_after(&self, from: u64, ticks: u64) -> Option<Position> {
-        let head = self.tables.activity.record_head.acquire();
-        let (mut low, mut high) = (from.max(self.oldest_slot(head)), head);
+        let ring = self.record_ring();
+        let Range { start: oldest, end: head } = ring.readable();
+        let (mut low, mut high) = (from.max(oldest), head);
         let mut found = None;
         while low < high {
             let middle = low.midpoint(high);
-            let next_call = (middle..high).find_map(|slot| {
-                let words = record::load(slot_at(self.records, slot));
-                (words[0] as u8 == record::CALL).then(|| (slot, Call::unpack(words)))
-            });
-            match next_call {
+            match self.first_call_in(middle..high) {
                 Some((slot, (call, number, more))) if call.end <= ticks => {
                     low = slot.saturating_add(1 + more).min(head);
                     found = Some((slot, Position { slot: low, number: number.wrapping_add(1) }));
@@ -318,9 +277,7 @@ impl Buffer<'_> {
                 _ => high = middle,
             }
         }
-        // As in `read`.
-        fence(Ordering::Acquire);
-        let oldest = self.oldest_slot(self.tables.activity.record_head.get());
+        let oldest = ring.first_intact();
         found.filter(|(slot, _)| *slot >= oldest).map(|(_, position)| position)
     }
 }

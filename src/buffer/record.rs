@@ -1,11 +1,12 @@
 //! Calls, messages and marks, and how each is packed into a slot. [`super::layout`] has the drawing.
 
-use super::layout::Slot;
+use super::layout::{PollRun, Slot};
 use crate::model::Direction;
 
 pub(super) const CALL: u8 = 1;
 pub(super) const MESSAGE: u8 = 2;
 pub(super) const TEXT: u8 = 3;
+pub(super) const POLLS: u8 = 4;
 /// Bytes in a text slot.
 pub(super) const TEXT_BYTES: usize = 56;
 
@@ -82,6 +83,10 @@ pub struct Mark {
     pub inside: u64,
     /// The collective that ended the step. A step that the program marked itself has none.
     pub site: Option<u16>,
+    /// Whether `MPI_Pcontrol` has switched spans off.
+    pub is_paused: bool,
+    /// When a call last failed, or zero.
+    pub failed_at: u64,
 }
 
 /// A place in the ring of records.
@@ -114,6 +119,11 @@ pub(super) fn load(slot: &Slot) -> [u64; 8] {
     slot.each_ref().map(|word| word.get())
 }
 
+#[inline]
+pub(super) fn pack_polls(count: u64) -> u64 {
+    u64::from(POLLS) | count << 8
+}
+
 impl Order {
     #[inline(always)]
     fn pack(self) -> (u64, u64) {
@@ -132,8 +142,14 @@ impl Order {
 }
 
 impl Call {
+    /// Whether it has nothing to tell but its time.
     #[inline(always)]
-    pub(super) fn pack(&self, number: u32, more_slots: u64) -> [u64; 8] {
+    pub fn is_bare(&self) -> bool {
+        matches!(self, Self { peer: None, tag: None, bytes: None, role: Role::Plain, .. })
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&self, slot: &Slot, number: u32, more_slots: u64) {
         let (role_flags, role) = match self.role {
             Role::Plain => (0, 0),
             Role::Region(id) => (IS_REGION, id),
@@ -143,16 +159,19 @@ impl Call {
             | flag(self.peer.is_some(), HAS_PEER)
             | flag(self.tag.is_some(), HAS_TAG)
             | flag(self.bytes.is_some(), HAS_BYTES);
-        [
-            u64::from(CALL) | flags | u64::from(self.site) << 16 | u64::from(number) << 32,
-            self.start,
-            self.end,
-            self.bytes.unwrap_or(0),
-            pair(self.peer.unwrap_or(0), self.tag.unwrap_or(0) as u32),
-            self.parent & REGION_BITS | more_slots << 48,
-            role,
-            pair(self.thread, self.communicator),
-        ]
+        let [head, start, end, bytes, address, nesting, role_word, origin] = slot;
+        head.set(u64::from(CALL) | flags | u64::from(self.site) << 16 | u64::from(number) << 32);
+        start.set(self.start);
+        end.set(self.end);
+        self.bytes.inspect(|count| bytes.set(*count));
+        if self.peer.is_some() || self.tag.is_some() {
+            address.set(pair(self.peer.unwrap_or(0), self.tag.unwrap_or(0) as u32));
+        }
+        nesting.set(self.parent & REGION_BITS | more_slots << 48);
+        if role_flags != 0 {
+            role_word.set(role);
+        }
+        origin.set(pair(self.thread, self.communicator));
     }
 
     /// The call, its number, and how many more slots belong to it.
@@ -185,6 +204,35 @@ impl Call {
     }
 }
 
+impl PollRun {
+    #[inline(always)]
+    pub fn key(call: &Call) -> u64 {
+        (u64::from(call.site) + 1) | call.parent << 16
+    }
+
+    pub fn begin(&self, call: &Call) {
+        self.count.set(0);
+        self.start.set(call.start);
+        self.end.set(call.end);
+        self.origin.set(u64::from(call.thread) | u64::from(call.communicator) << 32);
+        self.key.publish(Self::key(call));
+    }
+
+    /// From the start of the first to the end of the last.
+    pub fn call(&self) -> Call {
+        let (key, origin) = (self.key.acquire(), self.origin.get());
+        Call {
+            site: (key as u16).wrapping_sub(1),
+            start: self.start.get(),
+            end: self.end.get(),
+            parent: key >> 16,
+            thread: origin as u32,
+            communicator: (origin >> 32) as u32,
+            ..Call::default()
+        }
+    }
+}
+
 impl Message {
     #[inline]
     pub(super) fn pack(&self) -> [u64; 8] {
@@ -213,7 +261,8 @@ impl Mark {
 
     #[inline]
     pub(super) fn pack(&self) -> [u64; 8] {
-        let ending = self.site.map_or(0, |site| u32::from(site) | 1 << 16);
+        let ending =
+            self.site.map_or(0, |site| u32::from(site) | 1 << 16) | u32::from(self.is_paused) << 17;
         let Position { slot, number } = self.records;
         [
             self.step,
@@ -223,14 +272,15 @@ impl Mark {
             slot,
             self.inside,
             pair(number, ending),
-            0,
+            self.failed_at,
         ]
     }
 
     pub(super) fn unpack(words: [u64; 8]) -> Self {
-        let [step, next_id, end, arrival, slot, inside, last, _] = words;
+        let [step, next_id, end, arrival, slot, inside, last, failed_at] = words;
         let records = Position { slot, number: last as u32 };
         let site = (last >> 48 & 1 != 0).then_some((last >> 32) as u16);
-        Self { step, next_id, end, arrival, records, inside, site }
+        let is_paused = last >> 49 & 1 != 0;
+        Self { step, next_id, end, arrival, records, inside, site, is_paused, failed_at }
     }
 }

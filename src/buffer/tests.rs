@@ -4,6 +4,7 @@ use super::fields::{self, Fields};
 use super::layout::{self, Word};
 use super::reader::{Record, Until};
 use super::record::{Call, Message, Order, Position, Role};
+use super::selection::Selection;
 use super::writer::{Origin, StepEnd, Writer};
 use super::{Capacity, Mapping, Site, SiteDescription};
 use crate::model::attributes::Value;
@@ -12,12 +13,11 @@ use fastrand::Rng;
 
 fn mapping() -> Mapping {
     let mapping = Mapping::create(None, Capacity { marks: 8, records: 64 }).unwrap();
-    let settings = Settings::default();
     writer(&mapping).describe(&Origin {
         process: 1,
         lane: 0,
         seconds_per_tick: None,
-        settings: &settings,
+        selection: &Selection::of(&Settings::default()),
     });
     mapping
 }
@@ -71,7 +71,7 @@ fn record(number: u32) -> Record {
 
 fn write(writer: Writer<'_>, number: u32) {
     let Record { call, messages, fields, .. } = record(number);
-    writer.record_with(&call, &messages, &fields);
+    writer.record_with(site(writer, 1, "PUT"), &call, &messages, &fields);
 }
 
 #[test]

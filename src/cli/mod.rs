@@ -2,6 +2,7 @@
 
 mod bridge;
 mod config;
+mod ctl;
 mod deliveries;
 mod doctor;
 mod env;
@@ -11,9 +12,11 @@ mod libs;
 mod options;
 mod report;
 mod run;
+mod running;
 mod selection;
 mod send;
 mod summary;
+mod top;
 
 use crate::model::say;
 use clap::{Parser, Subcommand};
@@ -37,6 +40,8 @@ enum Command {
     Import(import::Arguments),
     Send(send::Arguments),
     Report(report::Arguments),
+    Top(top::Arguments),
+    Ctl(ctl::Arguments),
     Libs(libs::Arguments),
     Env(env::Arguments),
     Doctor(doctor::Arguments),
@@ -71,6 +76,8 @@ pub fn main() -> ExitCode {
         Command::Import(arguments) => import::execute(arguments),
         Command::Send(arguments) => send::execute(&arguments),
         Command::Report(arguments) => report::execute(&arguments),
+        Command::Top(arguments) => top::execute(&arguments),
+        Command::Ctl(arguments) => ctl::execute(&arguments),
         Command::Libs(arguments) => libs::execute(&arguments),
         Command::Host(arguments) => host::execute(&arguments),
         Command::Settle => Ok(host::settle()),

@@ -40,7 +40,7 @@ pub fn execute(arguments: Arguments, options: Vec<(String, OsString)>) -> anyhow
     let Arguments { command, output, selection } = arguments;
     // A mistake should stop the job before it has used any time.
     output.endpoints.resolve()?;
-    let job = Job { command, settings: selection.settings(Sample::Auto), options };
+    let job = Job { command, settings: selection.settings(Sample::AUTO), options };
     Ok(launch::pass_on(job.run()))
 }
 
@@ -52,7 +52,8 @@ pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
     let run = Run::new(run_id, job, launcher::allocation());
     let mut destination = output.destination(&run)?;
     destination.limit.get_or_insert(DEFAULT_LIMIT);
-    daemon::serve(run, &selection.settings(Sample::Auto), destination, |found| {
+    let file = super::config::file::<super::Arguments>();
+    daemon::serve(run, &selection.settings(Sample::AUTO), file, destination, |found| {
         // Of a thousand nodes, only one gives its summary. The others speak when something is amiss.
         if found.speaks_for_run {
             summary::print(found, &[]);

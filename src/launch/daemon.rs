@@ -2,6 +2,7 @@
 
 use super::{meeting::Meeting, orders::Orders};
 use crate::agent::{Agent, Timeline, summary::Summary, watch::Watch};
+use crate::control::{Control, SettingsFile};
 use crate::export::{Destination, Exporter, Pace, resource::Run};
 use crate::model::{launcher, settings::Settings};
 use anyhow::Result;
@@ -33,6 +34,7 @@ pub(super) fn start(meeting: &Meeting, orders: &Orders, lock: File, log: File) -
 pub fn serve(
     run: Run,
     settings: &Settings,
+    file: SettingsFile,
     destination: Destination,
     report: impl FnOnce(&Summary),
 ) -> Result<()> {
@@ -44,8 +46,10 @@ pub fn serve(
     // If memory is full, there will be nothing to rescue either.
     let _ = Orders::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&meeting);
     let exporter = Exporter::start(destination, &writer, Pace::Live)?;
-    let mut watch =
-        Watch::new(meeting.folder(), Agent::new(run, settings, Timeline::live(), exporter));
+    let control =
+        Control::start(&run, settings, file, meeting.folder(), super::probe::relay_folder());
+    let agent = Agent::new(run, settings, Timeline::live(), exporter);
+    let mut watch = Watch::new(meeting.folder(), agent).controlled_by(control);
     let closed = loop {
         watch.work_a_while();
         // If `run` alone was killed, its job goes on, and is served until that ends.

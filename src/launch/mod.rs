@@ -21,6 +21,7 @@ mod seat;
 mod untraced;
 
 pub use child::pass_on;
+pub use meeting::own_folders;
 
 use crate::buffer::local;
 use crate::model::{launcher, say, settings::Settings};

@@ -41,6 +41,14 @@ pub fn unpack() -> Result<PathBuf> {
     })
 }
 
+/// Where agents leave changes for each other: beside the probes, which a job's nodes share too.
+///
+/// It is made at the start, because NFS remembers for a minute that something was missing.
+pub fn relay_folder() -> Option<PathBuf> {
+    let folder = unpack().ok()?.ancestors().nth(2)?.join("changes");
+    private::folder(&folder).ok().map(|()| folder)
+}
+
 fn unpack_in(base: &Path) -> Result<PathBuf> {
     if base.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)) {
         bail!(

@@ -104,16 +104,15 @@ fn observe_compute_time(observer: &dyn AsyncInstrument<f64>) {
 
 fn observe_pending_age(observer: &dyn AsyncInstrument<f64>) {
     for writer in local::writers() {
-        let buffer = writer.buffer;
-        let Some(call) = buffer.pending_call() else { continue };
-        let Some(operation) = buffer.site(call.site).and_then(|(id, _)| buffer.operation(id))
+        let (buffer, now) = (writer.buffer, Clock::of_this_node().ticks());
+        let Some(call) = buffer.wait(now).map(|wait| wait.call) else { continue };
+        let Some(operation) = buffer.site(call.site).and_then(|(id, ..)| buffer.operation(id))
         else {
             continue;
         };
         let attributes =
             operation.attributes().into_iter().chain(known([(names::PEER, integer(call.peer))]));
-        let age = Clock::of_this_node().ticks().saturating_sub(call.start) as f64
-            * buffer.seconds_per_tick();
+        let age = now.saturating_sub(call.start) as f64 * buffer.seconds_per_tick();
         observer.observe(age, &point(writer.process.rank.get(), attributes));
     }
 }

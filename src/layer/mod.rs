@@ -11,7 +11,7 @@ mod values;
 use crate::buffer::record::{Call, Message, Role};
 use crate::buffer::writer::{StepEnd, Writer};
 use crate::buffer::{Site, clock::Clock, local};
-use crate::model::Runtime;
+use crate::model::{Runtime, names};
 use open::{OpenSpan, OpenSpans};
 use replay::Lanes;
 use std::sync::{Arc, Mutex};
@@ -121,8 +121,11 @@ impl Layer {
                 writer.count_payload(site, direction, peer, bytes);
             }
         }
-        if site.is_traced() && !values.numbers.folded {
-            writer.record_with(call, messages, &values.fields);
+        if !values.numbers.folded {
+            writer.record_with(site, call, messages, &values.fields);
+        }
+        if values.fields.get(names::ERROR_TYPE).is_some() {
+            writer.failed_at(call.end);
         }
         writer.seen_at(call.end);
         #[cfg(feature = "sdk")]

@@ -23,6 +23,7 @@
 use super::Finished;
 use super::values::{Numbers, Values};
 use crate::buffer::record::{Call, Message, Order, Role};
+use crate::buffer::selection::Selection;
 use crate::buffer::writer::{Origin, StepEnd, Writer};
 use crate::buffer::{Capacity, Mapping, clock, local};
 use crate::model::settings::{Sample, Settings};
@@ -229,6 +230,9 @@ impl Lanes {
         }
         let lane = lanes.len();
         let mapping = Arc::new(match self.consumer {
+            Some(_) if self.settings.sample.is_selective() => {
+                Mapping::create(None, Capacity::FURTHER).ok()?
+            }
             Some(_) => Mapping::create(None, Capacity::SMALL).ok()?,
             None => local::new_mapping(process, lane as u64, Capacity::FURTHER)?,
         });
@@ -248,7 +252,7 @@ impl Lanes {
             process,
             lane: lane as u64,
             seconds_per_tick: None,
-            settings: &self.settings,
+            selection: &Selection::of(&self.settings),
         });
         writer.adopt(thread.unwrap_or(0));
         if lane == 0 {
@@ -347,7 +351,7 @@ impl Lane {
         let buffer = self.mapping.buffer();
         let activity = &buffer.tables.activity;
         let heads = [activity.record_head.get(), activity.mark_head.get()];
-        if heads[0] - self.drained[0] >= buffer.longest_record()
+        if heads[0] - self.drained[0] >= buffer.record_ring().reach
             || heads[1] - self.drained[1] >= buffer.marks.len() as u64 / 2
         {
             consumer.drain(buffer.tables.header.process.get());

@@ -1,6 +1,6 @@
 //! Remembers what the masks say of one use of a macro. A layer's `enabled` would cost twice as much.
 
-use crate::buffer::{SiteDescription, masks};
+use crate::buffer::{SiteDescription, local, masks};
 use crate::model::{Level, Operation, Place, Runtime, table};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
@@ -16,8 +16,8 @@ pub mod runtimes {
     pub const mpi: Runtime = Runtime::Mpi;
 }
 
-/// See [`masks::edition`]. It is the probe's, if there is one, before any gate has an answer.
-static EDITION: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const masks::EDITION).cast_mut());
+/// See [`masks::edition`]. It is the buffer's, if there is one, before any gate has an answer.
+static EDITION: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const masks::EARLY_EDITION).cast_mut());
 
 /// One use of a macro.
 pub struct Gate {
@@ -62,6 +62,7 @@ impl Gate {
 
     #[cold]
     fn ask(&self) -> bool {
+        local::writer();
         let edition = masks::edition();
         EDITION.store(std::ptr::from_ref(edition).cast_mut(), Ordering::Relaxed);
         // Read first, so that a mask that changes meanwhile is not missed.
@@ -77,7 +78,7 @@ impl Gate {
         };
         let site =
             SiteDescription { counted, ..SiteDescription::new(operation, Place::Unknown, level) };
-        let is_open = site.is_wanted(&masks::settings_in_force());
+        let is_open = masks::selection().wants(&site);
         if is_open { &self.open_in } else { &self.shut_in }.store(now, Ordering::Relaxed);
         is_open
     }

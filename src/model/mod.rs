@@ -3,12 +3,16 @@
 //! The probe compiles this module with a bare `rustc`, so it uses `std` alone.
 
 pub mod attributes;
+mod choices;
 pub mod hash;
 pub mod histogram;
 pub mod launcher;
 pub mod mask;
 pub mod mpi;
 pub mod names;
+pub mod quantity;
+pub mod ranges;
+pub mod rules;
 pub mod settings;
 pub mod table;
 mod vocabulary;

@@ -197,6 +197,23 @@ pub fn direction(operation: &Operation) -> Option<Direction> {
     }
 }
 
+/// Whether programs call it in a loop until something has happened.
+pub fn is_poll(operation: &Operation) -> bool {
+    const POLLS: [&str; 7] = [
+        "MPI_Test",
+        "MPI_Iprobe",
+        "MPI_Improbe",
+        "MPI_Parrived",
+        "MPI_Win_test",
+        "MPI_Request_get_status",
+        "AMPOLL",
+    ];
+    let name = operation.name.as_str();
+    let family = ["any", "some", "all"].iter().find_map(|ending| name.strip_suffix(ending));
+    POLLS.contains(&family.unwrap_or(name))
+        || (operation.category == Progress && name.to_ascii_lowercase().ends_with("poll"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

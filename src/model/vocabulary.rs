@@ -30,6 +30,12 @@ macro_rules! vocabulary {
                 [$($name,)*].join(", ")
             }
         }
+
+        impl std::fmt::Display for $set {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                out.write_str(self.name())
+            }
+        }
     };
 }
 
@@ -82,6 +88,23 @@ vocabulary! {
     }
 }
 
+vocabulary! {
+    /// What a rank does when its ring is full.
+    WhenFull {
+        Overwrite = "overwrite",
+        Wait = "wait",
+    }
+}
+
+vocabulary! {
+    /// Whose series an endpoint gets.
+    SeriesBy {
+        Size = "auto",
+        Rank = "rank",
+        Node = "node",
+    }
+}
+
 /// Which way a payload moves, seen from the rank that records it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Direction {
@@ -97,6 +120,22 @@ impl Direction {
             Self::Transmit => "transmit",
             Self::Receive => "receive",
         }
+    }
+}
+
+impl std::str::FromStr for WhenFull {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::named(text.trim()).ok_or_else(|| format!("`{text}` is none of {}", Self::listed()))
+    }
+}
+
+impl std::str::FromStr for SeriesBy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::named(text.trim()).ok_or_else(|| format!("`{text}` is none of {}", Self::listed()))
     }
 }
 

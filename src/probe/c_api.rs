@@ -47,29 +47,35 @@ impl CallSite {
             0 => self.make_key(),
             key => key,
         };
-        let find = || crate::prepare().then(|| Origin::find(key, || self.describe()))?;
-        find().filter(Origin::is_wanted)
+        Origin::find(key, || self.describe()).filter(Origin::is_wanted)
     }
 
     /// The same for a static site, which is told to stay away until a mask changes.
     #[inline(always)]
     fn origin_or_exclude(&self) -> Option<Origin> {
-        self.origin().or_else(|| self.exclude())
+        loop {
+            match self.origin() {
+                None if !self.exclude() => {}
+                found => return found,
+            }
+        }
     }
 
+    /// False if a mask has just admitted it after all.
     #[cold]
-    fn exclude(&self) -> Option<Origin> {
-        let edition = keeping_errno(masks::edition);
+    fn exclude(&self) -> bool {
+        let edition = masks::edition();
         // Read first, so that a mask that changes meanwhile is not missed.
         let now = edition.load(Ordering::Acquire);
-        let origin = self.origin();
-        if origin.is_none() {
+        let is_unwanted = self.origin().is_none();
+        if is_unwanted {
             self.excluded_in.store(now, Ordering::Relaxed);
             self.edition.store(std::ptr::from_ref(edition).cast_mut(), Ordering::Relaxed);
         }
-        origin
+        is_unwanted
     }
 
+    #[inline(never)]
     fn make_key(&self) -> u64 {
         let [name, category, file] = self.texts().map(hash::bytes);
         let key =
@@ -99,15 +105,27 @@ impl CallSite {
 /// It does nothing in a signal handler that has interrupted it, or while the thread is ending.
 #[inline(always)]
 fn with_regions<T>(work: impl FnOnce(&mut Regions) -> T) -> Option<T> {
-    REGIONS.try_with(|regions| Some(work(&mut *regions.try_borrow_mut().ok()?))).ok()?
+    // SAFETY: this keeps `work` out of a closure, which the compiler would not inline. The value is
+    // dropped only by its own thread, at its end, and so not during this call.
+    let regions = unsafe { &*REGIONS.try_with(std::ptr::from_ref).ok()? };
+    Some(work(&mut *regions.try_borrow_mut().ok()?))
 }
 
 #[inline(always)]
 fn begin(origin: Option<Origin>, peer: c_int, bytes: i64) -> Option<u64> {
-    let direction = origin?.site.direction();
-    let facts =
-        Facts { peer: peer.try_into().ok(), tag: None, bytes: bytes.try_into().ok(), direction };
-    with_regions(|regions| regions.begin(None, origin, |blank, _| *blank = facts))
+    let origin = origin?;
+    with_regions(
+        #[inline(always)]
+        |regions| {
+            regions.begin(None, Some(origin), |facts, _| {
+                let (peer, bytes) = (peer.try_into().ok(), bytes.try_into().ok());
+                if peer.is_some() || bytes.is_some() {
+                    *facts =
+                        Some(Facts { peer, tag: None, bytes, direction: origin.site.direction() });
+                }
+            })
+        },
+    )
 }
 
 fn count(origin: Option<Origin>, value: u64) {
@@ -133,13 +151,25 @@ unsafe extern "C" fn rankspan_begin_operation(
 
 #[unsafe(no_mangle)]
 extern "C" fn rankspan_begin_at(site: Option<&CallSite>, peer: c_int, bytes: i64) -> u64 {
-    guarded(|| begin(site?.origin_or_exclude(), peer, bytes)).unwrap_or(0)
+    guarded(
+        #[inline(always)]
+        || begin(site?.origin_or_exclude(), peer, bytes),
+    )
+    .unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rankspan_end(region: u64) {
     if region != 0 {
-        guarded(|| with_regions(|regions| regions.end(region, true, |_| ())));
+        guarded(
+            #[inline(always)]
+            || {
+                with_regions(
+                    #[inline(always)]
+                    |regions| regions.end(region, true, |_| ()),
+                )
+            },
+        );
     }
 }
 

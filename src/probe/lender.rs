@@ -7,7 +7,7 @@ use std::panic::catch_unwind;
 
 /// The number in the name is the layout's version.
 #[unsafe(export_name = "rankspan_buffer_v1")]
-static LENDER: Lender = Lender { lend, set_mask, edition: &masks::EDITION };
+static LENDER: Lender = Lender { lend, set_mask };
 
 /// A program that has MPI may record something before it learns its rank.
 pub fn await_mpi() {

@@ -40,7 +40,8 @@ struct Open {
     key: u64,
     /// `None` if it is not recorded, and only keeps its end from closing another.
     origin: Option<Origin>,
-    facts: Facts,
+    /// `None` for most regions of a program's own.
+    facts: Option<Facts>,
     fields: Fields,
     region: u64,
     parent: u64,
@@ -56,15 +57,16 @@ pub struct Regions {
 }
 
 impl Origin {
+    /// `None` if there is nobody to record for.
     #[inline(always)]
     pub fn find(key: u64, describe: impl FnOnce() -> SiteDescription) -> Option<Self> {
-        let writer = local::writer_so_far().or_else(|| keeping_errno(local::writer_in_place))?;
+        let writer = local::writer_so_far().or_else(first_writer)?;
         Some(Self { writer, site: writer.site(key, describe) })
     }
 
     #[inline(always)]
     pub fn is_wanted(&self) -> bool {
-        self.site.is_traced() || self.site.is_counted()
+        self.site.is_wanted()
     }
 
     /// Records an operation that takes no time.
@@ -73,20 +75,29 @@ impl Origin {
         self.submit(facts, fields, Call { start: now, end: now, parent, ..Call::default() }, None);
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn submit(self, facts: &Facts, fields: &Fields, call: Call, own_ticks: Option<u64>) {
-        let (Self { writer, site }, Facts { peer, tag, bytes, direction }) = (self, *facts);
+        let call = self.count(*facts, call, own_ticks);
+        self.writer.record_with(self.site, &call, &[], fields);
+    }
+
+    /// Gives the call as it is to be recorded.
+    #[inline(always)]
+    fn count(self, facts: Facts, call: Call, own_ticks: Option<u64>) -> Call {
+        let (Self { writer, site }, Facts { peer, tag, bytes, direction }) = (self, facts);
         let ticks = own_ticks.map(|_| call.end.saturating_sub(call.start));
         writer.count(site, ticks, own_ticks.unwrap_or(0), bytes);
         if let (Some(direction), Some(bytes)) = (direction, bytes) {
             writer.count_payload(site, direction, peer, bytes);
         }
-        if site.is_traced() {
-            let call = Call { site: site.id, thread: writer.thread(), peer, tag, bytes, ..call };
-            writer.record_region(&call, fields);
-        }
         writer.seen_at(call.end);
+        Call { site: site.id, thread: writer.thread(), peer, tag, bytes, ..call }
     }
+}
+
+#[cold]
+fn first_writer() -> Option<&'static Writer<'static>> {
+    crate::prepare().then(|| keeping_errno(local::writer_in_place))?
 }
 
 pub fn place(file: &[u8], line: i32) -> Place {
@@ -105,7 +116,7 @@ impl Regions {
         &mut self,
         key: Option<u64>,
         origin: Option<Origin>,
-        describe: impl FnOnce(&mut Facts, &mut Fields),
+        describe: impl FnOnce(&mut Option<Facts>, &mut Fields),
     ) -> u64 {
         if self.depth == self.open.len() {
             self.make_room();
@@ -114,11 +125,12 @@ impl Regions {
         self.depth += 1;
         (open.origin, open.region) = (origin, 0);
         if let Some(Origin { writer, site }) = origin {
-            open.facts = Facts::default();
+            open.facts = None;
             open.fields.clear();
             describe(&mut open.facts, &mut open.fields);
+            let peer = open.facts.and_then(|facts| facts.peer);
             (open.parent, open.region) = (writer.current_region(), writer.new_region());
-            open.entered = writer.enter(site, open.facts.peer, open.region, self.clock.ticks());
+            open.entered = writer.enter(site, peer, open.region, self.clock.ticks());
             if !site.is_traced() {
                 writer.nest_in(open.parent);
             }
@@ -131,7 +143,7 @@ impl Regions {
     fn make_room(&mut self) {
         if self.depth == DEEPEST {
             // The oldest that has no frame in the buffer, so that the frames stay true.
-            self.close(FRAMES, false, |_| ());
+            self.close_below(FRAMES, false, &mut |_| ());
             return count_half();
         }
         let (facts, fields, entered) = Default::default();
@@ -140,35 +152,59 @@ impl Regions {
 
     /// Ends the innermost operation with this key. It is recorded only if it is to be `kept`.
     #[inline(always)]
-    pub fn end(&mut self, key: u64, kept: bool, add: impl FnOnce(&mut Fields)) {
+    pub fn end(&mut self, key: u64, kept: bool, mut add: impl FnMut(&mut Fields)) {
+        match self.open.get_mut(self.depth.wrapping_sub(1)) {
+            Some(top) if top.key == key => {
+                self.depth -= 1;
+                top.close(self.clock, kept, &mut add);
+            }
+            _ => self.end_below(key, kept, &mut add),
+        }
+    }
+
+    #[cold]
+    fn end_below(&mut self, key: u64, kept: bool, add: &mut dyn FnMut(&mut Fields)) {
         match self.open[..self.depth].iter().rposition(|open| open.key == key) {
-            Some(place) => self.close(place, kept, add),
+            Some(place) => self.close_below(place, kept, add),
             None if kept => count_half(),
             None => {}
         }
     }
 
+    fn close_below(&mut self, place: usize, kept: bool, add: &mut dyn FnMut(&mut Fields)) {
+        self.open[place].close(self.clock, kept, add);
+        self.open[place..self.depth].rotate_left(1);
+        self.depth -= 1;
+    }
+}
+
+impl Open {
     #[inline(always)]
-    fn close(&mut self, place: usize, kept: bool, add: impl FnOnce(&mut Fields)) {
-        let Open { origin, facts, fields, region, parent, entered, .. } = &mut self.open[place];
+    fn close(&mut self, clock: Clock, kept: bool, add: impl FnOnce(&mut Fields)) {
+        let end = clock.ticks();
         // A forked child inherits its parent's open regions, but must not write that buffer.
         let is_own = |origin: &Origin| {
             local::writer_so_far().is_some_and(|writer| std::ptr::eq(writer, origin.writer))
         };
-        if let Some(origin) = origin.filter(is_own) {
-            let end = self.clock.ticks();
-            let own_ticks = origin.writer.leave(origin.site, *region, *entered, end);
-            if kept {
-                add(fields);
-                let (start, role) = (entered.start, Role::Region(*region));
-                let call = Call { start, end, parent: *parent, role, ..Call::default() };
-                origin.submit(facts, fields, call, Some(own_ticks));
-            }
+        let Some(origin) = self.origin.filter(is_own) else { return };
+        let own_ticks = Some(origin.writer.leave(origin.site, self.region, self.entered, end));
+        if !kept {
+            return;
         }
-        if place + 1 < self.depth {
-            self.open[place..self.depth].rotate_left(1);
+        add(&mut self.fields);
+        let (start, role) = (self.entered.start, Role::Region(self.region));
+        let call = Call { start, end, parent: self.parent, role, ..Call::default() };
+        if self.facts.is_none() && self.fields.is_empty() && !origin.site.is_poll() {
+            origin.writer.record(origin.site, origin.count(Facts::default(), call, own_ticks));
+        } else {
+            let role = if origin.site.is_poll() { Role::Plain } else { role };
+            origin.submit(
+                &self.facts.unwrap_or_default(),
+                &self.fields,
+                Call { role, ..call },
+                own_ticks,
+            );
         }
-        self.depth -= 1;
     }
 }
 

@@ -101,7 +101,11 @@ fn gasnet_lines_alone_give_the_same_counts_and_a_span_each() {
                 !span.failed && span.resource["hpc.rank"] == point.attributes["hpc.rank"]
             });
             assert_eq!(
-                of_rank.count() as f64,
+                of_rank
+                    .map(|span| span
+                        .get("hpc.poll.count")
+                        .map_or(1.0, |count| count.parse().unwrap()))
+                    .sum::<f64>(),
                 point.value,
                 "{:?} in {}",
                 point.attributes,

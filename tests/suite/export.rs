@@ -67,7 +67,7 @@ fn requests_are_cut_by_size() {
     let (sandbox, receiver) = (Sandbox::new(), Receiver::accepting());
     let path = sandbox.write(
         "trace",
-        trace(0, 1, &format!("1 [{}.c:1] (X) AMPOLL\n", "d/".repeat(400)).repeat(6_000)),
+        trace(0, 1, &format!("1 [{}.c:1] (P) PUT: sz = 8\n", "d/".repeat(400)).repeat(6_000)),
     );
     Finished::of(sandbox.rankspan(&format!("import {}", receiver.options())).arg(path))
         .expect_code(0);
@@ -75,7 +75,7 @@ fn requests_are_cut_by_size() {
         receiver.received().len() > 6
             && receiver.received().iter().all(|request| request.body.len() < 2 << 20)
     );
-    assert_eq!(receiver.telemetry().named("AMPOLL").len(), 6_000);
+    assert_eq!(receiver.telemetry().named("PUT").len(), 6_000);
 }
 
 #[test]

@@ -300,11 +300,20 @@ fn lines_that_repeat_count_the_same_with_spans_and_without() {
 }
 
 #[test]
+fn polls_in_a_row_are_one_span_with_a_count() {
+    let polls = "1 (X) AMPOLL\n".repeat(5_000);
+    let (telemetry, _) = import("", &[&format!("{polls}2 (P) PUT: sz = 8\n3 (X) AMPOLL")]);
+    let counts =
+        Vec::from_iter(telemetry.named("AMPOLL").iter().map(|span| span.show("hpc.poll.count")));
+    assert_eq!((counts.join(" "), telemetry.count("AMPOLL")), ("5000 -".into(), 5_001));
+}
+
+#[test]
 fn a_huge_step_is_split_into_traces_that_are_sampled_alike() {
-    let body = "1 (X) AMPOLL\n".repeat(35_000) + "2 (B) BARRIER_WAIT: waittime = 1.000us";
+    let body = "1 (P) PUT: sz = 8\n".repeat(35_000) + "2 (B) BARRIER_WAIT: waittime = 1.000us";
     let (telemetry, _) = import("", &[&body, &body]);
     telemetry.assert_whole_traces();
-    assert_eq!(telemetry.named("AMPOLL").len(), 70_000);
+    assert_eq!(telemetry.named("PUT").len(), 70_000);
     assert!(telemetry.steps().iter().all(|step| telemetry.in_trace_of(step).len() <= 4_003));
     assert_eq!(
         BTreeSet::from_iter(telemetry.steps().iter().map(|step| &step.trace[16..])).len(),

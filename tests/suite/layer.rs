@@ -73,7 +73,12 @@ fn one_program_gives_the_same_with_an_agent_and_without() {
         let lasting = |(key, value): (&String, &String)| {
             (key.clone(), (!key.ends_with(".id")).then(|| value.clone()))
         };
-        BTreeSet::from_iter(telemetry.points.iter().map(|point| {
+        let agents_own = ["hpc.steps", "hpc.cpu.", "process.", "rankspan."];
+        let points = telemetry
+            .points
+            .iter()
+            .filter(|point| !agents_own.iter().any(|name| point.metric.starts_with(name)));
+        BTreeSet::from_iter(points.map(|point| {
             (point.metric.clone(), Vec::from_iter(point.attributes.iter().map(lasting)))
         }))
     };

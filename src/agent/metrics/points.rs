@@ -15,14 +15,19 @@ use std::collections::BTreeMap;
 
 const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;
 
+/// By a hash of their series.
+pub type Gauges = BTreeMap<u64, (&'static Metric, Vec<KeyValue>)>;
+
 pub struct Points<'a> {
     pub common: &'a [KeyValue],
     pub start: u64,
     pub now: u64,
     /// A counter's first point is a zero at this time, or `rate()` would miss all it had counted.
-    pub zero_time: u64,
+    pub zero_time: Option<u64>,
     /// The counters that have had theirs.
     pub announced: &'a mut FxHashSet<u64>,
+    /// The gauges of the last export that have had no point in this one, and those that have.
+    pub gauges: [Gauges; 2],
     pub data: BTreeMap<&'static Metric, Data>,
 }
 
@@ -75,11 +80,11 @@ impl Points<'_> {
             is_monotonic: true,
         };
         let Data::Sum(sum) = self.data.entry(metric).or_insert(Data::Sum(empty)) else { return };
-        let parts =
-            point.attributes.iter().map(|attribute| hash::bytes(&attribute.encode_to_vec()));
-        if self.announced.insert(parts.fold(hash::text(metric.name), hash::mix)) {
+        if self.announced.insert(identity(metric, &point.attributes))
+            && let Some(zero_time) = self.zero_time
+        {
             sum.data_points.push(otlp::NumberDataPoint {
-                time_unix_nano: self.zero_time,
+                time_unix_nano: zero_time,
                 value: Some(zero),
                 ..point.clone()
             });
@@ -87,18 +92,22 @@ impl Points<'_> {
         sum.data_points.push(point);
     }
 
-    /// Without a value the point ends its series, which Prometheus would show for five more minutes.
+    /// Of several values for one series, the first counts.
     pub fn gauge<'k>(
         &mut self,
         metric: &'static Metric,
         attributes: impl IntoIterator<Item = Attribute<'k>>,
-        value: Option<f64>,
+        value: f64,
     ) {
-        let flags = if value.is_some() { 0 } else { DataPointFlags::NoRecordedValueMask as u32 };
-        let point = otlp::NumberDataPoint {
-            flags,
-            ..self.number(attributes, Number::AsDouble(value.unwrap_or(0.0)))
-        };
+        let point = self.number(attributes, Number::AsDouble(value));
+        let (series, [earlier, current]) = (identity(metric, &point.attributes), &mut self.gauges);
+        earlier.remove(&series);
+        if current.insert(series, (metric, point.attributes.clone())).is_none() {
+            self.add_gauge(metric, point);
+        }
+    }
+
+    fn add_gauge(&mut self, metric: &'static Metric, point: otlp::NumberDataPoint) {
         if let Data::Gauge(gauge) =
             self.data.entry(metric).or_insert(Data::Gauge(otlp::Gauge::default()))
         {
@@ -154,7 +163,16 @@ impl Points<'_> {
         }
     }
 
-    pub fn into_metrics(self) -> Vec<otlp::Metric> {
+    /// With the gauges that go on. The others are ended, or Prometheus would show them for five more minutes.
+    pub fn finish(mut self) -> (Vec<otlp::Metric>, Gauges) {
+        let [ended, current] = std::mem::take(&mut self.gauges);
+        for (metric, attributes) in ended.into_values() {
+            let (flags, zero) = (
+                DataPointFlags::NoRecordedValueMask as u32,
+                self.number([], Number::AsDouble(0.0)),
+            );
+            self.add_gauge(metric, otlp::NumberDataPoint { flags, attributes, ..zero });
+        }
         let metric = |(metric, data): (&Metric, Data)| otlp::Metric {
             name: metric.name.into(),
             description: metric.description.into(),
@@ -162,6 +180,11 @@ impl Points<'_> {
             metadata: Vec::new(),
             data: Some(data),
         };
-        self.data.into_iter().map(metric).collect()
+        (self.data.into_iter().map(metric).collect(), current)
     }
+}
+
+fn identity(metric: &Metric, attributes: &[KeyValue]) -> u64 {
+    let parts = attributes.iter().map(|attribute| hash::bytes(&attribute.encode_to_vec()));
+    parts.fold(hash::text(metric.name), hash::mix)
 }

@@ -1,12 +1,13 @@
 //! Decides which series a rank has, and remembers what earlier exports said.
 
 use super::budget::Budget;
-use super::points::Points;
+use super::points::{Gauges, Points};
+use super::state;
 use super::totals::{Histogram, OperationTotals, Totals};
 use crate::agent::sites::Site;
 use crate::agent::traces::SpanRef;
 use crate::export::wire::{KeyValue, metrics as otlp};
-use crate::model::attributes::{Attribute, Location, Value, integer, known};
+use crate::model::attributes::{Attribute, Location, Value};
 use crate::model::{Direction, Operation, histogram, names};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,8 +16,6 @@ use std::sync::Arc;
 
 /// Operations with a histogram of their own. Further ones share one for their runtime and category.
 const HISTOGRAMS: usize = 32;
-/// A call is reported as pending from this age on. Younger ones would only make series come and go.
-const PENDING_SECONDS: f64 = 0.1;
 /// Prometheus counts in milliseconds, and refuses two values for one.
 const MILLISECOND: u64 = 1_000_000;
 
@@ -35,8 +34,21 @@ impl Sample {
     }
 }
 
+/// Whose series they are.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Scope {
+    #[default]
+    Rank,
+    NodeSum,
+    /// What a sum would hide: who computes longest, and who waits.
+    RankBesideSum,
+}
+
 #[derive(Default)]
 pub struct Series {
+    scope: Scope,
+    /// An earlier agent has sent their zeros.
+    is_resumed: bool,
     common: Vec<KeyValue>,
     start: u64,
     previous_export: Option<u64>,
@@ -48,7 +60,7 @@ pub struct Series {
     /// The slowest span of each site since the last export, by the site's address.
     offered: FxHashMap<usize, (Arc<Site>, Sample)>,
     exemplars: BTreeMap<Operation, Sample>,
-    pending: BTreeSet<(Operation, Option<u32>)>,
+    gauges: Gauges,
     compute_seconds: f64,
 }
 
@@ -63,6 +75,15 @@ fn direction(direction: Direction) -> Attribute<'static> {
 impl Series {
     pub fn new(common: Vec<KeyValue>, start: u64) -> Self {
         Self { common, start, ..Self::default() }
+    }
+
+    pub fn within(self, scope: Scope, is_resumed: bool) -> Self {
+        Self { scope, is_resumed, ..self }
+    }
+
+    /// Takes over the exemplars that a rank has been offered since its last export.
+    pub fn share_exemplars(&mut self, rank: &mut Self) {
+        rank.offered.drain().for_each(|(_, (site, sample))| self.offer_exemplar(&site, sample));
     }
 
     pub fn offer_exemplar(&mut self, site: &Arc<Site>, sample: Sample) {
@@ -87,29 +108,31 @@ impl Series {
             common: &common,
             start: self.start,
             now,
-            zero_time,
+            zero_time: (!std::mem::take(&mut self.is_resumed)).then_some(zero_time),
+            gauges: [std::mem::take(&mut self.gauges), Gauges::new()],
             announced: &mut announced,
             data: BTreeMap::new(),
         };
 
-        operation_counters(totals, &mut points);
-        self.histograms(totals, &mut points);
-        self.site_counters(totals, &mut points);
-        self.peer_counters(totals, &mut points);
-        self.pending_gauges(totals, &mut points);
-        // Reading a running rank's counters is not one instant, and a counter must never fall.
-        self.compute_seconds = self.compute_seconds.max(totals.compute_seconds);
-        points.seconds(&names::COMPUTE_TIME, [], self.compute_seconds);
-        for (reason, spans) in &totals.dropped {
-            points.count(
-                &names::SPANS_DROPPED,
-                [(names::DROP_REASON, Value::Text(reason.name()))],
-                *spans,
-            );
+        if self.scope != Scope::RankBesideSum {
+            operation_counters(totals, &mut points);
+            self.histograms(totals, &mut points);
+            self.site_counters(totals, &mut points);
+            self.peer_counters(totals, &mut points);
+            state::summable(totals, &mut points);
+        }
+        if self.scope != Scope::NodeSum {
+            state::waits(totals, &mut points);
+            // Reading a running rank's counters is not one instant, and a counter must never fall.
+            self.compute_seconds = self.compute_seconds.max(totals.compute_seconds);
+            points.seconds(&names::COMPUTE_TIME, [], self.compute_seconds);
+        }
+        if self.scope == Scope::Rank {
+            state::of_rank(totals, &mut points);
         }
 
-        let metrics = points.into_metrics();
-        (self.common, self.announced) = (common, announced);
+        let (metrics, gauges) = points.finish();
+        (self.common, self.announced, self.gauges) = (common, announced, gauges);
         metrics
     }
 
@@ -193,22 +216,6 @@ impl Series {
         }
         if overflow + unplaced > 0.0 {
             points.count(&names::PEER_IO, [OVERFLOW], (overflow + unplaced) as u64);
-        }
-    }
-
-    fn pending_gauges(&mut self, totals: &Totals, points: &mut Points<'_>) {
-        let mut ages: BTreeMap<_, Option<f64>> =
-            std::mem::take(&mut self.pending).into_iter().map(|key| (key, None)).collect();
-        for (site, peer, age) in totals.pending.iter().filter(|(.., age)| *age >= PENDING_SECONDS) {
-            let key = (without_class(&site.operation), *peer);
-            let oldest = ages.entry(key.clone()).or_default();
-            *oldest = Some(oldest.unwrap_or(0.0).max(*age));
-            self.pending.insert(key);
-        }
-        for ((operation, peer), age) in &ages {
-            let attributes =
-                operation.attributes().into_iter().chain(known([(names::PEER, integer(*peer))]));
-            points.gauge(&names::PENDING_AGE, attributes, *age);
         }
     }
 }

@@ -1,8 +1,11 @@
 //! A rank's counters, summed over its threads and call sites.
 
+use super::Health;
 use crate::agent::rank::DropReason;
 use crate::agent::sites::{Site, Sites};
-use crate::agent::thread::Thread;
+use crate::agent::thread::{KnownSite, Thread};
+use crate::agent::{kernel, stalls::Stall};
+use crate::buffer::current::Wait;
 use crate::buffer::reader::{Distribution, SiteCounts};
 use crate::model::{Category, Operation};
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +26,11 @@ pub struct Totals {
     /// The calls that its threads are in, each with its peer and its age in seconds.
     pub pending: Vec<(Arc<Site>, Option<u32>, f64)>,
     pub dropped: BTreeMap<DropReason, u64>,
+    pub steps: u64,
+    pub kernel: Option<kernel::Figures>,
+    pub stuck: Vec<Stall>,
+    /// One rank of each node carries it.
+    pub health: Option<Health>,
 }
 
 #[derive(Clone, Default)]
@@ -106,8 +114,8 @@ impl Totals {
             // Threads run side by side, so the rank counts as inside for as long as its busiest one.
             inside = inside.max(buffer.ticks_inside(lifetime.end) as f64 * per_tick);
             totals.lifetime_seconds = lifetime.end.saturating_sub(lifetime.start) as f64 * per_tick;
-            if let Some(call) = buffer.pending_call().filter(|_| is_running)
-                && let Some((site, _)) = thread.site(call.site, sites)
+            if let Some(Wait { call, .. }) = buffer.wait(lifetime.end).filter(|_| is_running)
+                && let Some(KnownSite { site, .. }) = thread.site(call.site, sites)
             {
                 totals.pending.push((
                     site.clone(),
@@ -132,7 +140,8 @@ impl Totals {
         let (per_tick, mut seen) = (thread.buffer().seconds_per_tick(), BTreeSet::new());
         for id in 0..thread.buffer().site_count() {
             let counts = thread.buffer().site_counts(id);
-            let Some((site, number)) = thread.site(id, sites).filter(|_| counts.count > 0).cloned()
+            let Some(KnownSite { site, operation: number, .. }) =
+                thread.site(id, sites).filter(|_| counts.count > 0).cloned()
             else {
                 continue;
             };
@@ -188,6 +197,11 @@ impl Totals {
         unseen.filter(|_| is_runtime).unwrap_or(0.0)
     }
 
+    pub fn count_dropped(&mut self, reason: DropReason, spans: u64) {
+        let total = self.dropped.entry(reason).or_default();
+        *total = total.saturating_add(spans);
+    }
+
     pub fn add(&mut self, other: Self) {
         other
             .operations
@@ -201,19 +215,20 @@ impl Totals {
             .peer_bytes
             .into_iter()
             .for_each(|(key, more)| add_bytes(self.peer_bytes.entry(key).or_default(), more));
-        other
-            .dropped
-            .into_iter()
-            .for_each(|(key, more)| *self.dropped.entry(key).or_default() += more);
+        other.dropped.into_iter().for_each(|(reason, spans)| self.count_dropped(reason, spans));
+        if let Some(more) = other.kernel {
+            self.kernel.get_or_insert_default().add(more);
+        }
         if self.lifetime_seconds == 0.0
             || (self.is_bridged && !other.is_bridged && other.lifetime_seconds > 0.0)
         {
-            (self.compute_seconds, self.lifetime_seconds, self.is_bridged) =
-                (0.0, 0.0, other.is_bridged);
+            (self.compute_seconds, self.lifetime_seconds, self.steps) = (0.0, 0.0, 0);
+            self.is_bridged = other.is_bridged;
         }
         if self.is_bridged == other.is_bridged {
             self.compute_seconds += other.compute_seconds;
             self.lifetime_seconds += other.lifetime_seconds;
+            self.steps = self.steps.saturating_add(other.steps);
         }
         self.pending.extend(other.pending);
     }

@@ -10,6 +10,7 @@ pub use ids::SpanRef;
 pub use links::Links;
 
 use super::rank::Ranks;
+use super::sampling::{Reason, Threshold};
 use super::world::{ReadCall, Step, World};
 use crate::export::Exporter;
 use crate::export::resource::{Run, inherited_context};
@@ -35,7 +36,8 @@ pub struct Traces {
     run_attributes: Vec<KeyValue>,
     /// Counts the pieces that large steps were split into, to give each its own id.
     pieces: u64,
-    has_spans: bool,
+    /// Of steps, so far.
+    pub spans: u64,
 }
 
 /// The spans of one trace that are alike in everything but their content.
@@ -77,10 +79,7 @@ impl Traces {
             true => TraceId(u128::from_be_bytes(caller.trace_id().to_bytes())),
             false => TraceId::new(run_key, hash::mix(run_key, 0)),
         };
-        let in_force: Vec<_> = settings
-            .to_environment()
-            .map(|(name, value)| (name.to_lowercase().replacen('_', ".", 1), value))
-            .collect();
+        let in_force = settings.to_attributes();
         Self {
             run_key,
             run_span: SpanRef { trace, span: trace.span_id(run_key, 0) },
@@ -89,7 +88,7 @@ impl Traces {
                 in_force.iter().map(|(key, value)| (key.as_str(), Value::Text(value))),
             ),
             pieces: 0,
-            has_spans: false,
+            spans: 0,
         }
     }
 
@@ -100,7 +99,8 @@ impl Traces {
         ranks: &mut Ranks,
         exporter: &mut Exporter,
     ) {
-        let (key, state) = (step.key, step.threshold.trace_state());
+        let (key, state) =
+            (step.key, step.threshold.map(Threshold::trace_state).unwrap_or_default());
         let mut pieces = pieces::split(step, world, &mut self.pieces);
         if !pieces.is_empty() {
             world.count_exported(key);
@@ -117,9 +117,10 @@ impl Traces {
             if piece.needs_root
                 && let Some(first) = piece.rows.first()
             {
+                self.spans += 1;
                 exporter.span(
                     &ranks.get(first.rank).resource,
-                    self.root_span(&frame, &piece, key.number),
+                    self.root_span(&frame, &piece, key.number, world.notables.reason(key)),
                 );
             }
             for row in &piece.rows {
@@ -129,7 +130,13 @@ impl Traces {
     }
 
     /// Named after the call that ends the step, since that is how a programmer knows the step.
-    fn root_span(&self, frame: &Frame<'_>, piece: &Piece, number: u64) -> Span {
+    fn root_span(
+        &self,
+        frame: &Frame<'_>,
+        piece: &Piece,
+        number: u64,
+        reason: Option<Reason>,
+    ) -> Span {
         let closing = piece.rows.iter().find_map(|row| row.ending.as_ref()?.closing.as_ref());
         let name = match closing.map(|site| (&site.operation.name, site.location.short())) {
             Some((operation, Some(place))) => format!("step to {operation} at {place}"),
@@ -140,6 +147,7 @@ impl Traces {
         let end = piece.rows.iter().map(|row| row.time.end).max().unwrap_or(0);
         let attributes = known([
             (names::STEP_NUMBER, Some(Value::count(number))),
+            (names::STEP_KEPT, reason.map(|reason| Value::Text(reason.name()))),
             (names::STEP_PARTIAL, piece.is_partial.then_some(Value::Bool(true))),
         ]);
         let span =
@@ -172,7 +180,9 @@ impl Traces {
             let (id, parent) =
                 (span_id(call), parent.map_or(row_id, |place| span_id(&row.calls[place])));
             let this = SpanRef { trace: frame.trace, span: id };
-            rank.offer_exemplar(&call.site, call.call.start..call.call.end, this);
+            if call.fields.get(names::POLL_COUNT).is_none() {
+                rank.offer_exemplar(&call.site, call.call.start..call.call.end, this);
+            }
             let links = found.take(this).map(|(send, message)| {
                 let attributes = known([
                     (names::PEER, integer(Some(message.peer))),
@@ -186,7 +196,7 @@ impl Traces {
                 Span { links: links.collect(), ..call_span(frame, call, id, parent) },
             );
         }
-        self.has_spans = true;
+        self.spans += 1 + row.calls.len() as u64;
     }
 
     /// The run's own span, once all of its steps are out.
@@ -197,7 +207,7 @@ impl Traces {
         ranks: &Ranks,
         exporter: &mut Exporter,
     ) {
-        let Some(first) = ranks.first().filter(|_| self.has_spans) else { return };
+        let Some(first) = ranks.first().filter(|_| self.spans > 0) else { return };
         let frame =
             Frame { trace: self.run_span.trace, state: &self.caller.trace_state().header() };
         let parent =

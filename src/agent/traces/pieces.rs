@@ -36,13 +36,13 @@ pub fn group_of(rank: u32) -> u32 {
 /// `made` counts the extra pieces so far.
 pub fn split(step: Step, world: &mut World, made: &mut u64) -> Vec<Piece> {
     let Step { key, shares, .. } = step;
-    // What follows a program's last step is nothing to look at, unless something happened in it.
-    let is_idle_exit = |share: &Share| {
+    // What follows a program's last step, or a pause, is nothing to look at unless something happened in it.
+    let is_idle = |share: &Share| {
         share.calls.is_empty()
             && share.lost == 0
-            && share.ending.as_ref().is_none_or(|ending| ending.is_exit)
+            && share.ending.as_ref().is_none_or(|ending| ending.is_quiet)
     };
-    if shares.values().all(is_idle_exit) {
+    if shares.values().all(is_idle) {
         return Vec::new();
     }
     let mut groups: BTreeMap<u32, Vec<Row>> = BTreeMap::new();

@@ -61,12 +61,24 @@ macro_rules! functions {
     };
 }
 
+pub const fn named(name: &str) -> Option<&'static Function> {
+    let mut rest = FUNCTIONS;
+    while let [function, others @ ..] = rest {
+        if function.name.eq_ignore_ascii_case(name) {
+            return Some(function);
+        }
+        rest = others;
+    }
+    None
+}
+
 pub const FUNCTIONS: &[Function] = functions! {
     // Start and end
     "MPI_Init", Lifecycle, 2, Blocking, Small, Init;
     "MPI_Init_thread", Lifecycle, 4, Blocking, Small, Init;
     "MPI_Finalize", Lifecycle, 0, Blocking, Small, Finalize;
     "MPI_Abort", Error, 2, Blocking, Small, Plain;
+    "MPI_Pcontrol", Lifecycle, 1, Blocking, Small, Control;
     "MPI_Session_init", Lifecycle, 3, Blocking, Small, SessionInit;
     "MPI_Session_finalize", Lifecycle, 1, Blocking, Small, SessionFinalize;
 

@@ -29,6 +29,8 @@ pub enum Shape {
     Plain,
     Init,
     Finalize,
+    /// Its level switches spans off and on. In Fortran it has no error code.
+    Control,
     SessionInit,
     SessionFinalize,
     /// Buffer, count, type, peer, tag, communicator.
@@ -130,9 +132,26 @@ pub enum Counts {
 }
 
 impl Function {
+    /// Whether it waits for all ranks of a communicator to make it too.
+    pub fn gathers_ranks(&self) -> bool {
+        use Pattern::{NeighborAllGather, NeighborAllToAll};
+        self.mode == Mode::Blocking
+            && match self.shape {
+                Shape::Collective { pattern, .. } => {
+                    !matches!(pattern, NeighborAllGather(_) | NeighborAllToAll(_))
+                }
+                Shape::NewCommunicator { parent } => {
+                    parent.is_some() && self.name != "MPI_Comm_create_group"
+                }
+                Shape::Duplicate | Shape::NewWindow { .. } | Shape::Finalize => true,
+                _ => false,
+            }
+    }
+
     /// Whether it ends a step, when it has any payload and its communicator is as large as the world.
     ///
     /// `MPI_Alltoallv` never does. It may be empty on one rank and not on another, and all must agree.
+    #[inline(always)]
     pub fn may_end_step(&self) -> bool {
         use Pattern::{AllGather, AllReduce, AllToAll, Barrier};
         self.mode == Mode::Blocking

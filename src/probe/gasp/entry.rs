@@ -35,7 +35,10 @@ export! {
 
 #[inline(always)]
 fn with<T>(handle: Handle, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
-    guarded(|| Some(work(&mut *handle?.try_borrow_mut().ok()?)))
+    guarded(
+        #[inline(always)]
+        || Some(work(&mut *handle?.try_borrow_mut().ok()?)),
+    )
 }
 
 /// The program's arguments follow, and are left as they are.
@@ -52,7 +55,11 @@ pub(super) unsafe extern "C" fn notify(
     _column: c_int,
     arguments: &List,
 ) {
-    with(handle, |context| context.notify(tag, kind, &Notice { file, line, arguments }));
+    with(
+        handle,
+        #[inline(always)]
+        |context| context.notify(tag, kind, &Notice { file, line, arguments }),
+    );
 }
 
 extern "C" fn control(handle: Handle, on: c_int) -> c_int {

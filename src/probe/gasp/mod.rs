@@ -90,8 +90,21 @@ impl Context {
         }
     }
 
+    /// A program's own regions are the cheapest events and the most frequent, and take a short way.
     #[inline(always)]
     fn notify(&mut self, tag: u32, kind: c_int, notice: &Notice<'_>) {
+        match self.user_events.find(tag).filter(|_| self.has_agent && self.is_on) {
+            Some(_) if kind == END => self.regions.end(tag.into(), true, |_| ()),
+            Some(event) if kind == START && !event.has_arguments() => {
+                let origin = Meaning::User(event).origin(self.runtime, notice);
+                self.regions.begin(Some(tag.into()), origin.filter(Origin::is_wanted), |_, _| ());
+            }
+            _ => self.notify_any(tag, kind, notice),
+        }
+    }
+
+    #[inline(never)]
+    fn notify_any(&mut self, tag: u32, kind: c_int, notice: &Notice<'_>) {
         if !self.has_agent || tag == 0 {
             return;
         }
@@ -104,24 +117,30 @@ impl Context {
             START | ATOMIC => {
                 let origin = if is_on { meaning.origin(runtime, notice) } else { None };
                 let origin = origin.filter(Origin::is_wanted);
-                let describe = |facts: &mut Facts, fields: &mut Fields| match meaning {
+                let describe = |facts: &mut Option<Facts>, fields: &mut Fields| match meaning {
                     // SAFETY: see `Notice`.
                     Meaning::User(event) if origin.is_some_and(|own| own.site.is_traced()) => unsafe {
                         event.describe(notice.arguments, fields)
                     },
                     // SAFETY: see `Notice`.
                     Meaning::Upc(known) => unsafe {
-                        arguments::read(known, notice.arguments.clone(), adapter, facts, fields)
+                        arguments::read(
+                            known,
+                            notice.arguments.clone(),
+                            adapter,
+                            facts.insert(Facts::default()),
+                            fields,
+                        )
                     },
                     _ => {}
                 };
                 if kind == START {
                     self.regions.begin(Some(tag.into()), origin, describe);
                 } else if let Some(origin) = origin {
-                    let mut facts = Facts::default();
+                    let mut facts = None;
                     self.fields.clear();
                     describe(&mut facts, &mut self.fields);
-                    origin.instant(&facts, &self.fields);
+                    origin.instant(&facts.unwrap_or_default(), &self.fields);
                 }
             }
             // Nothing makes a user event's end pass what its description names, so that is not read.

@@ -75,6 +75,11 @@ fn only_prints(format: &[u8]) -> bool {
 }
 
 impl UserEvent {
+    #[inline(always)]
+    pub fn has_arguments(&self) -> bool {
+        self.format.is_some()
+    }
+
     /// # Safety
     /// The arguments are those that the event's description names.
     #[inline(always)]

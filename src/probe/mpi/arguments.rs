@@ -12,8 +12,8 @@ pub struct Arguments {
     pub frame: Frame,
     pub symbol: &'static Symbol,
     pub library: &'static Library,
-    /// The symbol's shape and mode, where they are constants and the call is C's with `int` counts.
-    in_plain_c: Option<(&'static Shape, Mode)>,
+    /// A function like the symbol's, where that is a constant and the call is C's with `int` counts.
+    in_plain_c: Option<&'static Function>,
 }
 
 /// Reads element `index` of what the program, or MPI, has passed by address. Null gives the default.
@@ -58,7 +58,7 @@ impl Arguments {
         frame: Frame,
         symbol: &'static Symbol,
         library: &'static Library,
-        in_plain_c: Option<(&'static Shape, Mode)>,
+        in_plain_c: Option<&'static Function>,
     ) -> Self {
         Self { frame, symbol, library, in_plain_c }
     }
@@ -72,17 +72,17 @@ impl Arguments {
 
     #[inline(always)]
     pub fn shape(self) -> Shape {
-        *self.in_plain_c.map_or(&self.function().shape, |(shape, _)| shape)
+        self.function().shape
     }
 
     #[inline(always)]
     pub fn mode(self) -> Mode {
-        self.in_plain_c.map_or(self.function().mode, |(_, mode)| mode)
+        self.function().mode
     }
 
     #[inline(always)]
     pub fn function(self) -> &'static Function {
-        self.symbol.function
+        self.in_plain_c.unwrap_or(self.symbol.function)
     }
 
     #[inline(always)]
@@ -93,13 +93,6 @@ impl Arguments {
     /// How many words to pass on. Fortran adds its error code, and the lengths of up to two strings.
     #[inline(always)]
     pub fn words(self) -> usize {
-        if self.in_plain_c.is_some() {
-            return if matches!((self.shape(), self.mode()), (Shape::Send, Mode::Blocking)) {
-                6
-            } else {
-                8
-            };
-        }
         usize::from(self.function().arguments) + if self.is_fortran() { 3 } else { 0 }
     }
 
@@ -224,10 +217,15 @@ impl Arguments {
         self.function().arguments - if matches!(self.shape(), Shape::Init) { 2 } else { 0 }
     }
 
+    #[inline(always)]
+    fn has_error_argument(self) -> bool {
+        self.is_fortran() && !matches!(self.shape(), Shape::Control)
+    }
+
     /// `mpi_f08` lets a program leave the error code out.
     #[inline(always)]
     pub fn ask_for_error_code(self, spare: &mut i32) {
-        if self.is_fortran() && self.address(self.error_place()) == 0 {
+        if self.has_error_argument() && self.address(self.error_place()) == 0 {
             *spare = 0;
             self.frame.replace(self.error_place().into(), std::ptr::from_mut(spare) as usize);
         }
@@ -235,6 +233,10 @@ impl Arguments {
 
     #[inline(always)]
     pub fn error_code(self, returned: usize) -> i32 {
-        if self.is_fortran() { self.int_at(self.error_place(), 0) } else { returned as i32 }
+        match self.is_fortran() {
+            _ if self.has_error_argument() => self.int_at(self.error_place(), 0),
+            true => 0,
+            false => returned as i32,
+        }
     }
 }

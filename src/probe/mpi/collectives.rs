@@ -34,6 +34,7 @@ pub fn after(
 ) -> Option<()> {
     let handle = arguments.handle(place, Kind::Communicator);
     let communicator = state.communicators.get(arguments.library, handle)?;
+    communicator.listing.count_collective();
     let root = root_place(pattern, place).map(|place| arguments.int(place));
     let bytes = Sizes { arguments, datatypes: &mut state.datatypes, communicator, handle }
         .of(pattern, root);

@@ -1,7 +1,7 @@
 //! Communicators and windows: their members' world ranks, and an id that all members derive alike.
 
-use super::library::Library;
 use super::{Handle, world};
+use super::{awaited::Listing, library::Library};
 use crate::model::{Direction, hash, mpi};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -20,6 +20,7 @@ pub struct Communicator {
     peers: Arc<[i32]>,
     /// Collectives on it that have ended a step.
     pub steps: AtomicU32,
+    pub listing: Listing,
     neighbors: OnceLock<[Vec<bool>; 2]>,
 }
 
@@ -94,6 +95,7 @@ impl Communicator {
             is_inter,
             peers: if is_inter { remote } else { members }.into(),
             steps: AtomicU32::new(0),
+            listing: Listing::default(),
             neighbors: OnceLock::new(),
         })
     }
@@ -105,6 +107,7 @@ impl Communicator {
             name,
             peers: self.peers.clone(),
             steps: AtomicU32::new(0),
+            listing: Listing::new(name),
             neighbors: OnceLock::new(),
             ..*self
         })
@@ -175,7 +178,7 @@ pub fn remove(handle: Handle) {
     }
 }
 
-/// One thread's last few communicators, so that a call takes no lock.
+/// One thread's last few communicators, the latest first, so that a call takes no lock.
 pub struct Cache([Entry; CACHED]);
 
 /// With the epoch in which it was looked up.
@@ -204,24 +207,28 @@ impl Cache {
         handle: Handle,
         otherwise: impl FnOnce() -> Option<Arc<Communicator>>,
     ) -> Option<&Arc<Communicator>> {
-        #[cold]
-        #[inline(never)]
-        fn look_up(
-            entry: &mut Entry,
-            handle: Handle,
-            epoch: u64,
-            otherwise: impl FnOnce() -> Option<Arc<Communicator>>,
-        ) {
-            let known = table().known.get(&handle).cloned();
-            *entry = (handle, epoch, known.or_else(otherwise));
-        }
         // Relaxed is enough: a thread learns of a handle's new meaning only through the program's own
         // synchronisation, which orders the removal before it.
         let epoch = EPOCH.load(Ordering::Relaxed);
-        let entry = &mut self.0[(handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 61) % CACHED];
-        if entry.0 != handle || entry.1 != epoch || entry.2.is_none() {
-            look_up(entry, handle, epoch, otherwise);
+        if !matches!(self.0[0], (known, then, Some(_)) if (known, then) == (handle, epoch)) {
+            self.bring_to_front(handle, epoch, otherwise);
         }
-        entry.2.as_ref()
+        self.0[0].2.as_ref()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn bring_to_front(
+        &mut self,
+        handle: Handle,
+        epoch: u64,
+        otherwise: impl FnOnce() -> Option<Arc<Communicator>>,
+    ) {
+        let place = self.0.iter().position(|entry| entry.0 == handle).unwrap_or(CACHED - 1);
+        (0..place).rev().for_each(|before| self.0.swap(before, before + 1));
+        if !matches!(self.0[0], (known, then, Some(_)) if (known, then) == (handle, epoch)) {
+            let known = table().known.get(&handle).cloned();
+            self.0[0] = (handle, epoch, known.or_else(otherwise));
+        }
     }
 }

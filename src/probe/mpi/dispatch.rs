@@ -7,12 +7,19 @@ use super::report::Report;
 use super::requests::{self, REQUESTS};
 use super::world::{self, World};
 use super::{State, collectives, communicators, completion, one_sided, status};
+use crate::buffer::layout::{Awaited, mpi_state};
+use crate::buffer::local;
 use crate::model::Direction;
-use crate::model::mpi::{Mode, Shape};
+use crate::model::mpi::{self, Mode, Shape, Which};
 
 /// Gives the peer that the call will wait for, where that is known.
 #[inline(always)]
-pub fn before(arguments: Arguments, state: &mut State) -> Option<u32> {
+pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Option<u32> {
+    let mut gather_on = |place| {
+        let communicator = state.communicators.known(arguments.handle(place, Kind::Communicator));
+        awaited.communicator.set(communicator.map_or(0, |known| known.name.into()));
+        None
+    };
     let (peer, holder) = match arguments.shape() {
         Shape::Send => (3, (5, Kind::Communicator)),
         Shape::Receive => {
@@ -28,10 +35,22 @@ pub fn before(arguments: Arguments, state: &mut State) -> Option<u32> {
             (0, (2, Kind::Communicator))
         }
         Shape::Collective { pattern, communicator } => {
+            gather_on(communicator);
             (collectives::root_place(pattern, communicator)?, (communicator, Kind::Communicator))
         }
+        Shape::NewCommunicator { parent: Some(place) }
+        | Shape::NewWindow { communicator: place } => {
+            return gather_on(place);
+        }
+        Shape::Duplicate => return gather_on(0),
+        Shape::Finalize => {
+            awaited.communicator.set(mpi::WORLD.into());
+            return None;
+        }
         Shape::Window { target } => (target?, (arguments.last(), Kind::Window)),
-        Shape::Complete { which, .. } => return completion::before(arguments, state, which),
+        Shape::Complete { which, .. } => {
+            return completion::before(arguments, state, which, awaited);
+        }
         Shape::MatchedReceive => {
             want_status(arguments, state);
             return point_to_point::before_matched_receive(arguments.in_general(), state);
@@ -76,15 +95,33 @@ pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mu
             _ = point_to_point::probe(arguments, state, report, polls, matches)
         }
         Shape::Complete { .. } if state.awaited.is_empty() => {}
+        Shape::Complete { which: Which::One, polls } => {
+            completion::after(arguments, state, world, report, Which::One, polls)
+        }
         Shape::Collective { pattern, communicator } => {
             _ = collectives::after(arguments, state, world, report, pattern, communicator)
         }
         _ => *report = after_other(arguments.in_general(), state, world, *report),
     }
+    if arguments.mode() != Mode::Blocking {
+        let destination = report.call.peer.filter(|_| arguments.shape() == Shape::Send);
+        state.destinations.note(arguments.new_handle(Kind::Request), destination);
+    }
+}
+
+/// The same in one copy, for the rare ways there.
+#[inline(never)]
+pub fn after_any(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
+    after(arguments, state, world, report);
 }
 
 #[inline(never)]
-fn after_other(arguments: Arguments, state: &mut State, world: &World, mut own: Report) -> Report {
+fn after_other<'a>(
+    arguments: Arguments,
+    state: &mut State,
+    world: &World,
+    mut own: Report<'a>,
+) -> Report<'a> {
     let report = &mut own;
     match arguments.shape() {
         Shape::Complete { which, polls } => {
@@ -127,6 +164,11 @@ fn after_other(arguments: Arguments, state: &mut State, world: &World, mut own: 
         Shape::NewCommunicator { parent } => _ = after_making(arguments, state, report, parent),
         Shape::Duplicate => _ = after_making(arguments, state, report, Some(0)),
         Shape::SessionInit => world::add_session(arguments),
+        Shape::Finalize => report.writer().process.mpi.set(mpi_state::FINALIZED),
+        // Level 2 asks for a flush, which the agent does all the time. Higher ones mean nothing here.
+        Shape::Control if matches!(arguments.int(0), 0 | 1) => {
+            local::writers().iter().for_each(|writer| writer.buffer.pause(arguments.int(0) == 0));
+        }
         _ => {}
     }
     own
@@ -166,17 +208,10 @@ fn after_making(
 
 /// Nothing is asked of MPI now. But a receive that failed, as by truncation, has still taken its message.
 #[cold]
-pub fn after_failure(
-    arguments: Arguments,
-    state: &mut State,
-    mut report: Report,
-    error: &str,
-) -> Report {
-    let Some(world) = world::known() else { return report };
+pub fn after_failure(arguments: Arguments, state: &mut State, report: &mut Report, error: &str) {
+    let Some(world) = world::known() else { return };
     match arguments.shape() {
-        Shape::Complete { which, .. } => {
-            completion::after_failure(arguments, state, &mut report, which)
-        }
+        Shape::Complete { which, .. } => completion::after_failure(arguments, state, report, which),
         Shape::MatchedReceive => {
             state
                 .matched
@@ -190,5 +225,4 @@ pub fn after_failure(
         Shape::SendReceive { .. } if error == "MPI_ERR_TRUNCATE" => world.lose_count(),
         _ => {}
     }
-    report
 }

@@ -5,6 +5,7 @@
 
 mod abi;
 mod arguments;
+mod awaited;
 mod collectives;
 mod communicators;
 mod completion;
@@ -22,15 +23,15 @@ mod world;
 
 pub use targets::Target;
 
-use crate::buffer::writer::{Entered, Writer};
-use crate::buffer::{Site, local};
+use crate::buffer::writer::Entered;
 use crate::entry::{Binding, Frame, Symbol};
 use crate::loader::Scope;
-use crate::model::mpi::{Function, Mode, Pattern, Shape, Which};
+use crate::model::mpi::{self, Function, Mode, Pattern, Shape, Which};
 use arguments::Arguments;
 use report::Report;
+use sites::Caller;
 use std::cell::RefCell;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// A communicator, type, request or window, as C has it.
@@ -38,7 +39,6 @@ type Handle = usize;
 
 /// What one thread remembers, and its room to work in. The vectors keep their memory.
 struct State {
-    sites: sites::Cache,
     communicators: communicators::Cache,
     datatypes: datatypes::Cache,
     /// Stands in for statuses that the program ignores.
@@ -47,6 +47,7 @@ struct State {
     error: i32,
     /// The requests that the current call may complete.
     awaited: Vec<completion::Awaited>,
+    destinations: awaited::Destinations,
     /// The matched message that the current call receives.
     matched: Option<requests::Receive>,
     messages: Vec<crate::buffer::record::Message>,
@@ -55,17 +56,18 @@ struct State {
 thread_local! {
     /// It is borrowed for the length of a call. So a call that MPI makes itself, as a Fortran binding
     /// does, finds it taken and passes through. With no destructor, it also serves exit handlers.
-    static STATE: ManuallyDrop<RefCell<State>> = const {
-        ManuallyDrop::new(RefCell::new(State {
-            sites: sites::Cache::new(),
+    static STATE: ManuallyDrop<RefCell<(sites::Cache, State)>> = const {
+        let state = State {
             communicators: communicators::Cache::new(),
             datatypes: datatypes::Cache::new(),
             statuses: Vec::new(),
             error: 0,
             awaited: Vec::new(),
+            destinations: awaited::Destinations::new(),
             matched: None,
             messages: Vec::new(),
-        }))
+        };
+        ManuallyDrop::new(RefCell::new((sites::Cache::new(), state)))
     };
 }
 
@@ -78,7 +80,8 @@ pub fn is_linked() -> bool {
 pub type Interceptor = extern "C-unwind" fn(Frame, &'static Symbol) -> usize;
 
 trait Foreknown {
-    const IN_PLAIN_C: Option<(&'static Shape, Mode)> = None;
+    /// A function with the shape, the mode and the number of arguments of all that share this copy.
+    const IN_PLAIN_C: Option<&'static Function> = None;
 }
 
 impl Foreknown for () {}
@@ -90,11 +93,11 @@ pub const fn interceptor(
     binding: Binding,
     has_large_counts: bool,
 ) -> Interceptor {
-    macro_rules! copy_for {
-        ($shape:expr, $mode:ident) => {{
+    macro_rules! copy_like {
+        ($name:literal) => {{
             struct This;
             impl Foreknown for This {
-                const IN_PLAIN_C: Option<(&'static Shape, Mode)> = Some((&$shape, Mode::$mode));
+                const IN_PLAIN_C: Option<&'static Function> = mpi::named($name);
             }
             intercept::<This>
         }};
@@ -104,21 +107,15 @@ pub const fn interceptor(
         return general;
     }
     match (function.shape, function.mode) {
-        (Shape::Send, Mode::Blocking) => copy_for!(Shape::Send, Blocking),
-        (Shape::Send, Mode::Immediate) => copy_for!(Shape::Send, Immediate),
-        (Shape::Receive, Mode::Blocking) => copy_for!(Shape::Receive, Blocking),
-        (Shape::Receive, Mode::Immediate) => copy_for!(Shape::Receive, Immediate),
-        (Shape::Probe { polls: true, matches: false }, _) => {
-            copy_for!(Shape::Probe { polls: true, matches: false }, Blocking)
-        }
-        (Shape::Complete { which: Which::One, polls: true }, _) => {
-            copy_for!(Shape::Complete { which: Which::One, polls: true }, Blocking)
-        }
-        (Shape::Complete { which: Which::One, polls: false }, _) => {
-            copy_for!(Shape::Complete { which: Which::One, polls: false }, Blocking)
-        }
+        (Shape::Send, Mode::Blocking) => copy_like!("MPI_Send"),
+        (Shape::Send, Mode::Immediate) => copy_like!("MPI_Isend"),
+        (Shape::Receive, Mode::Blocking) => copy_like!("MPI_Recv"),
+        (Shape::Receive, Mode::Immediate) => copy_like!("MPI_Irecv"),
+        (Shape::Probe { polls: true, matches: false }, _) => copy_like!("MPI_Iprobe"),
+        (Shape::Complete { which: Which::One, polls: true }, _) => copy_like!("MPI_Test"),
+        (Shape::Complete { which: Which::One, polls: false }, _) => copy_like!("MPI_Wait"),
         (Shape::Collective { pattern: Pattern::AllReduce, .. }, Mode::Blocking) => {
-            copy_for!(Shape::Collective { pattern: Pattern::AllReduce, communicator: 5 }, Blocking)
+            copy_like!("MPI_Allreduce")
         }
         _ => general,
     }
@@ -127,27 +124,34 @@ pub const fn interceptor(
 /// Every wrapped call comes here. Panics are caught around our own work, and never around MPI's.
 /// Each closure makes its own [`Arguments`], so that the constants are in it even if it is not inlined.
 extern "C-unwind" fn intercept<F: Foreknown>(frame: Frame, symbol: &'static Symbol) -> usize {
-    let Some((target, library)) = targets::traced(symbol) else {
-        return targets::pass_through(frame, symbol);
-    };
+    let Some(target) = targets::traced(symbol) else { return targets::pass_through(frame, symbol) };
     // SAFETY: this keeps the whole call out of a closure, which the compiler would not inline. The
     // value has no destructor, so it lasts as long as the thread that we are on.
     let state = unsafe { &*STATE.with(std::ptr::from_ref) };
-    let Ok(mut borrowed) = state.try_borrow_mut() else { return frame.forward(target, usize::MAX) };
-    let state = &mut *borrowed;
-    let begun = guarded(
+    let Ok(mut borrowed) = state.try_borrow_mut() else {
+        return targets::pass_through(frame, symbol);
+    };
+    let (sites, state) = &mut *borrowed;
+    let Some(Some(caller)) = guarded(
         #[inline(always)]
-        move || begin(Arguments::new(frame, symbol, library, F::IN_PLAIN_C), state),
-    );
-    let Some(Some(open)) = begun else { return frame.forward(target, usize::MAX) };
-    let result =
-        frame.forward(target, Arguments::new(frame, symbol, library, F::IN_PLAIN_C).words());
-    let (end, open, state) = (library.clock.ticks(), ManuallyDrop::new(open), &mut *borrowed);
+        move || { sites }.find(symbol, frame.return_address()),
+    ) else {
+        return targets::pass_through(frame, symbol);
+    };
+    let arguments = move || Arguments::new(frame, symbol, caller.library, F::IN_PLAIN_C);
+    let Some(entered) = guarded(
+        #[inline(always)]
+        || begin(arguments(), state, caller),
+    ) else {
+        return targets::pass_through(frame, symbol);
+    };
+    let on_exception = Abandon(caller);
+    let result = frame.forward(target, arguments().words());
+    let end = caller.library.clock.ticks();
+    mem::forget(on_exception);
     guarded(
         #[inline(always)]
-        move || {
-            finish(Arguments::new(frame, symbol, library, F::IN_PLAIN_C), state, &open, result, end)
-        },
+        move || finish(arguments(), state, caller, entered, result, end),
     );
     result
 }
@@ -157,61 +161,52 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|_| targets::step_aside()).ok()
 }
 
-/// A call that is under way. It is dropped only if an error handler throws an exception.
-struct OpenCall {
-    writer: &'static Writer<'static>,
-    site: Site<'static>,
-    entered: Entered,
-}
+/// It is dropped only if an error handler throws an exception.
+struct Abandon<'a>(&'a Caller);
 
-impl Drop for OpenCall {
+impl Drop for Abandon<'_> {
+    #[inline(always)]
     fn drop(&mut self) {
-        self.writer.leave(self.site, 0, self.entered, self.entered.start);
+        self.0.writer.abandon_leaf();
     }
 }
 
 #[inline(always)]
-fn begin(arguments: Arguments, state: &mut State) -> Option<OpenCall> {
-    let (writer, symbol, caller) =
-        (local::writer_in_place()?, arguments.symbol, arguments.frame.return_address());
-    let site = state.sites.find(writer, symbol, caller);
+fn begin(arguments: Arguments, state: &mut State, caller: &Caller) -> Entered {
     arguments.ask_for_error_code(&mut state.error);
-    let peer = dispatch::before(arguments, state);
-    Some(OpenCall {
-        writer,
-        site,
-        entered: writer.enter(site, peer, 0, arguments.library.clock.ticks()),
-    })
+    let peer = dispatch::before(arguments, state, &caller.writer.buffer.tables.awaited);
+    caller.writer.enter_leaf(caller.site, peer, caller.library.clock.ticks())
 }
 
 #[inline(always)]
-fn finish(arguments: Arguments, state: &mut State, open: &OpenCall, result: usize, end: u64) {
-    let own_ticks = open.writer.leave(open.site, 0, open.entered, end);
-    let mut report = Report::new(open.writer, open.site, open.entered.start..end);
-    match arguments.error_code(result) {
-        0 => {
-            if let Some(world) = world::known_after(arguments, *open.writer) {
-                dispatch::after(arguments, state, world, &mut report);
-            }
-            report.submit_success(own_ticks, &mut state.messages);
-        }
-        code => finish_failed(arguments.in_general(), state, report, own_ticks, code),
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn finish_failed(
+fn finish(
     arguments: Arguments,
     state: &mut State,
-    report: Report,
-    own_ticks: u64,
-    code: i32,
+    caller: &Caller,
+    entered: Entered,
+    result: usize,
+    end: u64,
 ) {
-    let error = arguments.library.error_name(code);
-    dispatch::after_failure(arguments, state, report, &error).submit(
-        own_ticks,
-        &mut state.messages,
-        Some(&error),
-    );
+    let own_ticks = caller.writer.leave_leaf(entered, end);
+    let mut report = Report::new(caller, entered.start..end, own_ticks);
+    match (arguments.error_code(result), world::known()) {
+        (0, Some(world)) => {
+            dispatch::after(arguments, state, world, &mut report);
+            report.submit_success(&mut state.messages);
+        }
+        (code, _) => finish_unusual(arguments.in_general(), state, report, code),
+    }
+}
+
+/// A call that has failed, or that came before we knew the world.
+#[cold]
+#[inline(never)]
+fn finish_unusual(arguments: Arguments, state: &mut State, mut report: Report<'_>, code: i32) {
+    let error = (code != 0).then(|| arguments.library.error_name(code));
+    if let Some(error) = &error {
+        dispatch::after_failure(arguments, state, &mut report, error);
+    } else if let Some(world) = world::discover(arguments, report.writer()) {
+        dispatch::after_any(arguments, state, world, &mut report);
+    }
+    report.submit_any(&mut state.messages, error.as_deref());
 }

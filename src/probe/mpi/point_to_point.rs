@@ -4,7 +4,7 @@ use super::arguments::Arguments;
 use super::communicators::Communicator;
 use super::library::Kind;
 use super::report::{Report, Transfer};
-use super::requests::{Pending, Plan, REQUESTS, Request, Wanted};
+use super::requests::{Pending, Plan, REQUESTS, Wanted};
 use super::world::World;
 use super::{State, status};
 use crate::model::{Direction, mpi::Mode};
@@ -28,17 +28,18 @@ pub fn known_peer(
 #[inline(always)]
 fn wanted(arguments: Arguments, communicator: &Arc<Communicator>, source: u8) -> Wanted {
     let abi = &arguments.library.abi;
-    Wanted {
-        communicator: communicator.clone(),
-        source: Some(arguments.int(source)).filter(|rank| *rank != abi.any_source),
-        tag: Some(arguments.int(source + 1)).filter(|tag| *tag != abi.any_tag),
-    }
+    let tag = Some(arguments.int(source + 1)).filter(|tag| *tag != abi.any_tag);
+    Wanted::new(
+        communicator,
+        Some(arguments.int(source)).filter(|rank| *rank != abi.any_source),
+        tag,
+    )
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn keep(arguments: Arguments, plan: Option<Plan>, pending: Option<Pending>) {
     let handle = arguments.new_handle(Kind::Request);
-    REQUESTS.with(|requests| requests.insert(handle, Request { plan, pending }));
+    REQUESTS.with(|requests| requests.insert(handle, plan.map(Box::new), pending));
 }
 
 #[inline(always)]
@@ -101,10 +102,13 @@ pub fn receive(
     if mode == Mode::Persistent {
         keep(arguments, Some(Plan::Receive(wanted)), None);
     } else {
-        keep(
-            arguments,
-            None,
-            Some(Pending::Receive(REQUESTS.with(|requests| requests.post(wanted)))),
+        let handle = arguments.new_handle(Kind::Request);
+        REQUESTS.with(
+            #[inline(always)]
+            |requests| {
+                let receive = requests.post(wanted);
+                requests.insert(handle, None, Some(Pending::Receive(receive)));
+            },
         );
     }
     Some(())
@@ -154,11 +158,7 @@ pub fn probe(
     (report.call.peer, report.call.tag) =
         (communicator.world_rank(status.source), Some(status.tag));
     if matches {
-        let wanted = Wanted {
-            communicator: communicator.clone(),
-            source: Some(status.source),
-            tag: Some(status.tag),
-        };
+        let wanted = Wanted::new(communicator, Some(status.source), Some(status.tag));
         let message = arguments.handle_at(arguments.last() - 1, 0, Kind::Message);
         REQUESTS.with(|requests| {
             let receive = requests.post(wanted);
@@ -191,7 +191,7 @@ pub fn matched_receive(
     } else {
         let wanted = &receive.wanted;
         (report.call.peer, report.call.tag, report.call.communicator) =
-            (wanted.peer(), wanted.tag, wanted.communicator.name);
+            (wanted.peer(), wanted.tag, wanted.communicator);
         keep(arguments, None, Some(Pending::Receive(receive)));
     }
     Some(())

@@ -1,6 +1,6 @@
 //! Gathers what one call did, and writes it to the buffer.
 
-use super::world::World;
+use super::{sites::Caller, world::World};
 use crate::buffer::record::{Call, Message, Order, Role};
 use crate::buffer::writer::{StepEnd, Writer};
 use crate::buffer::{Site, fields::Fields};
@@ -8,9 +8,9 @@ use crate::model::{Direction, attributes::Value, names};
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
-pub struct Report {
-    writer: &'static Writer<'static>,
-    site: Site<'static>,
+pub struct Report<'a> {
+    caller: &'a Caller,
+    own_ticks: u64,
     pub call: Call,
     /// Whether `call` describes a transfer already.
     is_taken: bool,
@@ -46,19 +46,21 @@ impl Transfer {
     }
 }
 
-impl Report {
+impl<'a> Report<'a> {
     #[inline(always)]
-    pub fn new(writer: &'static Writer<'static>, site: Site<'static>, time: Range<u64>) -> Self {
-        let (thread, parent) = (writer.thread(), writer.current_region());
-        let call = Call {
-            site: site.id,
-            start: time.start,
-            end: time.end,
-            thread,
-            parent,
-            ..Call::default()
-        };
-        Self { writer, site, call, is_taken: false, next_step: None }
+    pub fn new(caller: &'a Caller, time: Range<u64>, own_ticks: u64) -> Self {
+        let call = Call { start: time.start, end: time.end, ..Call::default() };
+        Self { caller, own_ticks, call, is_taken: false, next_step: None }
+    }
+
+    #[inline(always)]
+    pub fn writer(&self) -> &'static Writer<'static> {
+        self.caller.writer
+    }
+
+    #[inline(always)]
+    fn site(&self) -> Site<'static> {
+        self.caller.site.refreshed()
     }
 
     /// A call's only transfer describes it. Of several, it keeps the sum of the bytes.
@@ -68,7 +70,7 @@ impl Report {
             return self.add_further(transfer, messages);
         }
         let Transfer { direction, peer, tag, bytes, communicator, order } = transfer;
-        self.writer.count_payload(self.site, direction, peer, bytes);
+        self.writer().count_payload(self.site(), direction, peer, bytes);
         let role = order.map_or(Role::Plain, Role::Message);
         self.call = Call { peer, tag, bytes: Some(bytes), communicator, role, ..self.call };
     }
@@ -97,56 +99,65 @@ impl Report {
     #[inline(always)]
     fn add_beside(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
         let Transfer { direction, peer, tag, bytes, communicator, order } = transfer;
-        self.writer.count_payload(self.site, direction, peer, bytes);
+        self.writer().count_payload(self.site(), direction, peer, bytes);
         if let (Some(peer), Some(order)) = (peer, order) {
             messages.push(Message { peer, tag, bytes: Some(bytes), communicator, order });
         }
     }
 
-    /// The two commonest kinds of call get a copy of [`Report::submit`] in which no option is left to test.
+    /// The commonest kinds of call get a copy of [`Report::submit`] in which no option is left to test.
     #[inline(always)]
-    pub fn submit_success(self, own_ticks: u64, messages: &mut Vec<Message>) {
+    pub fn submit_success(self, messages: &mut Vec<Message>) {
         match self.call {
-            Call { peer: None, tag: None, bytes: None, role: Role::Plain, .. } => {
-                self.submit(own_ticks, messages, None)
+            _ if self.call.is_bare() && !self.is_taken => self.submit(),
+            _ if !messages.is_empty() => {
+                std::hint::cold_path();
+                self.submit_any(messages, None)
             }
             Call {
                 peer: Some(_), tag: Some(_), bytes: Some(_), role: Role::Message(_), ..
-            } => self.submit(own_ticks, messages, None),
-            _ => self.submit(own_ticks, messages, None),
+            } => self.submit(),
+            _ => self.submit(),
         }
     }
 
     #[inline(always)]
-    pub fn submit(&self, own_ticks: u64, messages: &mut Vec<Message>, error: Option<&str>) {
-        let Self { writer, site, ref call, .. } = *self;
-        writer.count(site, Some(call.end.max(call.start) - call.start), own_ticks, call.bytes);
-        if messages.is_empty() && error.is_none() {
-            if site.is_traced() {
-                writer.record(call);
-            }
-        } else {
-            record_long(writer, site, *call, messages, error);
+    fn submit(&self) {
+        let (writer, (site, call)) = (self.writer(), self.count());
+        if call.is_bare() && site.is_poll() {
+            return writer.record_empty_poll(&call);
         }
-        if let Some(id) = self.next_step {
-            writer.end_step(StepEnd::Collective { site, id, arrival: call.start }, call.end);
-        }
+        writer.record(site, call);
+        self.end_step(site);
     }
-}
 
-#[inline(never)]
-#[cold]
-fn record_long(
-    writer: &Writer<'_>,
-    site: Site<'_>,
-    call: Call,
-    messages: &mut Vec<Message>,
-    error: Option<&str>,
-) {
-    if site.is_traced() {
-        let mut fields = Fields::default();
-        error.into_iter().for_each(|name| fields.push(names::ERROR_TYPE, Value::Text(name)));
-        writer.record_with(&call, messages, &fields);
+    #[inline(never)]
+    pub fn submit_any(self, messages: &mut Vec<Message>, error: Option<&str>) {
+        let (mut fields, (site, call)) = (Fields::default(), self.count());
+        if let Some(name) = error {
+            fields.push(names::ERROR_TYPE, Value::Text(name));
+            self.writer().failed_at(call.end);
+        }
+        self.writer().record_with(site, &call, messages, &fields);
+        messages.clear();
+        self.end_step(site);
     }
-    messages.clear();
+
+    /// Gives the call as it is to be recorded.
+    #[inline(always)]
+    fn count(&self) -> (Site<'static>, Call) {
+        let (writer, site, Call { start, end, bytes, .. }) =
+            (self.writer(), self.site(), self.call);
+        writer.count(site, Some(end.saturating_sub(start)), self.own_ticks, bytes);
+        let (thread, parent) = (writer.thread(), writer.current_region());
+        (site, Call { site: site.id, thread, parent, ..self.call })
+    }
+
+    #[inline(always)]
+    fn end_step(&self, site: Site<'_>) {
+        if let Some(id) = self.next_step {
+            let ending = StepEnd::Collective { site, id, arrival: self.call.start };
+            self.writer().end_step(ending, self.call.end);
+        }
+    }
 }

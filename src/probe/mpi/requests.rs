@@ -17,7 +17,9 @@ use std::sync::Arc;
 const COMPARED: usize = 32;
 
 pub static REQUESTS: Guarded<Requests> = Guarded::new(Requests {
-    by_handle: HashMap::with_hasher(BuildHasherDefault::new()),
+    places: HashMap::with_hasher(BuildHasherDefault::new()),
+    kept: Vec::new(),
+    free: Vec::new(),
     matched: HashMap::with_hasher(BuildHasherDefault::new()),
     posted: VecDeque::new(),
     postings: 0,
@@ -26,7 +28,10 @@ pub static REQUESTS: Guarded<Requests> = Guarded::new(Requests {
 type ByHandle<T> = HashMap<Handle, T, BuildHasherDefault<HandleHasher>>;
 
 pub struct Requests {
-    pub by_handle: ByHandle<Request>,
+    /// Where in `kept` each is. A request stays there while its handle may already be another's.
+    places: ByHandle<usize>,
+    pub kept: Vec<Request>,
+    free: Vec<usize>,
     /// Messages that a probe has matched, by their own handles.
     pub matched: ByHandle<Receive>,
     /// The pending receives, oldest first.
@@ -37,8 +42,10 @@ pub struct Requests {
 #[derive(Default)]
 pub struct Request {
     /// What starting it does, if it is persistent.
-    pub plan: Option<Plan>,
+    pub plan: Option<Box<Plan>>,
     pub pending: Option<Pending>,
+    /// A call is waiting for it. Once MPI has freed it there, another thread may get its handle.
+    is_held: bool,
 }
 
 #[derive(Clone)]
@@ -61,12 +68,20 @@ pub enum Pending {
     Payload(Transfer),
 }
 
-/// `None` is a wildcard.
 #[derive(Clone)]
 pub struct Wanted {
-    pub communicator: Arc<Communicator>,
-    pub source: Option<i32>,
+    pub communicator: u32,
+    source: Source,
+    /// `None` is the wildcard.
     pub tag: Option<i32>,
+}
+
+/// Only the wildcard keeps its communicator, which takes two atomic operations.
+#[derive(Clone)]
+enum Source {
+    /// Its rank in the communicator, and in the world.
+    Given(i32, Option<u32>),
+    Any(Arc<Communicator>),
 }
 
 pub struct Receive {
@@ -78,36 +93,91 @@ pub struct Receive {
 type Pattern = (u32, Option<i32>, Option<i32>);
 
 impl Wanted {
-    #[inline]
+    #[inline(always)]
+    pub fn new(communicator: &Arc<Communicator>, source: Option<i32>, tag: Option<i32>) -> Self {
+        let source = match source {
+            Some(rank) => Source::Given(rank, communicator.world_rank(rank)),
+            None => Source::Any(communicator.clone()),
+        };
+        Self { communicator: communicator.name, source, tag }
+    }
+
+    #[inline(always)]
     pub fn peer(&self) -> Option<u32> {
-        self.communicator.world_rank(self.source?)
+        if let Source::Given(_, peer) = self.source { peer } else { None }
     }
 }
 
+/// The table.
 impl Requests {
-    #[inline]
-    pub fn post(&mut self, wanted: Wanted) -> Receive {
-        self.postings += 1;
-        self.posted
-            .push_back((self.postings, (wanted.communicator.name, wanted.source, wanted.tag)));
-        Receive { wanted, posting: self.postings }
+    pub fn get(&mut self, handle: Handle) -> Option<&mut Request> {
+        self.kept.get_mut(*self.places.get(&handle)?).filter(|request| !request.is_held)
     }
 
-    #[inline]
-    pub fn insert(&mut self, handle: Handle, mut request: Request) {
+    #[inline(always)]
+    pub fn insert(
+        &mut self,
+        handle: Handle,
+        plan: Option<Box<Plan>>,
+        mut pending: Option<Pending>,
+    ) {
+        let known = self.places.entry(handle).or_insert(usize::MAX);
+        if self.kept.get(*known).is_none_or(|old| old.is_held) {
+            *known = self.free.pop().unwrap_or_else(|| {
+                self.kept.push(Request::default());
+                self.kept.len() - 1
+            });
+        }
+        let place = *known;
         // Operations that were complete at once may share a handle.
-        match (self.by_handle.remove(&handle).and_then(|old| old.pending), &mut request.pending) {
+        match (&self.kept[place].pending, &mut pending) {
             (Some(Pending::Payload(old)), Some(Pending::Payload(new))) => {
                 new.bytes = new.bytes.saturating_add(old.bytes)
             }
             (Some(Pending::Receive(stale)), _) => self.withdraw(stale.posting),
             _ => {}
         }
-        self.by_handle.insert(handle, request);
+        self.kept[place] = Request { plan, pending, is_held: false };
+    }
+
+    /// Gives the request's place, which stays its own until [`Requests::let_go`].
+    #[inline(always)]
+    pub fn hold(&mut self, handle: Handle) -> Option<usize> {
+        let place = *self.places.get(&handle)?;
+        (!std::mem::replace(&mut self.kept[place].is_held, true)).then_some(place)
+    }
+
+    /// Forgets the request if it is over.
+    #[inline(always)]
+    pub fn let_go(&mut self, handle: Handle, place: usize) {
+        let request = &mut self.kept[place];
+        request.is_held = false;
+        if request.plan.is_none() && request.pending.is_none() {
+            self.forget(handle, place);
+        }
+    }
+
+    #[inline(never)]
+    fn forget(&mut self, handle: Handle, place: usize) {
+        if let Some(other) = self.places.remove(&handle).filter(|found| *found != place) {
+            self.places.insert(handle, other);
+        }
+        self.free.push(place);
+    }
+}
+
+/// The order of receives.
+impl Requests {
+    #[inline(always)]
+    pub fn post(&mut self, wanted: Wanted) -> Receive {
+        self.postings += 1;
+        let source = if let Source::Given(rank, _) = wanted.source { Some(rank) } else { None };
+        self.posted.push_back((self.postings, (wanted.communicator, source, wanted.tag)));
+        Receive { wanted, posting: self.postings }
     }
 
     /// What a posted receive got, unless it was cancelled.
-    #[inline]
+    #[inline(always)]
     pub fn complete(
         &mut self,
         receive: &Receive,
@@ -117,12 +187,12 @@ impl Requests {
         self.withdraw(receive.posting);
         // Some MPIs fill in no status for `MPI_Isendrecv`.
         let Wanted { communicator, source, tag } = &receive.wanted;
-        let status = Status {
-            source: source.unwrap_or(status.source),
-            tag: tag.unwrap_or(status.tag),
-            ..status
+        let (source, peer) = match source {
+            Source::Given(rank, peer) => (*rank, *peer),
+            Source::Any(communicator) => (status.source, communicator.world_rank(status.source)),
         };
-        self.received(communicator, status, receive.posting, world)
+        let status = Status { source, tag: tag.unwrap_or(status.tag), ..status };
+        self.received((*communicator, peer), status, receive.posting, world)
     }
 
     /// What a blocking receive got.
@@ -134,33 +204,34 @@ impl Requests {
         world: &World,
     ) -> Option<Transfer> {
         self.postings += 1;
-        self.received(communicator, status, self.postings, world)
+        let origin = (communicator.name, communicator.world_rank(status.source));
+        self.received(origin, status, self.postings, world)
     }
 
     #[inline(always)]
     fn received(
         &self,
-        communicator: &Communicator,
+        (communicator, peer): (u32, Option<u32>),
         status: Status,
         posting: u64,
         world: &World,
     ) -> Option<Transfer> {
         let Status { source, tag, bytes, .. } = status;
+        let is_oldest = self.posted.front().is_none_or(|(other, _)| *other > posting);
+        let overtook = !is_oldest && self.could_match_earlier(posting, communicator, source, tag);
+        let transfer = Transfer::payload(Direction::Receive, peer, bytes?, communicator);
+        Some(transfer.numbered(world, tag, posting as u32, overtook))
+    }
+
+    #[inline(never)]
+    fn could_match_earlier(&self, posting: u64, communicator: u32, source: i32, tag: i32) -> bool {
         let could_match = |(name, wanted_source, wanted_tag): Pattern| {
-            name == communicator.name
+            name == communicator
                 && wanted_source.is_none_or(|s| s == source)
                 && wanted_tag.is_none_or(|t| t == tag)
         };
         let mut earlier = self.posted.iter().take_while(|(other, _)| *other < posting).enumerate();
-        let overtook =
-            earlier.any(|(place, (_, pattern))| place == COMPARED || could_match(*pattern));
-        let transfer = Transfer::payload(
-            Direction::Receive,
-            communicator.world_rank(source),
-            bytes?,
-            communicator.name,
-        );
-        Some(transfer.numbered(world, tag, posting as u32, overtook))
+        earlier.any(|(place, (_, pattern))| place == COMPARED || could_match(*pattern))
     }
 
     /// A receive that was freed, or failed. It may have taken a message, which then has to be counted.
@@ -169,8 +240,15 @@ impl Requests {
         miss_message(receive.wanted.peer(), world);
     }
 
-    #[inline]
+    #[inline(always)]
     fn withdraw(&mut self, posting: u64) {
+        if self.posted.pop_front_if(|(oldest, _)| *oldest == posting).is_none() {
+            self.withdraw_later(posting);
+        }
+    }
+
+    #[inline(never)]
+    fn withdraw_later(&mut self, posting: u64) {
         if let Ok(place) = self.posted.binary_search_by_key(&posting, |(other, _)| *other) {
             self.posted.remove(place);
         }

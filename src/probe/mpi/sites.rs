@@ -1,54 +1,61 @@
 //! Call sites, by return address.
 
-use crate::buffer::{Site, SiteDescription, writer::Writer};
+use super::library::Library;
+use crate::buffer::{Site, SiteDescription, local, writer::Writer};
 use crate::entry::Symbol;
 use crate::loader;
 use crate::model::{Level, Operation, Place, Runtime};
+use std::ptr;
 
 const CACHED: usize = 64;
 
-/// One thread's last sites, each with its key. It takes a third of the steps that the buffer's index does.
-pub struct Cache([Option<(usize, Site<'static>)>; CACHED]);
+/// All that a call needs to be recorded, in one cache line.
+#[repr(align(64))]
+pub struct Caller {
+    address: usize,
+    /// A call through a pointer may reach several functions from one place.
+    symbol: &'static Symbol,
+    /// After a fork the thread has another.
+    pub writer: &'static Writer<'static>,
+    pub library: &'static Library,
+    pub site: Site<'static>,
+}
+
+/// One thread's last callers.
+pub struct Cache([Option<Caller>; CACHED]);
 
 impl Cache {
     pub const fn new() -> Self {
-        Self([None; CACHED])
+        Self([const { None }; CACHED])
     }
 
+    /// `None` if the thread cannot have a buffer.
     #[inline(always)]
-    pub fn find(
-        &mut self,
-        writer: &'static Writer<'static>,
-        symbol: &'static Symbol,
-        caller: usize,
-    ) -> Site<'static> {
-        // Addresses have 48 bits. A call through a pointer may reach several functions from one place,
-        // and after a fork the thread has another writer.
-        let key = caller
-            ^ (std::ptr::from_ref(symbol) as usize) << 45
-            ^ (std::ptr::from_ref(writer) as usize) << 20;
-        let entry = &mut self.0[(caller >> 2) % CACHED];
-        loop {
-            match *entry {
-                Some((known, site)) if known == key => return site.refreshed(),
-                _ => look_up(entry, key, writer, symbol, caller),
-            }
+    pub fn find(&mut self, symbol: &'static Symbol, address: usize) -> Option<&Caller> {
+        let entry = &mut self.0[(address >> 2) % CACHED];
+        let is_current = |known: &Caller| {
+            known.address == address
+                && ptr::eq(known.symbol, symbol)
+                && local::writer_so_far().is_some_and(|writer| ptr::eq(known.writer, writer))
+        };
+        if !entry.as_ref().is_some_and(is_current) {
+            look_up(entry, symbol, address);
         }
+        entry.as_ref()
     }
-}
-
-#[inline(never)]
-fn look_up(
-    entry: &mut Option<(usize, Site<'static>)>,
-    key: usize,
-    writer: &Writer<'static>,
-    symbol: &Symbol,
-    caller: usize,
-) {
-    *entry = Some((key, writer.site(key as u64, || describe(symbol, caller))));
 }
 
 #[cold]
+#[inline(never)]
+fn look_up(entry: &mut Option<Caller>, symbol: &'static Symbol, address: usize) {
+    *entry = local::writer_in_place().zip(Library::loaded()).map(|(writer, library)| {
+        // Addresses have 48 bits.
+        let key = address ^ (ptr::from_ref(symbol) as usize) << 45;
+        let site = writer.site(key as u64, || describe(symbol, address));
+        Caller { address, symbol, writer, library, site }
+    });
+}
+
 fn describe(symbol: &Symbol, caller: usize) -> SiteDescription {
     let (name, category) = (symbol.function.name.into(), symbol.function.category);
     // The return address may be on the next line already. The byte before it is in the call.

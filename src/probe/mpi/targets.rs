@@ -23,10 +23,8 @@ impl Target {
 }
 
 #[inline(always)]
-pub fn traced(symbol: &Symbol) -> Option<(NonZeroUsize, &'static Library)> {
-    let target = NonZeroUsize::new(symbol.target.traced.load(Ordering::Relaxed))
-        .or_else(|| resolve(symbol))?;
-    Some((target, Library::loaded()?))
+pub fn traced(symbol: &Symbol) -> Option<NonZeroUsize> {
+    NonZeroUsize::new(symbol.target.traced.load(Ordering::Relaxed)).or_else(|| resolve(symbol))
 }
 
 #[cold]
@@ -59,11 +57,14 @@ fn is_mpis(symbol: &Symbol, scope: Scope) -> bool {
         || twin.is_ok_and(|twin| scope.find(&twin).is_some())
 }
 
-#[cold]
+#[inline(never)]
 pub fn pass_through(frame: Frame, symbol: &Symbol) -> usize {
     /// `MPI_ERR_OTHER` or its neighbour, in every MPI.
     const SOME_ERROR: usize = 16;
-    match NonZeroUsize::new(symbol.target.next.load(Ordering::Relaxed)) {
+    // Another thread may have stored only the first of the two so far.
+    let known =
+        [&symbol.target.traced, &symbol.target.next].map(|word| word.load(Ordering::Relaxed));
+    match known.into_iter().find_map(NonZeroUsize::new) {
         Some(target) => frame.forward(target, usize::MAX),
         None => {
             let name = symbol.name.trim_end_matches('\0');

@@ -1,9 +1,9 @@
 //! This rank's place in the job, and its count of messages for each other rank.
 
-use super::Handle;
 use super::arguments::Arguments;
 use super::library::{Group, Kind, Library};
-use crate::buffer::writer::Writer;
+use super::{Handle, communicators};
+use crate::buffer::{layout::mpi_state, writer::Writer};
 use crate::lock;
 use crate::model::{Direction, mpi::Shape};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -25,20 +25,16 @@ pub fn known() -> Option<&'static World> {
     WORLD.get()
 }
 
-/// The world, once a call has succeeded. Usually that is `MPI_Init`, but we may have missed it.
-#[inline(always)]
-pub fn known_after(arguments: Arguments, writer: Writer<'_>) -> Option<&'static World> {
-    known().or_else(|| discover(arguments.in_general(), writer))
-}
-
-#[cold]
-fn discover(arguments: Arguments, writer: Writer<'_>) -> Option<&'static World> {
+/// Asks MPI, after a call that has succeeded. Usually that is `MPI_Init`, but we may have missed it.
+pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static World> {
     let library = arguments.library;
     if arguments.shape() == Shape::SessionInit {
         add_session(arguments);
     } else if library.has_world() {
         let level = library.number(c"PMPI_Query_thread", []);
         lock::set_concurrent(level.is_none_or(|level| level >= library.abi.thread_multiple));
+        writer.process.mpi.set(mpi_state::INITIALIZED);
+        communicators::add(library, library.abi.world, None);
     }
     let group = group(library)?;
     let (rank, size) = (group.own_rank()?, group.size()?);

@@ -8,10 +8,11 @@ pub mod linked;
 pub mod mpi;
 pub mod receiver;
 mod sandbox;
+pub mod scene;
 mod telemetry;
 
 pub use sandbox::{Finished, Sandbox, example_program, example_traces, repository};
-pub use telemetry::Telemetry;
+pub use telemetry::{Span, Telemetry};
 
 use std::time::{Duration, Instant};
 

@@ -1,0 +1,203 @@
+//! One process's buffers, as the agent works through them.
+//!
+//! [`cutting`] finds where each step ends, [`choosing`] asks whether it is kept, and [`reading`]
+//! hands its calls to the world. [`history`] goes back for a step that turns out to matter.
+
+mod bookmark;
+mod changes;
+mod choosing;
+mod cutting;
+mod history;
+mod reading;
+mod waiting;
+
+pub use waiting::{Target, Waiting};
+
+use super::Timeline;
+use super::kernel::Observer;
+use super::metrics::Totals;
+use super::rank::Ranks;
+use super::sampling::Sampler;
+use super::sites::Sites;
+use super::thread::Thread;
+use super::world::{StepKey, World};
+use crate::buffer::{Mapping, layout};
+use crate::export::resource::RankIdentity;
+use crate::model::hash;
+use cutting::Begin;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// A turn ends after this many steps, so that no rank runs far ahead of the others.
+pub const STEPS_A_TURN: u64 = 256;
+
+/// What the rest of the agent lends a process for its turn.
+pub struct Reading<'a> {
+    pub timeline: &'a Timeline,
+    pub sites: &'a mut Sites,
+    pub sampler: &'a mut Sampler,
+    pub world: &'a mut World,
+    pub ranks: &'a mut Ranks,
+}
+
+pub struct Process {
+    pub rank: u32,
+    /// Known for a process that runs on this node. It is read once, before anything can overwrite it.
+    pub pid: Option<u32>,
+    pub world: usize,
+    /// Its last turn left something to read.
+    pub is_behind: bool,
+    replayed: bool,
+    /// The first has the process's own description.
+    threads: Vec<Thread>,
+    /// Of the step, or part of one, that the cursors are in.
+    begin: Begin,
+    taking: Option<reading::Taking>,
+    judge: choosing::Judge,
+    /// The latest steps that were not kept, oldest first.
+    passed: VecDeque<history::Passed>,
+    transitions: Vec<changes::Transition>,
+    kernel: Option<Observer>,
+    /// By this agent.
+    was_seen_alive: bool,
+    /// When it ended, in ticks, and when the last of it was read.
+    end: Option<u64>,
+    pub finished: Option<Instant>,
+}
+
+impl Process {
+    pub fn new(first: Arc<Mapping>) -> Self {
+        let tables = first.buffer().tables;
+        let replayed = tables.header.replayed.get() != 0;
+        let pid = tables.process.pid.get_known().filter(|_| !replayed);
+        let begin =
+            Begin::resumed(&tables.bookmark).unwrap_or(Begin::first(tables.process.started.get()));
+        Self {
+            rank: tables.process.rank.get() as u32,
+            pid,
+            world: 0,
+            is_behind: false,
+            replayed,
+            begin,
+            taking: None,
+            judge: choosing::Judge::new(begin.ticks),
+            passed: VecDeque::new(),
+            transitions: Vec::new(),
+            kernel: pid.map(Observer::new),
+            was_seen_alive: false,
+            end: None,
+            finished: None,
+            threads: vec![Thread::new(first.clone())],
+        }
+    }
+
+    pub fn add_thread(&mut self, mapping: Arc<Mapping>) {
+        // It has copied these itself, but perhaps just before they changed.
+        let selection = self.threads[0].buffer().selection();
+        if mapping.buffer().selection() != selection {
+            mapping.buffer().change_selection(|own| *own = selection);
+        }
+        self.threads.push(Thread::new(mapping));
+    }
+
+    fn description(&self) -> &layout::Process {
+        &self.threads[0].buffer().tables.process
+    }
+
+    fn seconds(&self, ticks: u64) -> f64 {
+        ticks as f64 * self.threads[0].buffer().seconds_per_tick()
+    }
+
+    pub fn identity(&self) -> RankIdentity {
+        let (process, buffer) = (self.description(), self.threads[0].buffer());
+        RankIdentity {
+            rank: self.rank,
+            world_size: process.world_size.get_known(),
+            pid: process.pid.get_known(),
+            program: buffer.name(process.program.get() as u16),
+            host: buffer.name(process.host.get() as u16),
+        }
+    }
+
+    /// Replayed ranks share no steps with those that run.
+    pub fn launch(&self) -> u64 {
+        hash::mix(self.description().launch.get(), self.replayed.into())
+    }
+
+    /// Whether it is a runtime's own trace of a rank that runs.
+    pub fn is_bridged(&self) -> bool {
+        self.description().bridge.get() != 0
+    }
+
+    /// Whether its launcher has started ranks on other nodes too.
+    pub fn is_spread(&self) -> bool {
+        self.description().spread.get() != 0
+    }
+
+    /// The step that is being read.
+    pub fn step(&self) -> StepKey {
+        self.begin.step
+    }
+
+    /// The number of the step that the process itself is in.
+    pub fn steps_ended(&self) -> u64 {
+        self.description().steps.get()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.end.is_none()
+    }
+
+    pub fn started(&self, timeline: &Timeline) -> u64 {
+        timeline.ns(self.description().started.get(), self.replayed)
+    }
+
+    pub fn latest(&self, timeline: &Timeline) -> u64 {
+        timeline.ns(self.latest_ticks(timeline), self.replayed)
+    }
+
+    fn recorded_ticks(&self) -> u64 {
+        let recorded =
+            self.threads.iter().map(|thread| thread.buffer().tables.activity.latest.get());
+        recorded.fold(self.begin.ticks, u64::max).max(self.description().ended.get())
+    }
+
+    fn latest_ticks(&self, timeline: &Timeline) -> u64 {
+        self.end.unwrap_or_else(|| match self.description().ended.get() {
+            _ if self.replayed => self.recorded_ticks(),
+            0 => timeline.now(),
+            // Destructors that run after the exit handler may record calls too.
+            _ => self.recorded_ticks().min(timeline.now()),
+        })
+    }
+
+    pub fn end(&mut self, timeline: &Timeline) {
+        let (tables, latest) = (self.threads[0].buffer().tables, self.latest_ticks(timeline));
+        let started = tables.process.started.get();
+        // What an earlier agent left behind may have been dead for hours.
+        let is_left_over =
+            self.is_running() && !self.was_seen_alive && started < timeline.beginning();
+        let busy_until = started.saturating_add(tables.activity.accounted.get());
+        let last_sign = self.recorded_ticks().max(tables.bookmark.seen.get()).max(busy_until);
+        self.end =
+            Some(if is_left_over && !self.replayed { last_sign.min(latest) } else { latest });
+    }
+
+    pub fn observe_kernel(&mut self) {
+        if let Some(observer) = self.kernel.as_mut().filter(|_| self.end.is_none()) {
+            observer.look_if_due();
+        }
+    }
+
+    pub fn totals(&mut self, sites: &mut Sites, timeline: &Timeline) -> Totals {
+        let lifetime = self.description().started.get()..self.latest_ticks(timeline);
+        let totals = Totals::read(&mut self.threads, sites, lifetime, self.end.is_none());
+        Totals {
+            is_bridged: self.is_bridged(),
+            steps: self.steps_ended(),
+            kernel: self.kernel.as_ref().and_then(Observer::figures),
+            ..totals
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Tells the job's owner of stuck ranks, and does what `--on-stuck` says.
+
+use super::Stall;
+use crate::agent::process::Target;
+use crate::export::resource::Run;
+use crate::model::{ranges::Ranges, say, settings::OnStuck};
+use rustix::process::{Pid, Signal, kill_process};
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// So that neither a large job nor one that is often slow fills its log.
+const MOST_LINES: usize = 12;
+const MOST_REPORTS: u32 = 20;
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// The stuck ranks, and those of them in a deadlock.
+type Picture = [Ranges; 2];
+
+#[derive(Default)]
+pub struct Alarm {
+    seen: Picture,
+    told: Picture,
+    reports: u32,
+    aborted: Option<Instant>,
+}
+
+impl Alarm {
+    /// `pids` are of all ranks that run on this node. Says whether there was news.
+    pub fn consider(
+        &mut self,
+        stalls: &[Stall],
+        action: &OnStuck,
+        run: &Run,
+        pids: &[u32],
+    ) -> bool {
+        if self.aborted.is_some_and(|since| since.elapsed() > GRACE) {
+            signal(pids, Signal::KILL);
+        }
+        let ranks = |is: fn(&Stall) -> bool| {
+            stalls.iter().filter(|stall| is(stall)).map(|stall| stall.rank).collect()
+        };
+        let picture = [ranks(|stall| stall.is_stuck), ranks(|stall| stall.is_deadlocked)];
+        // Ranks get stuck a moment apart, so a picture is told once it has held for two looks.
+        if std::mem::replace(&mut self.seen, picture) != self.seen
+            || self.seen == self.told
+            || self.aborted.is_some()
+        {
+            return false;
+        }
+        let was_quiet = std::mem::replace(&mut self.told, self.seen.clone()) == Picture::default();
+        self.reports += 1;
+        match self.reports {
+            ..=MOST_REPORTS => describe(stalls, &self.told[1]).into_iter().for_each(say),
+            more if more == MOST_REPORTS + 1 => {
+                say("further stuck ranks show only in `rankspan top` and the metrics")
+            }
+            _ => {}
+        }
+        match action {
+            OnStuck::Abort if was_quiet => {
+                say("ending the job's ranks on this node, as --on-stuck says");
+                signal(pids, Signal::TERM);
+                self.aborted = Some(Instant::now());
+            }
+            OnStuck::Command(line) if was_quiet => start(line, run, &self.told),
+            _ => {}
+        }
+        true
+    }
+}
+
+fn signal(pids: &[u32], signal: Signal) {
+    for pid in pids.iter().filter_map(|pid| Pid::from_raw((*pid).try_into().ok()?)) {
+        let _ = kill_process(pid, signal);
+    }
+}
+
+fn start(line: &str, run: &Run, [stuck, deadlocked]: &Picture) {
+    let mut command = Command::new("sh");
+    command.args(["-c", line]).stdin(Stdio::null()).stdout(std::io::stderr());
+    command.env("RANKSPAN_JOB", &run.job).env("RANKSPAN_STUCK_RANKS", stuck.to_string());
+    command.env("RANKSPAN_DEADLOCKED_RANKS", deadlocked.to_string());
+    std::thread::spawn(move || match command.status() {
+        Ok(status) if status.success() => {}
+        Ok(status) => say(format_args!("the command of --on-stuck failed ({status})")),
+        Err(error) => say(format_args!("cannot run the command of --on-stuck: {error}")),
+    });
+}
+
+/// Ranks that wait alike share a line.
+fn describe(stalls: &[Stall], deadlocked: &Ranges) -> Vec<String> {
+    let mut alike: BTreeMap<String, (BTreeSet<u32>, f64)> = BTreeMap::new();
+    for stall in stalls.iter().filter(|stall| stall.is_stuck) {
+        let (ranks, least) = alike.entry(wait(stall)).or_insert((BTreeSet::new(), f64::MAX));
+        ranks.insert(stall.rank);
+        *least = least.min(stall.waiting.seconds);
+    }
+    if alike.is_empty() {
+        return vec!["no rank is stuck any more".into()];
+    }
+    let mut groups = Vec::from_iter(alike);
+    groups.sort_by_key(|(_, (ranks, _))| {
+        (!ranks.iter().any(|rank| deadlocked.contains(*rank)), ranks.first().copied())
+    });
+    let more = groups.len().saturating_sub(MOST_LINES);
+    let line = |(wait, (ranks, seconds)): (String, (BTreeSet<u32>, f64))| {
+        let verb = if ranks.len() == 1 { "is" } else { "are" };
+        format!("{} {verb} stuck for {seconds:.0} s {wait}", named(&ranks.into_iter().collect()))
+    };
+    let mut lines = Vec::from_iter(groups.into_iter().take(MOST_LINES).map(line));
+    lines.extend(
+        (more > 0)
+            .then(|| format!("`rankspan top` shows the other stuck ranks, in {more} more places")),
+    );
+    lines.extend(match deadlocked.count() {
+        0 => None,
+        1 => Some(format!("deadlock: {} waits for itself", named(deadlocked))),
+        _ => Some(format!("deadlock: {} wait for each other", named(deadlocked))),
+    });
+    lines
+}
+
+fn wait(stall: &Stall) -> String {
+    let (waiting, awaited) = (&stall.waiting, Ranges::from_iter(stall.awaited.iter().copied()));
+    let how = if waiting.is_polling { "polling with" } else { "in" };
+    let place =
+        waiting.site.location.short().map(|place| format!(" at {place}")).unwrap_or_default();
+    let whom = match (&waiting.target, awaited.count()) {
+        (_, 0) => String::new(),
+        (Target::Gathering(_), 1) => format!("; {} has not come", named(&awaited)),
+        (Target::Gathering(_), _) => format!("; {} have not come", named(&awaited)),
+        _ => format!(", waiting for {}", named(&awaited)),
+    };
+    format!("{how} {}{place}{whom}", waiting.site.operation.name)
+}
+
+fn named(ranks: &Ranges) -> String {
+    format!("rank{} {ranks}", if ranks.count() == 1 { "" } else { "s" })
+}

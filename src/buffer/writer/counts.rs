@@ -1,0 +1,85 @@
+//! The counters that make metrics exact.
+
+use super::Writer;
+use crate::buffer::Site;
+use crate::buffer::layout::{Extremes, PEERS, Peer};
+use crate::model::{Direction, histogram};
+
+/// How many places of the peer table are tried before a peer's bytes go to the overflow entry.
+const PEER_PROBES: usize = 4;
+
+impl<'a> Writer<'a> {
+    /// Counts a completed call. `ticks` is its duration, which an instant does not have.
+    #[inline(always)]
+    pub fn count(&self, site: Site<'_>, ticks: Option<u64>, own_ticks: u64, bytes: Option<u64>) {
+        if !site.is_counted() {
+            return;
+        }
+        let Site { entry, operation, .. } = site;
+        entry.count.add(1);
+        if let Some(ticks) = ticks {
+            entry.ticks.add(ticks);
+            if own_ticks != ticks {
+                entry.nested_ticks.add(ticks.wrapping_sub(own_ticks));
+            }
+            // As a signed number it converts in one instruction.
+            let seconds = ticks as i64 as f64 * f64::from_bits(operation.seconds_per_tick.get());
+            operation.durations[histogram::duration_bucket(seconds)].add(1);
+            widen(&operation.ticks, ticks);
+        }
+        if let Some(bytes) = bytes {
+            operation.byte_sum.add(bytes);
+            operation.sizes[histogram::size_bucket(bytes)].add(1);
+            widen(&operation.bytes, bytes);
+        }
+    }
+
+    /// Counts payload, for its site and for its peer.
+    #[inline(always)]
+    pub fn count_payload(
+        &self,
+        site: Site<'_>,
+        direction: Direction,
+        peer: Option<u32>,
+        bytes: u64,
+    ) {
+        if !site.is_counted() {
+            return;
+        }
+        site.entry.bytes[direction as usize].add(bytes);
+        if let Some(peer) = peer {
+            let first = &self.buffer.tables.peers[peer as usize % PEERS];
+            let is_there = first.rank.get() == u64::from(peer) + 1;
+            if is_there { first } else { self.find_peer(peer) }.bytes[direction as usize]
+                .add(bytes);
+        }
+    }
+
+    #[cold]
+    fn find_peer(&self, peer: u32) -> &'a Peer {
+        let (peers, key) = (&self.buffer.tables.peers, u64::from(peer) + 1);
+        let mut tried = (0..PEER_PROBES).map(|probe| &peers[(peer as usize + probe * 509) % PEERS]);
+        let found = tried.find(|entry| [0, key].contains(&entry.rank.get()));
+        found.inspect(|entry| entry.rank.set(key)).unwrap_or(&peers[PEERS])
+    }
+
+    /// Stores a runtime's own totals. They are cumulative, so the largest count seen stands.
+    pub fn count_totals(&self, site: Site<'_>, count: u64, ticks: u64, bytes: u64) {
+        if site.is_counted() && count > site.entry.count.get() {
+            site.entry.count.set(count);
+            site.entry.ticks.set(ticks);
+            if let Some(direction) = site.direction() {
+                site.entry.bytes[direction as usize].set(bytes);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn widen(extremes: &Extremes, value: u64) {
+    if !value > extremes.least.get() || value > extremes.most.get() {
+        std::hint::cold_path();
+        extremes.least.raise(!value);
+        extremes.most.raise(value);
+    }
+}

@@ -1,0 +1,43 @@
+//! `--when-full wait`: the writer keeps within half a ring of the agent, for as long as there is one.
+
+use super::Writer;
+use crate::buffer::{layout::Word, ring::Ring, system};
+use std::time::Duration;
+
+/// An agent that has not shown itself for this long is taken to be gone, until it does.
+const SILENCE: Duration = Duration::from_secs(3);
+const NAP: Duration = Duration::from_micros(200);
+
+impl Writer<'_> {
+    /// Gives the head of the records at which to ask again.
+    #[inline]
+    pub(super) fn wait_for_record(&self) -> u64 {
+        self.wait_for_room(self.buffer.record_ring(), &self.buffer.tables.bookmark.free_records)
+    }
+
+    pub(super) fn wait_for_mark(&self) {
+        self.wait_for_room(self.buffer.mark_ring(), &self.buffer.tables.bookmark.free_marks);
+    }
+
+    #[inline]
+    fn wait_for_room(&self, ring: Ring<'_>, free: &Word) -> u64 {
+        let tables = self.buffer.tables;
+        if tables.settings.waits.get() == 0 {
+            return u64::MAX;
+        }
+        let (head, half) = (ring.head.get(), ring.slots.len() as u64 / 2);
+        loop {
+            // Answers the agent's store, which follows its reading of the slots before that position.
+            let limit = free.acquire().saturating_add(half);
+            if head < limit {
+                return limit;
+            }
+            // A time in the future is a scribble, and must not hold the job either.
+            let silence = system::monotonic_ns().abs_diff(tables.bookmark.heartbeat.get());
+            if Duration::from_nanos(silence) > SILENCE {
+                return head.saturating_add(half / 8);
+            }
+            std::thread::sleep(NAP);
+        }
+    }
+}

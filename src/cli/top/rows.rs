@@ -1,0 +1,109 @@
+//! What `top` shows of each rank, and which columns give way on a narrow terminal.
+
+use crate::control::proto::RankStatus;
+use crate::model::{printable, ranges::Ranges};
+use indicatif::BinaryBytes;
+
+pub struct Row {
+    pub now: RankStatus,
+    /// The rates are since this.
+    pub before: RankStatus,
+}
+
+pub struct Column {
+    pub title: &'static str,
+    pub width: u16,
+    pub is_number: bool,
+    /// Columns are left out from the highest of these down.
+    pub dispensable: u8,
+    pub text: fn(&Row) -> String,
+}
+
+const fn column(
+    title: &'static str,
+    width: u16,
+    is_number: bool,
+    dispensable: u8,
+    text: fn(&Row) -> String,
+) -> Column {
+    Column { title, width, is_number, dispensable, text }
+}
+
+const COLUMNS: [Column; 12] = [
+    column("RANK", 5, true, 0, |row| row.now.rank.to_string()),
+    column("PID", 8, true, 11, |row| row.now.pid.map(|pid| pid.to_string()).unwrap_or_default()),
+    column("RUNTIME", 7, true, 2, |row| format!("{:.0}%", 100.0 * row.runtime_share())),
+    column("", 10, false, 8, |row| "█".repeat((10.0 * row.runtime_share()).round() as usize)),
+    column("STEPS/S", 7, true, 7, |row| count(row.rate(|rank| rank.steps))),
+    column("CALLS/S", 7, true, 5, |row| count(row.rate(|rank| rank.operations))),
+    column("SENT/S", 11, true, 9, |row| {
+        BinaryBytes(row.rate(|rank| rank.sent_bytes) as u64).to_string()
+    }),
+    column("RECEIVED/S", 11, true, 10, |row| {
+        BinaryBytes(row.rate(|rank| rank.received_bytes) as u64).to_string()
+    }),
+    column("CALL", 16, false, 1, Row::call),
+    column("FOR", 7, true, 3, |row| {
+        row.now.operation.as_ref().map(|_| age(row.now.seconds)).unwrap_or_default()
+    }),
+    column("WAITS FOR", 9, false, 4, Row::awaited),
+    column("AT", 16, false, 6, |row| printable(row.now.place.as_deref().unwrap_or_default())),
+];
+
+/// Those that fit, in their order.
+pub fn columns(width: u16) -> Vec<&'static Column> {
+    let mut columns = Vec::from_iter(&COLUMNS);
+    for dispensable in (2..COLUMNS.len() as u8).rev() {
+        if columns.iter().map(|column| column.width + 1).sum::<u16>() > width + 1 {
+            columns.retain(|column| column.dispensable != dispensable);
+        }
+    }
+    columns
+}
+
+impl Row {
+    fn seconds(&self) -> f64 {
+        (self.now.lifetime_seconds - self.before.lifetime_seconds).max(f64::MIN_POSITIVE)
+    }
+
+    pub fn runtime_share(&self) -> f64 {
+        (1.0 - (self.now.compute_seconds - self.before.compute_seconds) / self.seconds())
+            .clamp(0.0, 1.0)
+    }
+
+    fn rate(&self, total: fn(&RankStatus) -> u64) -> f64 {
+        total(&self.now).saturating_sub(total(&self.before)) as f64 / self.seconds()
+    }
+
+    fn call(&self) -> String {
+        match &self.now.operation {
+            Some(name) if self.now.is_polling => format!("{} loop", printable(name)),
+            Some(name) => printable(name),
+            None => "computing".into(),
+        }
+    }
+
+    fn awaited(&self) -> String {
+        let peer = self.now.peer.filter(|_| self.now.awaited.is_empty());
+        Ranges::from_iter(self.now.awaited.iter().copied().chain(peer)).to_string()
+    }
+}
+
+fn count(number: f64) -> String {
+    match number {
+        ..10.0 => format!("{number:.1}"),
+        ..1e4 => format!("{number:.0}"),
+        ..1e6 => format!("{:.0}k", number / 1e3),
+        _ => format!("{:.1}M", number / 1e6),
+    }
+}
+
+fn age(seconds: f64) -> String {
+    match seconds {
+        ..1e-3 => format!("{:.0} µs", seconds * 1e6),
+        ..1.0 => format!("{:.0} ms", seconds * 1e3),
+        ..100.0 => format!("{seconds:.1} s"),
+        ..6e3 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}

@@ -1,0 +1,64 @@
+//! Talks to the agent of one run on this node.
+
+use super::proto::control_client::ControlClient;
+use super::proto::{GetRequest, SetRequest, SetResponse, Settings, Status, WatchRequest};
+use super::service::socket_in;
+use anyhow::{Result, anyhow};
+use std::{fs::File, path::Path, time::Duration};
+use tokio::runtime::Runtime;
+use tonic::transport::{Channel, Endpoint};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Client {
+    /// As they were when it connected.
+    pub settings: Settings,
+    stub: ControlClient<Channel>,
+    runtime: Runtime,
+    /// The socket is reached through it.
+    _folder: File,
+}
+
+impl Client {
+    /// `folder` is the run's in shared memory.
+    pub fn connect(folder: &Path) -> Result<Self> {
+        let (folder, runtime) = (
+            File::open(folder)?,
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+        );
+        let endpoint =
+            Endpoint::from_shared(format!("unix://{}", socket_in(&folder)))?.timeout(PATIENCE);
+        let mut stub = ControlClient::new(runtime.block_on(endpoint.connect())?);
+        let settings = runtime.block_on(stub.get(GetRequest {})).map_err(explain)?.into_inner();
+        Ok(Self { settings, stub, runtime, _folder: folder })
+    }
+
+    pub fn set(
+        &mut self,
+        values: &[(String, String)],
+        lasts: Option<Duration>,
+    ) -> Result<SetResponse> {
+        let request = SetRequest {
+            values: values.iter().cloned().collect(),
+            seconds: lasts.map(|time| time.as_secs_f64()),
+        };
+        Ok(self.runtime.block_on(self.stub.set(request)).map_err(explain)?.into_inner())
+    }
+
+    /// A status now, and then one a second until the job ends.
+    pub fn watch(mut self) -> Result<impl Iterator<Item = Status> + Send> {
+        let mut stream = self
+            .runtime
+            .block_on(self.stub.watch(WatchRequest::default()))
+            .map_err(explain)?
+            .into_inner();
+        Ok(std::iter::from_fn(move || {
+            let this = &self;
+            this.runtime.block_on(stream.message()).ok()?
+        }))
+    }
+}
+
+fn explain(status: tonic::Status) -> anyhow::Error {
+    anyhow!("the job's agent did not do it: {}", status.message())
+}

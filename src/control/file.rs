@@ -1,0 +1,159 @@
+//! `rankspan.toml`: read once for the options, and watched by each node's agent.
+
+use super::Change;
+use crate::model::settings::{Key, Sample, Settings};
+use crate::model::{say, variable};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::Duration;
+
+const VARIABLE: &str = "RANKSPAN_CONFIG";
+const DEFAULT_NAME: &str = "rankspan.toml";
+const LONGEST: u64 = 1 << 20;
+/// An edit counts once the file has stayed the same for this long. An editor may empty it first.
+const SETTLING: Duration = Duration::from_millis(100);
+
+/// Each key's value, as it would be written on the command line.
+pub type Values = BTreeMap<String, String>;
+
+pub struct SettingsFile {
+    pub path: String,
+    is_named: bool,
+    /// The names of all commands' options.
+    keys: BTreeSet<String>,
+}
+
+pub struct Edits {
+    file: SettingsFile,
+    /// What it held at the last look, or why it could not be read.
+    text: Result<String, String>,
+    last_good: Values,
+    /// What a key goes back to when it is taken out.
+    fallback: Settings,
+}
+
+impl SettingsFile {
+    pub fn new(keys: BTreeSet<String>) -> Self {
+        let named = variable(VARIABLE);
+        Self { is_named: named.is_some(), path: named.unwrap_or(DEFAULT_NAME.into()), keys }
+    }
+
+    pub fn read(&self) -> Result<Values, String> {
+        match self.text() {
+            Err(error) if !self.is_named && error.kind() == io::ErrorKind::NotFound => {
+                Ok(Values::new())
+            }
+            Err(error) => Err(self.unreadable(&error)),
+            Ok(text) => self.parse(&text),
+        }
+    }
+
+    fn unreadable(&self, error: &io::Error) -> String {
+        format!("cannot read {}: {error}", self.path)
+    }
+
+    /// Opening it anew follows a rename, and has NFS ask the server. So does opening its folder,
+    /// for a file that was missing.
+    fn text(&self) -> io::Result<String> {
+        let folder = Path::new(&self.path).parent().filter(|folder| folder != &Path::new(""));
+        let _ = std::fs::File::open(folder.unwrap_or(Path::new(".")));
+        let (file, mut text) = (std::fs::File::open(&self.path)?, String::new());
+        encoding_rs_io::DecodeReaderBytes::new(file.take(LONGEST + 1)).read_to_string(&mut text)?;
+        Ok(text)
+    }
+
+    fn parse(&self, text: &str) -> Result<Values, String> {
+        let path = &self.path;
+        if text.len() as u64 > LONGEST {
+            return Err(format!("{path} is larger than 1 MiB, so it is no settings file"));
+        }
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            let line = 1 + before.filter(|&byte| byte == b'\n').count();
+            format!(
+                "line {line} of {path}: {}; write each setting like sample = \"all\"",
+                error.message()
+            )
+        })?;
+        let entry = |(key, value): (String, toml::Value)| match key.replace('_', "-") {
+            name if self.keys.contains(&name) => Ok((name, as_argument(value))),
+            _ => Err(format!(
+                "{path} has the unknown key `{key}`; the keys are {}",
+                Vec::from_iter(self.keys.iter().map(String::as_str)).join(", ")
+            )),
+        };
+        table.into_iter().map(entry).collect()
+    }
+
+    /// What it holds now is in `launched` already, unless a flag or a variable has beaten that.
+    pub(super) fn watch(self, launched: &Settings) -> Edits {
+        let text = self.text().map_err(|error| self.unreadable(&error));
+        let last_good =
+            text.as_ref().ok().and_then(|text| self.parse(text).ok()).unwrap_or_default();
+        let (default, mut fallback) =
+            (Settings { sample: Sample::AUTO, ..Settings::default() }, launched.clone());
+        for key in Key::live() {
+            let mut own = launched.clone();
+            if last_good
+                .get(key.name)
+                .is_some_and(|value| own.set(key, value).is_ok() && own == *launched)
+            {
+                let _ = fallback.set(key, &default.get(key));
+            }
+        }
+        Edits { file: self, text, last_good, fallback }
+    }
+}
+
+/// A `[[rule]]` table becomes its conditions.
+fn as_argument(value: toml::Value) -> String {
+    match value {
+        toml::Value::String(text) => text,
+        toml::Value::Array(items) => {
+            let separator = if items.iter().any(toml::Value::is_table) { "; " } else { "," };
+            Vec::from_iter(items.into_iter().map(as_argument)).join(separator)
+        }
+        toml::Value::Table(table) => Vec::from_iter(
+            table.into_iter().map(|(key, value)| format!("{key}={}", as_argument(value))),
+        )
+        .join(" "),
+        other => other.to_string(),
+    }
+}
+
+impl Edits {
+    /// The keys that have been edited since the last good version. A broken one is reported, once.
+    pub fn next_change(&mut self) -> Option<Change> {
+        let look = || match self.file.text() {
+            // An editor may move it away for a moment. Without it, the settings stay.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            other => Some(other.map_err(|error| self.file.unreadable(&error))),
+        };
+        let text = look().filter(|text| *text != self.text)?;
+        std::thread::sleep(SETTLING);
+        self.text = look().filter(|again| *again == text)?;
+        let change = text.and_then(|text| self.take_in(&text));
+        change.map_err(|error| say(format_args!("the settings stay as they were: {error}"))).ok()
+    }
+
+    fn take_in(&mut self, text: &str) -> Result<Change, String> {
+        let (values, path) = (self.file.parse(text)?, &self.file.path);
+        let is_edited = |name: &str| values.get(name) != self.last_good.get(name);
+        let new_value = |key: &'static Key| {
+            (key.name, values.get(key.name).cloned().unwrap_or(self.fallback.get(key)))
+        };
+        let edited = Vec::from_iter(Key::live().filter(|key| is_edited(key.name)).map(new_value));
+        let change = Change::new(edited.iter().map(|(name, value)| (*name, value.as_str())), None);
+        let change = change.map_err(|error| format!("in {path}, {error}"))?;
+        for name in
+            self.file.keys.iter().filter(|name| is_edited(name) && Key::of_live(name).is_err())
+        {
+            say(format_args!(
+                "`{name}` in {path} cannot change while a job runs, and waits for the next"
+            ));
+        }
+        self.last_good = values;
+        Ok(change)
+    }
+}

@@ -1,0 +1,139 @@
+//! Changes a running job's settings, and answers questions about it.
+//!
+//! ```text
+//! ctl, top ─► client ─► service ─┬─────────────────────────┐
+//!                                └► relay ─► other nodes ──┤
+//! rankspan.toml ─► file ───────────────────────────────────┼─► Change ─► schedule ─► the agent
+//! Jaeger ─► jaeger ────────────────────────────────────────┘
+//! ```
+//!
+//! Each source has a thread or task of its own, so a file system or a server that hangs stops nothing else.
+
+pub mod client;
+mod file;
+mod jaeger;
+mod relay;
+mod schedule;
+mod service;
+
+#[allow(missing_docs, clippy::all, reason = "it is generated")]
+pub mod proto {
+    tonic::include_proto!("rankspan.control.v1");
+}
+
+pub use file::SettingsFile;
+pub use jaeger::standard_sampler;
+pub use schedule::Change;
+
+use crate::export::resource::Run;
+use crate::model::{say, settings::Settings};
+use relay::Relay;
+use schedule::Schedule;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+use tokio::sync::oneshot;
+
+/// How often the file and the relay are read. File notification does not cross nodes.
+const LOOK_EVERY: Duration = Duration::from_millis(400);
+
+pub struct Control {
+    inbox: Receiver<Message>,
+    outbox: Sender<Message>,
+    schedule: Schedule,
+    in_force: Settings,
+    run: Run,
+    relay: Option<Relay>,
+    follows_jaeger: bool,
+}
+
+enum Message {
+    Change(Change),
+    Get(oneshot::Sender<proto::Settings>),
+    Status(Question),
+}
+
+pub enum Event {
+    Changed(Box<Settings>),
+    /// [`Control::answer`] it with the ranks' status.
+    Asked(Question),
+}
+
+pub struct Question(oneshot::Sender<proto::Status>);
+
+impl Control {
+    /// The socket goes into `private`. `shared` is a folder that all of the job's nodes see.
+    pub fn start(
+        run: &Run,
+        settings: &Settings,
+        file: SettingsFile,
+        private: &Path,
+        shared: Option<PathBuf>,
+    ) -> Self {
+        let (outbox, inbox) = mpsc::channel();
+        let relay = shared.map(|folder| Relay::new(folder, &run.id));
+        if let Err(error) = service::start(private, outbox.clone(), relay.clone()) {
+            say(format_args!("`ctl` and `top` will not find this job: {error}"));
+        }
+        let (mut edits, mut relayed) = (file.watch(settings), relay.clone());
+        keep_looking(&outbox, move || Vec::from_iter(edits.next_change()));
+        keep_looking(&outbox, move || relayed.as_mut().map(Relay::new_changes).unwrap_or_default());
+        let (schedule, in_force) = (Schedule::new(settings.clone()), settings.clone());
+        Self { inbox, outbox, schedule, in_force, run: run.clone(), relay, follows_jaeger: false }
+    }
+
+    /// Begins to poll for sampling strategies, if that is wanted, once the service's name is known.
+    pub fn follow_jaeger(&mut self, service_name: impl FnOnce() -> Option<String>) {
+        if let Some(url) = self.in_force.strategies.0.as_ref().filter(|_| !self.follows_jaeger)
+            && let Some(service) = service_name()
+        {
+            self.follows_jaeger = true;
+            jaeger::follow(url.clone(), service, self.outbox.clone());
+        }
+    }
+
+    /// Waits this long for something to happen.
+    pub fn next(&mut self, patience: Duration) -> Option<Event> {
+        match self.inbox.recv_timeout(patience) {
+            Ok(Message::Status(question)) => return Some(Event::Asked(question)),
+            Ok(Message::Get(reply)) => _ = reply.send(self.describe()),
+            Ok(Message::Change(change)) => self.schedule.add(change),
+            Err(_) => {}
+        }
+        self.in_force = self.schedule.news().filter(|settings| *settings != self.in_force)?;
+        Some(Event::Changed(self.in_force.clone().into()))
+    }
+
+    pub fn answer(&self, question: Question, status: proto::Status) {
+        let _ = question.0.send(proto::Status { settings: Some(self.describe()), ..status });
+    }
+
+    fn describe(&self) -> proto::Settings {
+        let values = crate::model::settings::Key::live()
+            .map(|key| (key.name.into(), self.in_force.get(key)));
+        proto::Settings {
+            job: self.run.job.clone(),
+            run: self.run.id.clone(),
+            values: values.collect(),
+            seconds_left: self
+                .schedule
+                .times_left()
+                .map(|(key, left)| (key.name.into(), left.as_secs_f64()))
+                .collect(),
+        }
+    }
+
+    /// The job has ended.
+    pub fn stop(self) {
+        self.relay.into_iter().for_each(Relay::clear);
+    }
+}
+
+fn keep_looking(outbox: &Sender<Message>, mut look: impl FnMut() -> Vec<Change> + Send + 'static) {
+    let outbox = outbox.clone();
+    std::thread::spawn(move || {
+        while look().into_iter().all(|change| outbox.send(Message::Change(change)).is_ok()) {
+            std::thread::sleep(LOOK_EVERY);
+        }
+    });
+}

@@ -1,0 +1,90 @@
+//! The settings over time. The latest change of a key counts, whichever way it came.
+
+use crate::model::settings::{Key, Settings};
+use std::time::{Duration, Instant};
+
+/// New values that are known to be good.
+pub struct Change {
+    values: Vec<(&'static Key, String)>,
+    /// After this, each key goes back to what it would have been.
+    lasts: Option<Duration>,
+}
+
+impl Change {
+    /// The one validation. The error names the key and what it accepts.
+    pub fn new<'a>(
+        values: impl IntoIterator<Item = (&'a str, &'a str)>,
+        lasts: Option<Duration>,
+    ) -> Result<Self, String> {
+        let check = |(name, value): (&str, &str)| {
+            let key = Key::of_live(name)?;
+            Settings::default()
+                .set(key, value)
+                .map_err(|error| format!("{}: {error}", key.name))?;
+            Ok((key, value.into()))
+        };
+        Ok(Self { values: values.into_iter().map(check).collect::<Result<_, String>>()?, lasts })
+    }
+}
+
+pub struct Schedule {
+    lasting: Settings,
+    /// Oldest first, each with its end.
+    passing: Vec<(&'static Key, String, Instant)>,
+    has_news: bool,
+}
+
+impl Schedule {
+    pub fn new(lasting: Settings) -> Self {
+        Self { lasting, passing: Vec::new(), has_news: false }
+    }
+
+    pub fn add(&mut self, change: Change) {
+        self.has_news = true;
+        for (key, value) in change.values {
+            match change.lasts.and_then(|lasts| Instant::now().checked_add(lasts)) {
+                Some(end) => self.passing.push((key, value, end)),
+                None => {
+                    self.passing.retain(|(other, ..)| *other != key);
+                    let _ = self.lasting.set(key, &value);
+                }
+            }
+        }
+    }
+
+    /// The settings in force, if they may have changed since the last call.
+    pub fn news(&mut self) -> Option<Settings> {
+        let has_expired =
+            self.passing.extract_if(.., |(.., end)| *end <= Instant::now()).count() > 0;
+        (std::mem::take(&mut self.has_news) || has_expired).then(|| {
+            let mut settings = self.lasting.clone();
+            self.passing.iter().for_each(|(key, value, _)| _ = settings.set(key, value));
+            settings
+        })
+    }
+
+    /// Oldest first.
+    pub fn times_left(&self) -> impl Iterator<Item = (&'static Key, Duration)> {
+        self.passing
+            .iter()
+            .map(|(key, _, end)| (*key, end.saturating_duration_since(Instant::now())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_passing_value_gives_way_to_what_would_have_been_and_to_a_later_lasting_one() {
+        let (mut schedule, hour) = (Schedule::new(Settings::default()), Duration::from_secs(3600));
+        let mut sample_after = |value, lasts| {
+            schedule.add(Change::new([("sample", value)], lasts).unwrap());
+            schedule.news().unwrap().sample.to_string()
+        };
+        assert_eq!(sample_after("off", None), "off");
+        assert_eq!(sample_after("auto", Some(hour)), "auto");
+        assert_eq!(sample_after("all", Some(Duration::ZERO)), "auto");
+        assert_eq!(sample_after("0.5", None), "0.5");
+    }
+}
