@@ -69,7 +69,7 @@ impl Cluster {
                 ["SSH", "HYDRA_LAUNCHER_EXEC", "OMPI_MCA_plm_rsh_agent"].map(|name| (name, &ssh)),
             );
         // Debian's MPICH often hangs in MPI_Finalize over TCP, traced or not, so its messages cheat.
-        let network = "TMPDIR=/run OMPI_MCA_btl=^ofi,uct,openib OMPI_MCA_mpi_yield_when_idle=1 \
+        let network = "TMPDIR=/run/tmp OMPI_MCA_btl=^ofi,uct,openib OMPI_MCA_mpi_yield_when_idle=1 \
                         OMPI_MCA_oob_tcp_if_include=eth0 UCX_TLS=self,sysv FI_PROVIDER=tcp HYDRA_IFACE=eth0";
         self.mpi
             .configure(&mut command)
