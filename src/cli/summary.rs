@@ -114,7 +114,8 @@ fn source_lines(report: &Report) -> Vec<String> {
     let timed = report.profile.call_sites.iter().filter(|row| row.seconds > 0.0);
     let rows = timed.take(TOP).filter_map(|row| {
         let (place, name) = (row.site.place()?, &row.site.operation.name);
-        Some(format!("{:>10}  {place} in {name}", seconds(row.seconds)))
+        let link = if row.site.location.file.is_some() { "in" } else { "calling" };
+        Some(format!("{:>10}  {place} {link} {name}", seconds(row.seconds)))
     });
     rows.collect()
 }

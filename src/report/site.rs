@@ -46,11 +46,12 @@ impl Site {
     }
 }
 
-/// `MPI_Waitall at halo.c:30`
+/// `MPI_Waitall at halo.c:30`, or without debug information `MPI_Waitall from exchange`
 impl fmt::Display for Site {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.operation.name)?;
-        self.place().map_or(Ok(()), |place| write!(out, " at {place}"))
+        let preposition = if self.location.file.is_some() { "at" } else { "from" };
+        self.place().map_or(Ok(()), |place| write!(out, " {preposition} {place}"))
     }
 }
 

@@ -167,7 +167,7 @@ fn sampled(report: &Report) -> [Table; 3] {
         Table::new(
             titled("Waiting"),
             ["share", "waits in", "mostly for rank", "to call"],
-            &report.waits,
+            report.waits.iter().filter(|row| row.share >= 0.001),
             |row| {
                 let cause = match row.kind {
                     WaitKind::Collective if row.cause == row.site => text("the same"),

@@ -79,13 +79,13 @@ def verdict() -> list[AnyPanel]:
 
 def ranks() -> list[AnyPanel]:
     at_end = f"last_over_time({q.series(q.COMPUTE, RUN)}[$__range] @ end())"
-    # `rate` would spread a short job's time over the whole interval.
-    share = f"irate({q.series(q.COMPUTE, RUN)}[$__rate_interval])"
     computing, communicating = q.rate(q.COMPUTE, RUN), q.rate(q.TIME, RUN, q.COMMUNICATING)
+    # Against the busiest rank, since `rate` thins out a job's first and last moments.
+    share = f"{computing} / scalar(max({computing}))"
     return [
         heat(
             "Ranks by time",
-            "Each rank's share of time spent computing. Of a large job, the 32 busiest and the 32 idlest.",
+            "Computing, against the busiest rank. Of a large job, the 32 busiest and idlest.",
             f"{share} and (topk(32, {at_end}) or bottomk(32, {at_end}))",
             "{{hpc_rank}}",
         )

@@ -83,8 +83,10 @@ impl Balance {
                 (format!("{all}, most of all rank {rank}{host}, are late"), "them")
             }
         };
+        let are_all_kept = sampled.last_number.is_some_and(|last| last < sampled.steps);
         let how_often = (lateness.steps > 1).then(|| {
-            format!(" in {} of steps", percent(share(late_steps as f64, lateness.steps as f64)))
+            let part = percent(share(late_steps as f64, lateness.steps as f64));
+            format!(" in {part} of {}", if are_all_kept { "steps" } else { "kept steps" })
         });
         let lost = longest - mean(others.iter().map(|other| self.compute_seconds[other]));
         let place = where_others_wait(figures, rank, &others, lost);

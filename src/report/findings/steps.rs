@@ -21,6 +21,7 @@ pub fn waits(sampled: &Sampled) -> impl Iterator<Item = Finding> {
         let Wait { site, rank, cause, origin, meanwhile, .. } = wait;
         let (kind, awaited, late_for) = match wait.kind {
             WaitKind::LateSender => ("late_sender", "a late sender", "sends late, in"),
+            WaitKind::LateReceiver => ("late_receiver", "a late receiver", "receives late, in"),
             WaitKind::Collective => {
                 ("collective_wait", "the last to arrive", "is the last to call")
             }

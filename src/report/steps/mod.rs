@@ -5,6 +5,7 @@
 //! and then by that number. One step at a time is in memory.
 
 mod clocks;
+mod delays;
 mod handlers;
 mod kinds;
 mod sorter;
@@ -12,10 +13,11 @@ mod step;
 mod waits;
 
 pub use clocks::{ClockOffset, Clocks};
+pub use delays::WaitKind;
 pub use kinds::{Difference, Grown, LATE_LEAD, Lateness, SlowStep};
 pub use sorter::Sorter;
 pub use step::{Call, Lane, Part, Record, Root, Row, Step, StepKey};
-pub use waits::{Activity, Wait, WaitKind};
+pub use waits::{Activity, Wait};
 
 use super::figures::Figures;
 use super::site::{Site, SiteId};

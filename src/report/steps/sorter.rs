@@ -7,8 +7,8 @@ use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
-/// About 60 MiB of spans. A run with fewer never touches the disk.
-const IN_MEMORY: usize = 400_000;
+/// About 40 MiB of spans. A run with fewer never touches the disk.
+const IN_MEMORY: usize = 200_000;
 
 pub struct Sorter<T> {
     limit: usize,

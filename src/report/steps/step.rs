@@ -96,7 +96,12 @@ impl Call {
     }
 }
 
-impl Lane<'_> {
+impl<'a> Lane<'a> {
+    /// The calls that began before this time.
+    pub fn before(&self, time: u64) -> &[&'a Call] {
+        &self.calls[..self.calls.partition_point(|call| call.start < time)]
+    }
+
     pub fn seconds(&self) -> f64 {
         to_seconds(self.time.end - self.time.start)
     }

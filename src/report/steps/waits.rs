@@ -1,24 +1,14 @@
-//! Finds the time in which a rank only waited for another, and what that one was doing meanwhile.
+//! Sums up the time in which ranks only waited, and traces it to what another was doing meanwhile.
 
-use super::step::{Call, Lane, Step, collectives};
+use super::delays::{self, Delay, LOOK_AROUND, WaitKind};
+use super::step::{Call, Lane, Step};
 use crate::report::numbers::{largest, largest_first, share, to_seconds};
 use crate::report::site::{Site, SiteId, Sites};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// How many of the late rank's calls are searched for what held it up.
-const LOOK_BACK: usize = 64;
 /// How many ranks a delay is followed back through.
 const LONGEST_CHAIN: usize = 16;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum WaitKind {
-    /// A receive began before its send.
-    LateSender,
-    /// A rank entered a collective before another.
-    Collective,
-}
 
 /// All waiting of one kind at one site.
 #[derive(Serialize)]
@@ -65,19 +55,7 @@ struct Cause {
     meanwhile: Activity<SiteId>,
 }
 
-/// One call that waited for another.
-#[derive(Clone, Copy)]
-struct Delay<'a> {
-    kind: WaitKind,
-    waiting: &'a Call,
-    awaited: &'a Call,
-}
-
 impl Delay<'_> {
-    fn ns(&self) -> u64 {
-        self.awaited.start.min(self.waiting.end).saturating_sub(self.waiting.start)
-    }
-
     /// Follows the ranks that were late only because they waited themselves.
     fn cause(&self, delays: &BTreeMap<u64, Self>, lanes: &BTreeMap<u32, Lane<'_>>) -> Cause {
         let (mut awaited, mut hops) = (self.awaited, 0..LONGEST_CHAIN);
@@ -98,32 +76,9 @@ impl Delay<'_> {
     }
 }
 
-/// By the id of the call that waited.
-fn delays<'a>(
-    step: &'a Step,
-    lanes: &BTreeMap<u32, Lane<'a>>,
-    sites: &Sites,
-) -> BTreeMap<u64, Delay<'a>> {
-    let mut found = Vec::new();
-    for messages in step.messages().chunk_by(|(_, a), (_, b)| a.id == b.id) {
-        if let Some(&(awaited, waiting)) = messages.iter().max_by_key(|(send, _)| send.start) {
-            found.push(Delay { kind: WaitKind::LateSender, waiting, awaited });
-        }
-    }
-    for calls in collectives(lanes, sites) {
-        found.extend(calls.iter().map(|waiting| {
-            // A rank that came after this one had left, as from a broadcast, did not hold it up.
-            let in_time = calls.partition_point(|other| other.start <= waiting.end);
-            Delay { kind: WaitKind::Collective, waiting, awaited: calls[in_time - 1] }
-        }));
-    }
-    found.retain(|delay| delay.ns() > 0 && delay.awaited.rank != delay.waiting.rank);
-    found.into_iter().map(|delay| (delay.waiting.id, delay)).collect()
-}
-
 impl Waits {
     pub fn add(&mut self, step: &Step, lanes: &BTreeMap<u32, Lane<'_>>, sites: &Sites) {
-        let (delays, weight) = (delays(step, lanes, sites), step.weight());
+        let (delays, weight) = (delays::find(step, lanes, sites), step.weight());
         for delay in delays.values() {
             let (sum, seconds) = (
                 self.0.entry((delay.kind, delay.waiting.site)).or_default(),
@@ -166,18 +121,17 @@ fn longest_activity<'a>(
     since: u64,
     cause: &'a Call,
 ) -> Activity<&'a Call> {
-    let calls = lane.map_or(&[][..], |lane| &lane.calls);
-    let earlier = &calls[..calls.partition_point(|call| call.start < cause.start)];
+    let earlier = lane.map_or(&[][..], |lane| lane.before(cause.start));
     let (mut next, mut longest) = (cause, (0, Activity::ComputingBefore(cause)));
     let mut offer = |start: u64, end: u64, activity| {
         longest = longest.max((end.saturating_sub(start.max(since)), activity));
     };
-    for call in earlier.iter().rev().take_while(|call| call.end > since).take(LOOK_BACK) {
+    for call in earlier.iter().rev().take_while(|call| call.end > since).take(LOOK_AROUND) {
         offer(call.end, next.start, Activity::ComputingBefore(next));
         offer(call.start, call.end.min(cause.start), Activity::In(*call));
         next = call;
     }
-    let has_seen_all = earlier.iter().rev().nth(LOOK_BACK).is_none_or(|call| call.end <= since);
+    let has_seen_all = earlier.iter().rev().nth(LOOK_AROUND).is_none_or(|call| call.end <= since);
     if has_seen_all {
         offer(since, next.start, Activity::ComputingBefore(next));
     }

@@ -30,6 +30,19 @@ static void flood(void) {
     }
 }
 
+/* These are too large for MPI to take before the receiver has come. */
+static void send_large(void) {
+    static char large[1 << 20];
+    MPI_Request request;
+    if (rank == 0) MPI_Send(large, sizeof large, MPI_CHAR, 1, 2, MPI_COMM_WORLD); // large send
+    if (rank == 2) MPI_Isend(large, sizeof large, MPI_CHAR, 1, 2, MPI_COMM_WORLD, &request);
+    if (rank == 2) MPI_Wait(&request, MPI_STATUS_IGNORE); // large wait
+    for (int source = 0; rank == 1 && source <= 2; source += 2) {
+        MPI_Irecv(large, sizeof large, MPI_CHAR, source, 2, MPI_COMM_WORLD, &request); // post
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 static void hold_lock(MPI_Win window, int microseconds) {
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window); // lock
     usleep(microseconds);
@@ -48,8 +61,10 @@ int main(int argc, char **argv) {
     if (has("lock")) MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window);
 
     for (int step = 0; step < steps; step++) {
-        int factor = has("late") && rank == 1 ? 4 : has("hiccup") && rank == 2 && step == 7 ? 30 : 1;
-        usleep(factor * work);
+        usleep(work);
+        if ((has("late") || has("large")) && rank == 1) usleep(3 * work);
+        if (has("hiccup") && rank == 2 && step == 7) usleep(29 * work);
+        if (has("large")) send_large();
         if (has("flood")) flood();
         if (has("lock")) hold_lock(window, work);
         if (has("error") && rank == 1) MPI_Send(&step, 1, MPI_INT, ranks, 0, MPI_COMM_WORLD); // error

@@ -136,6 +136,10 @@ fn each_trouble_of_a_real_job_is_found() {
     even.finds("no_late_rank", &[]).lacks("failed_calls").lacks("tiny_messages");
     assert_eq!(even.0["late_rank"], json!(null));
     report("hiccup").finds("slow_step", &["Step 7 took", "rank 2 computed for"]);
+    let posted = format!("rank 1 receives late, in MPI_Irecv at {}", line("post"));
+    report("large")
+        .finds("late_receiver", &[&format!("in MPI_Send at {}", line("large send")), &posted])
+        .finds("late_receiver", &[&format!("in MPI_Wait at {}", line("large wait")), &posted]);
     report("flood").finds("tiny_messages", &["12,000 tiny messages", &line("flood")]);
     report("lock").finds("lock_contention", &["MPI_Win_lock", &line("lock"), "48 calls"]);
     report("error").finds("failed_calls", &[&line("error"), "MPI_ERR_RANK on rank 1, in 12 calls"]);
