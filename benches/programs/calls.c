@@ -11,7 +11,7 @@ extern __typeof__(MPI_Recv) floor_Recv;
 extern __typeof__(MPI_Test) floor_Test;
 extern __typeof__(MPI_Allreduce) floor_Allreduce;
 
-enum { ROUNDS = 41, CALLS = 50000 };
+enum { ROUNDS = 41, BRIEF_ROUNDS = 7, CALLS = 50000 };
 #define W MPI_COMM_WORLD
 
 #define TIME(calls_a_turn, statement)                                    \
@@ -66,8 +66,12 @@ int main(int argc, char **argv) {
         getchar();
         return MPI_Finalize();
     }
-    for (int round = 0; round < ROUNDS; round++)
-        if (ranks == 1) {
+    int is_brief = argc > 1;
+    for (int round = 0; round < (is_brief ? BRIEF_ROUNDS : ROUNDS); round++)
+        if (is_brief) {
+            COMPARE("MPI_Send to MPI_PROC_NULL", 1, NULL_SEND);
+            COMPARE("MPI_Test of a null request", 1, NULL_TEST);
+        } else if (ranks == 1) {
             COMPARE("MPI_Send to MPI_PROC_NULL", 1, NULL_SEND);
             COMPARE("MPI_Test of a null request", 1, NULL_TEST);
             COMPARE("8 bytes to itself, each call", 2, TO_SELF);

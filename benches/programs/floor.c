@@ -1,21 +1,11 @@
 /* The floor: the least that any tracer does. Two reads of the cycle counter, and one record in a ring. */
+#include "ticks.h"
 #include <mpi.h>
-#include <stdint.h>
 
 static struct {
     uint64_t start, end, caller, function;
 } ring[1 << 16];
 static uint64_t head;
-
-static inline uint64_t ticks(void) {
-#if defined(__x86_64__)
-    return __builtin_ia32_rdtsc();
-#else
-    uint64_t now;
-    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(now));
-    return now;
-#endif
-}
 
 #define WRAP(name, parameters, arguments)                                          \
     int floor_##name parameters {                                                  \

@@ -1,4 +1,5 @@
 /* Prints the nanoseconds that one use of the C API or of GASP takes. It fails if one allocates. */
+#include "ticks.h"
 #include <rankspan.h>
 #include <stdio.h>
 #include <string.h>
@@ -35,7 +36,9 @@ int main(int argc, char **argv) {
     for (volatile int pass = 0; pass < 2; pass++) {
         allocations = 0;
         began = now();
-        if (is_gasp) {
+        if (!strcmp(argv[1], "clock")) {
+            for (int turn = 0; turn < 2 * TURNS; turn++) ticks();
+        } else if (is_gasp) {
             for (int turn = 0; turn < TURNS; turn++) {
                 gasp_event_notify(context, tag, 0, "src/relax.upc", 10, 0);
                 gasp_event_notify(context, tag, 1, "src/relax.upc", 20, 0);

@@ -1,5 +1,10 @@
 //! Measures side by side. A machine's speed drifts, so contenders take turns and only ratios count.
 
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
+pub mod commands;
+pub mod sink;
+
 use std::fmt;
 
 /// The median of some rounds, and their range.
@@ -10,6 +15,10 @@ impl Spread {
         let mut values: Vec<_> = values.into_iter().collect();
         values.sort_by(f64::total_cmp);
         Self([values[values.len() / 2], values[0], values[values.len() - 1]])
+    }
+
+    pub fn median(&self) -> f64 {
+        self.0[0]
     }
 
     /// Round by round.

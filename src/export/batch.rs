@@ -1,12 +1,9 @@
 //! Gathers the spans or metrics of many ranks into requests of a bounded size.
 
-use super::Request;
-use super::wire::metrics::{Metric, ResourceMetrics, ScopeMetrics};
-use super::wire::trace::{ResourceSpans, ScopeSpans, Span};
+use super::protobuf::Message;
 use super::wire::{self, Resource};
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use prost::Message;
+use super::{Parcel, Signal};
+use prost::Message as _;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -14,80 +11,63 @@ use std::sync::Arc;
 /// the JSON form is about three times as large.
 const REQUEST_BYTES: usize = 768 * 1024;
 
-pub struct Batch<T> {
-    groups: Vec<(Arc<Resource>, Vec<T>)>,
+/// Both signals' requests nest alike, with the same numbers: by resource, by scope, and then the items.
+const GROUP: u64 = 1;
+const OWNER: u64 = 1;
+const CONTENT: u64 = 2;
+
+pub struct Batch {
+    signal: Signal,
+    groups: Vec<(Arc<Resource>, Vec<u8>)>,
     /// A resource's address to its place in `groups`.
     places: HashMap<usize, usize>,
+    latest: usize,
+    items: u64,
     bytes: usize,
 }
 
-pub trait Item: Message + Sized {
-    fn request(groups: impl Iterator<Item = (Resource, Vec<Self>)>) -> Request;
-}
-
-impl<T> Default for Batch<T> {
-    fn default() -> Self {
-        Self { groups: Vec::new(), places: HashMap::new(), bytes: 0 }
+impl Batch {
+    pub fn new(signal: Signal) -> Self {
+        Self { signal, groups: Vec::new(), places: HashMap::new(), latest: 0, items: 0, bytes: 0 }
     }
-}
 
-impl<T: Item> Batch<T> {
-    /// Adds items that stay in one request, and gives that request if they have filled it.
-    pub fn push(
-        &mut self,
-        resource: &Arc<Resource>,
-        items: impl IntoIterator<Item = T>,
-    ) -> Option<Request> {
-        let place = match self.groups.last() {
-            Some((last, _)) if Arc::ptr_eq(last, resource) => self.groups.len() - 1,
-            _ => *self.places.entry(Arc::as_ptr(resource) as usize).or_insert_with(|| {
-                self.bytes += resource.encoded_len() + wire::scope().encoded_len();
-                self.groups.push((resource.clone(), Vec::new()));
-                self.groups.len() - 1
-            }),
-        };
-        for item in items {
-            self.bytes += item.encoded_len();
-            self.groups[place].1.push(item);
+    /// Adds a span, or a metric with this many points.
+    #[inline]
+    pub fn push(&mut self, resource: &Arc<Resource>, items: u64, write: impl FnOnce(Message<'_>)) {
+        if !self.groups.get(self.latest).is_some_and(|(latest, _)| Arc::ptr_eq(latest, resource)) {
+            self.turn_to(resource);
         }
+        let content = &mut self.groups[self.latest].1;
+        let before = content.len();
+        Message(content).nested(CONTENT, write);
+        self.bytes += content.len() - before;
+        self.items += items;
+    }
+
+    fn turn_to(&mut self, resource: &Arc<Resource>) {
+        self.latest = *self.places.entry(Arc::as_ptr(resource) as usize).or_insert_with(|| {
+            let mut content = Vec::new();
+            Message(&mut content).bytes(OWNER, &wire::scope().encode_to_vec());
+            self.bytes += resource.encoded_len() + content.len();
+            self.groups.push((resource.clone(), content));
+            self.groups.len() - 1
+        });
+    }
+
+    pub fn take_if_full(&mut self) -> Option<Parcel> {
         (self.bytes >= REQUEST_BYTES).then(|| self.take()).flatten()
     }
 
-    pub fn take(&mut self) -> Option<Request> {
-        let groups = std::mem::take(self).groups;
-        let is_empty = groups.is_empty();
-        let groups =
-            groups.into_iter().map(|(resource, items)| (Arc::unwrap_or_clone(resource), items));
-        (!is_empty).then(|| T::request(groups))
-    }
-}
-
-impl Item for Span {
-    fn request(groups: impl Iterator<Item = (Resource, Vec<Self>)>) -> Request {
-        let groups = groups.map(|(resource, spans)| ResourceSpans {
-            resource: Some(resource),
-            scope_spans: vec![ScopeSpans {
-                scope: Some(wire::scope()),
-                spans,
-                schema_url: String::new(),
-            }],
-            schema_url: String::new(),
-        });
-        Request::Traces(ExportTraceServiceRequest { resource_spans: groups.collect() })
-    }
-}
-
-impl Item for Metric {
-    fn request(groups: impl Iterator<Item = (Resource, Vec<Self>)>) -> Request {
-        let groups = groups.map(|(resource, metrics)| ResourceMetrics {
-            resource: Some(resource),
-            scope_metrics: vec![ScopeMetrics {
-                scope: Some(wire::scope()),
-                metrics,
-                schema_url: String::new(),
-            }],
-            schema_url: String::new(),
-        });
-        Request::Metrics(ExportMetricsServiceRequest { resource_metrics: groups.collect() })
+    pub fn take(&mut self) -> Option<Parcel> {
+        let Self { signal, groups, items, bytes, .. } =
+            std::mem::replace(self, Self::new(self.signal));
+        let mut request = Vec::with_capacity(bytes + 16 * groups.len());
+        for (resource, content) in groups {
+            Message(&mut request).nested(GROUP, |mut group| {
+                group.bytes(OWNER, &resource.encode_to_vec());
+                group.bytes(CONTENT, &content);
+            });
+        }
+        (items > 0).then(|| Parcel { signal, items, protobuf: request.into() })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::endpoint::Endpoint;
 use super::transport::{Accepted, Failure, FailureKind, Transport};
-use super::{Request, Signal};
+use super::{Parcel, Signal};
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -53,7 +53,7 @@ impl Courier {
         &self.endpoint
     }
 
-    pub fn deliver(&mut self, request: &Request) -> Result<Receipt, Setback> {
+    pub fn deliver(&mut self, request: &Parcel) -> Result<Receipt, Setback> {
         let result = self.runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -70,11 +70,11 @@ impl Courier {
         let complaint = (rejected > 0).then(|| {
             format!(
                 "the endpoint rejected some {} ({})",
-                request.signal().items(),
+                request.signal.items(),
                 self.quote(&message)
             )
         });
-        Ok(Receipt { rejected: rejected.min(request.items()), complaint })
+        Ok(Receipt { rejected: rejected.min(request.items), complaint })
     }
 
     /// A name lookup that hangs must not hold up the exit.
@@ -88,7 +88,7 @@ impl Courier {
         }
     }
 
-    async fn keep_trying(&self, request: &Request) -> Result<Accepted, Failure> {
+    async fn keep_trying(&self, request: &Parcel) -> Result<Accepted, Failure> {
         let began = Instant::now();
         loop {
             let attempt =
@@ -169,10 +169,7 @@ impl Courier {
 
 /// Tries an endpoint with an empty request. The error is a sentence for the user.
 pub fn knock(endpoint: Endpoint) -> Result<(), String> {
-    let request = match endpoint.signal {
-        Signal::Traces => Request::Traces(Default::default()),
-        Signal::Metrics => Request::Metrics(Default::default()),
-    };
+    let request = Parcel { signal: endpoint.signal, items: 0, protobuf: Default::default() };
     let mut courier =
         Courier::new(endpoint, Deadline::default()).map_err(|error| format!("{error:#}"))?;
     let result = courier.deliver(&request);

@@ -4,13 +4,15 @@ use super::batch::Batch;
 use super::courier::{Courier, Deadline};
 use super::endpoint::Endpoint;
 use super::outbox::Outbox;
+use super::protobuf::{Span, SpanHead};
 use super::receipts::Addressee;
 use super::route::Route;
 use super::store::Store;
 use super::tally::{Problems, Tally};
 use super::textfile::Textfile;
-use super::wire::{Resource, metrics::Metric, trace::Span};
-use super::{Request, Signal};
+use super::wire::{Resource, metrics::Metric};
+use super::{Parcel, Signal, request};
+use prost::Message;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -68,9 +70,9 @@ pub struct Exporter {
     deadline: Deadline,
     /// By signal. A signal that is switched off has none.
     routes: [Option<Route>; 2],
-    spans: Batch<Span>,
+    spans: Batch,
     /// By audience.
-    metrics: [Batch<Metric>; 3],
+    metrics: [Batch; 3],
     textfile: Option<Textfile>,
 }
 
@@ -100,18 +102,25 @@ impl Exporter {
         }
         let textfile = textfile.as_ref().filter(|_| Signal::Metrics.is_enabled());
         let textfile = textfile.map(|folder| Textfile::new(folder, writer, problems));
-        let (spans, metrics) = Default::default();
+        let (spans, metrics) =
+            (Batch::new(Signal::Traces), Audience::ALL.map(|_| Batch::new(Signal::Metrics)));
         Ok(Self { destination, pace, deadline, routes, spans, metrics, textfile })
     }
 
-    pub fn span(&mut self, resource: &Arc<Resource>, span: Span) {
-        if let Some(request) = self.spans.push(resource, [span]) {
+    #[inline]
+    pub fn span(
+        &mut self,
+        resource: &Arc<Resource>,
+        head: &SpanHead<'_>,
+        rest: impl FnOnce(&mut Span<'_>),
+    ) {
+        self.spans.push(resource, 1, |out| rest(&mut Span::begin(out, head)));
+        if let Some(request) = self.spans.take_if_full() {
             self.send(request, Audience::Both);
         }
     }
 
     /// Whether the signal leaves the node by another way than the folder.
-    #[allow(dead_code, reason = "for sums by node")]
     pub fn has_endpoint(&self, signal: Signal) -> bool {
         self.is_sent(signal) || (signal == Signal::Metrics && self.textfile.is_some())
     }
@@ -125,9 +134,14 @@ impl Exporter {
         if let Some(textfile) = self.textfile.as_mut().filter(|_| audience != Audience::Folder) {
             textfile.add(&metrics);
         }
-        if (audience != Audience::Endpoint || self.is_sent(Signal::Metrics))
-            && let Some(request) = self.metrics[audience as usize].push(resource, metrics)
-        {
+        if audience == Audience::Endpoint && !self.is_sent(Signal::Metrics) {
+            return;
+        }
+        let batch = &mut self.metrics[audience as usize];
+        for metric in metrics {
+            batch.push(resource, request::points(&metric) as u64, |out| _ = metric.encode(out.0));
+        }
+        if let Some(request) = batch.take_if_full() {
             self.send(request, audience);
         }
     }
@@ -149,8 +163,8 @@ impl Exporter {
         self.textfile.iter_mut().for_each(Textfile::flush);
     }
 
-    fn send(&self, request: Request, audience: Audience) {
-        if let Some(route) = &self.routes[request.signal() as usize] {
+    fn send(&self, request: Parcel, audience: Audience) {
+        if let Some(route) = &self.routes[request.signal as usize] {
             route.send(request, audience);
         }
     }

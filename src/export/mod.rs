@@ -15,6 +15,8 @@ pub mod folder;
 #[cfg(feature = "cli")]
 mod outbox;
 #[cfg(feature = "cli")]
+pub mod protobuf;
+#[cfg(feature = "cli")]
 mod receipts;
 #[cfg(feature = "cli")]
 mod request;
@@ -37,7 +39,7 @@ pub mod wire;
 pub use {
     courier::knock,
     exporter::{Audience, Destination, Exporter, Outcome, Pace},
-    request::Request,
+    request::{Parcel, Request},
 };
 
 use crate::model::{say, variable};

@@ -9,15 +9,14 @@
 //! When the endpoint fails or falls behind, *all* fresh requests move to the backlog, even the one
 //! that is on its way. So the file is in order too, which Prometheus needs when `send` delivers it.
 
-use super::Request;
+use super::Parcel;
 use super::courier::{Deadline, Receipt};
 use super::receipts::Addressee;
 use super::store::{Line, Store};
 use super::tally::{Problems, Tally};
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-/// Requests that may wait in memory, where one takes a few MiB.
+/// Requests that may wait in memory, where one takes under a MiB.
 const MOST_FRESH: usize = 3;
 
 pub struct Outbox {
@@ -34,7 +33,7 @@ pub struct Outbox {
 }
 
 struct Fresh {
-    request: Arc<Request>,
+    request: Parcel,
     /// Where it has been copied to already.
     line: Option<Line>,
     wants_copy: bool,
@@ -76,20 +75,20 @@ impl Outbox {
     }
 
     /// Writes a request that is for the folder alone. `is_withheld` keeps `send` from sending it.
-    pub fn keep(&mut self, request: &Request, is_withheld: bool) {
+    pub fn keep(&mut self, request: &Parcel, is_withheld: bool) {
         self.is_file_needed = true;
         match self.write(request) {
             Some(line) if is_withheld => self.sign(Addressee::ANY, line),
             Some(_) => {}
-            None if is_withheld => self.tally.uncopied += request.items(),
-            None => self.tally.lost += request.items(),
+            None if is_withheld => self.tally.uncopied += request.items,
+            None => self.tally.lost += request.items,
         }
     }
 
-    pub fn push(&mut self, request: Request, wants_copy: bool) {
+    pub fn push(&mut self, request: Parcel, wants_copy: bool) {
         self.is_file_needed |= wants_copy;
         let line = if wants_copy { self.write(&request) } else { None };
-        self.fresh.push_back(Fresh { request: Arc::new(request), line, wants_copy });
+        self.fresh.push_back(Fresh { request, line, wants_copy });
         if self.fresh.len() > MOST_FRESH {
             self.spill();
         }
@@ -112,10 +111,10 @@ impl Outbox {
     }
 
     /// The oldest request. It stays here until it is [`taken`](Self::taken) or [`refused`](Self::refused).
-    pub fn first(&mut self) -> Option<Arc<Request>> {
+    pub fn first(&mut self) -> Option<Parcel> {
         while let (Some(&line), Some(store)) = (self.backlog.front(), &mut self.store) {
             match store.read(line) {
-                Ok(request) => return Some(Arc::new(request)),
+                Ok(request) => return Some(request),
                 Err(error) => self.refused(format!("{error:#}")),
             }
         }
@@ -126,8 +125,8 @@ impl Outbox {
         let (items, line) = if let Some(line) = self.backlog.pop_front() {
             (line.items, Some(line))
         } else if let Some(Fresh { request, line, wants_copy }) = self.fresh.pop_front() {
-            self.tally.uncopied += if wants_copy && line.is_none() { request.items() } else { 0 };
-            (request.items(), line)
+            self.tally.uncopied += if wants_copy && line.is_none() { request.items } else { 0 };
+            (request.items, line)
         } else {
             return;
         };
@@ -165,14 +164,14 @@ impl Outbox {
     }
 
     fn give_up(&mut self, fresh: &Fresh) {
-        self.tally.undelivered += fresh.request.items();
+        self.tally.undelivered += fresh.request.items;
         match fresh.line.or_else(|| self.write(&fresh.request)) {
             Some(_) => self.is_file_needed = true,
-            None => self.tally.lost += fresh.request.items(),
+            None => self.tally.lost += fresh.request.items,
         }
     }
 
-    fn write(&mut self, request: &Request) -> Option<Line> {
+    fn write(&mut self, request: &Parcel) -> Option<Line> {
         let written = self.store.as_mut()?.append(request, self.deadline.get().is_some());
         let line = written.inspect_err(|error| self.problems.note(format!("{error:#}"))).ok()?;
         self.tally.stored += line.items;

@@ -1,7 +1,7 @@
-//! One export request of either signal.
+//! One export request of either signal: as it was read, and ready to be sent.
 
 use super::Signal;
-use super::wire::metrics::{Exemplar, metric::Data};
+use super::wire::metrics::{Exemplar, Metric, metric::Data};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
@@ -11,6 +11,36 @@ use prost::Message;
 pub enum Request {
     Traces(ExportTraceServiceRequest),
     Metrics(ExportMetricsServiceRequest),
+}
+
+/// A request in its protobuf form. A copy shares the bytes.
+#[derive(Clone)]
+pub struct Parcel {
+    pub signal: Signal,
+    /// Its spans or data points.
+    pub items: u64,
+    pub protobuf: bytes::Bytes,
+}
+
+impl Parcel {
+    pub fn to_json(&self) -> Vec<u8> {
+        let request = match self.signal {
+            Signal::Traces => Message::decode(&self.protobuf[..]).map(Request::Traces),
+            Signal::Metrics => Message::decode(&self.protobuf[..]).map(Request::Metrics),
+        };
+        let request = request.expect("bug: a parcel holds what was encoded here");
+        serde_json::to_vec(&request).expect("bug: OTLP's messages always have a JSON form")
+    }
+}
+
+pub fn points(metric: &Metric) -> usize {
+    metric.data.as_ref().map_or(0, |data| match data {
+        Data::Sum(sum) => sum.data_points.len(),
+        Data::Gauge(gauge) => gauge.data_points.len(),
+        Data::Histogram(histogram) => histogram.data_points.len(),
+        Data::ExponentialHistogram(histogram) => histogram.data_points.len(),
+        Data::Summary(summary) => summary.data_points.len(),
+    })
 }
 
 impl Request {
@@ -32,30 +62,18 @@ impl Request {
                 .sum(),
             Self::Metrics(request) => {
                 let scopes = request.resource_metrics.iter().flat_map(|of| &of.scope_metrics);
-                let data =
-                    scopes.flat_map(|of| &of.metrics).filter_map(|metric| metric.data.as_ref());
-                data.map(|data| match data {
-                    Data::Sum(sum) => sum.data_points.len(),
-                    Data::Gauge(gauge) => gauge.data_points.len(),
-                    Data::Histogram(histogram) => histogram.data_points.len(),
-                    Data::ExponentialHistogram(histogram) => histogram.data_points.len(),
-                    Data::Summary(summary) => summary.data_points.len(),
-                })
-                .sum()
+                scopes.flat_map(|of| &of.metrics).map(points).sum()
             }
         };
         count as u64
     }
 
-    pub fn to_protobuf(&self) -> Vec<u8> {
-        match self {
+    pub fn to_parcel(&self) -> Parcel {
+        let protobuf = match self {
             Self::Traces(request) => request.encode_to_vec(),
             Self::Metrics(request) => request.encode_to_vec(),
-        }
-    }
-
-    pub fn to_json(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("bug: OTLP's messages always have a JSON form")
+        };
+        Parcel { signal: self.signal(), items: self.items(), protobuf: protobuf.into() }
     }
 
     /// Visits every time in it that is set.

@@ -146,7 +146,7 @@ impl Sender<'_> {
         request.for_each_time(|time| *time = time.saturating_add_signed(self.shift));
         let (tally, is_down) =
             (&mut self.sent.outcome.tallies[signal as usize], &mut self.is_down[signal as usize]);
-        match (!*is_down).then(|| courier.deliver(&request)) {
+        match (!*is_down).then(|| courier.deliver(&request.to_parcel())) {
             Some(Ok(receipt)) => {
                 tally.count_taken(items, receipt, &self.problems);
                 return Some(self.addressee(signal));

@@ -4,7 +4,7 @@
 use super::courier::{Courier, Setback};
 use super::outbox::Outbox;
 use super::tally::{Problems, Tally};
-use super::{Audience, Pace, Request};
+use super::{Audience, Pace, Parcel};
 use crate::model::say;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -15,7 +15,7 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Route {
-    queue: SyncSender<(Request, Audience)>,
+    queue: SyncSender<(Parcel, Audience)>,
     intake: JoinHandle<()>,
     delivery: Option<JoinHandle<()>>,
     shared: Arc<Shared>,
@@ -46,7 +46,7 @@ impl Route {
         outbox.inherit();
         let state = Mutex::new(State { outbox, is_down: false, is_closed: false });
         let shared = Arc::new(Shared { state, changed: Condvar::new(), problems });
-        let (queue, requests) = mpsc::sync_channel::<(Request, Audience)>(1);
+        let (queue, requests) = mpsc::sync_channel::<(Parcel, Audience)>(1);
         let (own, has_endpoint) = (shared.clone(), courier.is_some());
         let intake = Builder::new().name("store".into()).spawn(move || {
             for (request, audience) in requests {
@@ -67,7 +67,7 @@ impl Route {
         self.delivery.is_some()
     }
 
-    pub fn send(&self, request: Request, audience: Audience) {
+    pub fn send(&self, request: Parcel, audience: Audience) {
         // Fails only if the thread has panicked, which `finish` reports.
         let _ = self.queue.send((request, audience));
     }
@@ -101,7 +101,7 @@ impl Shared {
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    fn put(&self, request: Request, wants_copy: bool, pace: Pace) {
+    fn put(&self, request: Parcel, wants_copy: bool, pace: Pace) {
         let patience = if pace == Pace::Live { PATIENCE } else { Duration::MAX };
         let mut state = self.wait_while(patience, |State { outbox, is_down, .. }| {
             outbox.is_full() && !*is_down && !(pace == Pace::Live && outbox.is_behind())

@@ -1,7 +1,7 @@
 //! One writer's file of one signal in the output folder. It only ever holds whole lines.
 
 use super::receipts::{Addressee, Digest, Receipts};
-use super::{Request, Signal, folder};
+use super::{Parcel, Signal, folder};
 use crate::model::say;
 use anyhow::{Result, anyhow, bail};
 use indicatif::BinaryBytes;
@@ -46,10 +46,10 @@ impl Store {
         folder::read_lines(&self.path, |line| {
             let digest = Digest::of(line.text);
             if !settled.contains(&digest)
-                && let Ok(request) = line.parse()
+                && let Ok(read) = line.parse()
             {
                 let (start, length) = (line.start, line.text.len());
-                lines.push(Line { start, length, digest, items: request.items() });
+                lines.push(Line { start, length, digest, items: read.items() });
             }
         })?;
         Ok(Some(lines))
@@ -57,7 +57,7 @@ impl Store {
 
     /// Each signal may fill half of the limit. The last quarter of that is kept for the job's end,
     /// which has the totals, and the step that a crash happened in.
-    pub fn append(&mut self, request: &Request, has_job_ended: bool) -> Result<Line> {
+    pub fn append(&mut self, request: &Parcel, has_job_ended: bool) -> Result<Line> {
         let start = self.open().and_then(File::metadata).map(|found| found.len());
         let (start, mut text) = (start.map_err(|error| self.explain(&error))?, request.to_json());
         if let Some(limit) = self.limit
@@ -71,7 +71,7 @@ impl Store {
             );
         }
         let line =
-            Line { start, length: text.len(), digest: Digest::of(&text), items: request.items() };
+            Line { start, length: text.len(), digest: Digest::of(&text), items: request.items };
         text.push(b'\n');
         // Half a line would also spoil the next one.
         let written = self
@@ -80,10 +80,13 @@ impl Store {
         written.map(|()| line).map_err(|error| self.explain(&error))
     }
 
-    pub fn read(&mut self, line: Line) -> Result<Request> {
+    pub fn read(&mut self, line: Line) -> Result<Parcel> {
         let mut text = vec![0; line.length];
         let read = self.open().and_then(|file| file.read_exact_at(&mut text, line.start));
-        let request = read.map_err(Into::into).and_then(|()| folder::parse(&text));
+        let request = read
+            .map_err(Into::into)
+            .and_then(|()| folder::parse(&text))
+            .map(|read| read.to_parcel());
         request.map_err(|error| error.context(format!("cannot read {} back", self.path.display())))
     }
 

@@ -17,7 +17,7 @@ pub struct Stall {
     pub rank: u32,
     pub waiting: Waiting,
     pub is_stuck: bool,
-    /// For a stuck one: those that it is known to wait for. In a collective, they have not come.
+    /// Those that it is known to wait for. Who has not come to a collective is found only once it is stuck.
     pub awaited: BTreeSet<u32>,
     pub is_deadlocked: bool,
 }
@@ -41,12 +41,12 @@ pub fn examine(
     {
         let is_stuck = patience.0.is_some_and(|limit| waiting.idle_seconds >= limit.as_secs_f64());
         let needs = is_stuck.then(|| needs(process, waiting, running, world)).flatten();
-        let is_known = waiting.target != Target::Anyone;
-        let awaited = needs
-            .as_ref()
-            .filter(|_| is_known)
-            .map(|needs| needs.ranks.clone())
-            .unwrap_or_default();
+        let awaited = match (&waiting.target, &needs) {
+            (Target::Peers(ranks), _) | (Target::Gathering(_), Some(Needs { ranks, .. })) => {
+                ranks.clone()
+            }
+            _ => BTreeSet::new(),
+        };
         graph.extend(needs.map(|needs| (process.rank, needs)));
         stalls.push(Stall {
             rank: process.rank,

@@ -10,13 +10,12 @@ pub use ids::SpanRef;
 pub use links::Links;
 
 use super::rank::Ranks;
-use super::sampling::{Reason, Threshold};
+use super::sampling::Threshold;
 use super::world::{ReadCall, Step, World};
+use crate::buffer::record::Message;
 use crate::export::Exporter;
+use crate::export::protobuf::{Span, SpanHead};
 use crate::export::resource::{Run, inherited_context};
-use crate::export::wire::trace::span::{Link, SpanKind};
-use crate::export::wire::trace::{Span, Status, status::StatusCode};
-use crate::export::wire::{KeyValue, key_values};
 use crate::model::attributes::{CallFacts, Value, integer, known};
 use crate::model::{hash, mpi, names, settings::Settings};
 use ids::TraceId;
@@ -25,15 +24,12 @@ use opentelemetry::trace::{SpanContext, TraceContextExt};
 use pieces::{Piece, Row};
 use std::ops::Range;
 
-/// W3C trace flags: sampled, and with a random trace id.
-const FLAGS: u32 = 0x03;
-
 pub struct Traces {
     pub run_key: u64,
     /// The span of the whole run, which every step links to, and the trace that started the run.
     run_span: SpanRef,
     caller: SpanContext,
-    run_attributes: Vec<KeyValue>,
+    launched: Vec<(String, String)>,
     /// Counts the pieces that large steps were split into, to give each its own id.
     pieces: u64,
     /// Of steps, so far.
@@ -47,27 +43,14 @@ struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    fn span(
-        &self,
+    fn head<'a>(
+        &'a self,
         id: u64,
         parent: Option<u64>,
-        name: String,
+        name: &'a str,
         time: Range<u64>,
-        attributes: Vec<KeyValue>,
-    ) -> Span {
-        Span {
-            trace_id: self.trace.bytes(),
-            span_id: id.to_be_bytes().into(),
-            parent_span_id: parent.map(|id| id.to_be_bytes().into()).unwrap_or_default(),
-            trace_state: self.state.into(),
-            flags: FLAGS,
-            name,
-            kind: SpanKind::Internal.into(),
-            start_time_unix_nano: time.start,
-            end_time_unix_nano: time.end,
-            attributes,
-            ..Span::default()
-        }
+    ) -> SpanHead<'a> {
+        SpanHead { trace: self.trace.0, state: self.state, id, parent, name, time }
     }
 }
 
@@ -79,14 +62,11 @@ impl Traces {
             true => TraceId(u128::from_be_bytes(caller.trace_id().to_bytes())),
             false => TraceId::new(run_key, hash::mix(run_key, 0)),
         };
-        let in_force = settings.to_attributes();
         Self {
             run_key,
             run_span: SpanRef { trace, span: trace.span_id(run_key, 0) },
             caller,
-            run_attributes: key_values(
-                in_force.iter().map(|(key, value)| (key.as_str(), Value::Text(value))),
-            ),
+            launched: settings.to_attributes(),
             pieces: 0,
             spans: 0,
         }
@@ -118,41 +98,24 @@ impl Traces {
                 && let Some(first) = piece.rows.first()
             {
                 self.spans += 1;
-                exporter.span(
-                    &ranks.get(first.rank).resource,
-                    self.root_span(&frame, &piece, key.number, world.notables.reason(key)),
-                );
+                let (name, time) = (root_name(&piece), piece.time());
+                let head = frame.head(frame.trace.root_span_id(), None, &name, time);
+                exporter.span(&ranks.get(first.rank).resource, &head, |span| {
+                    span.attributes(known([
+                        (names::STEP_NUMBER, Some(Value::count(key.number))),
+                        (
+                            names::STEP_KEPT,
+                            world.notables.reason(key).map(|reason| Value::Text(reason.name())),
+                        ),
+                        (names::STEP_PARTIAL, piece.is_partial.then_some(Value::Bool(true))),
+                    ]));
+                    span.link(self.run_span.trace.0, self.run_span.span, known([]));
+                });
             }
             for row in &piece.rows {
                 self.export_row(&frame, row, &mut found, ranks, exporter);
             }
         }
-    }
-
-    /// Named after the call that ends the step, since that is how a programmer knows the step.
-    fn root_span(
-        &self,
-        frame: &Frame<'_>,
-        piece: &Piece,
-        number: u64,
-        reason: Option<Reason>,
-    ) -> Span {
-        let closing = piece.rows.iter().find_map(|row| row.ending.as_ref()?.closing.as_ref());
-        let name = match closing.map(|site| (&site.operation.name, site.location.short())) {
-            Some((operation, Some(place))) => format!("step to {operation} at {place}"),
-            Some((operation, None)) => format!("step to {operation}"),
-            None => "step".into(),
-        };
-        let start = piece.rows.iter().map(|row| row.time.start).min().unwrap_or(0);
-        let end = piece.rows.iter().map(|row| row.time.end).max().unwrap_or(0);
-        let attributes = known([
-            (names::STEP_NUMBER, Some(Value::count(number))),
-            (names::STEP_KEPT, reason.map(|reason| Value::Text(reason.name()))),
-            (names::STEP_PARTIAL, piece.is_partial.then_some(Value::Bool(true))),
-        ]);
-        let span =
-            frame.span(frame.trace.root_span_id(), None, name, start..end, key_values(attributes));
-        Span { links: vec![link(self.run_span, Vec::new())], ..span }
     }
 
     fn export_row(
@@ -170,10 +133,8 @@ impl Traces {
             (names::STEP_DROPPED, (row.lost > 0).then_some(Value::count(row.lost))),
         ]);
         let (name, root) = (format!("rank {}", row.rank), frame.trace.root_span_id());
-        exporter.span(
-            &rank.resource,
-            frame.span(row_id, Some(root), name, row.time.clone(), key_values(attributes)),
-        );
+        let head = frame.head(row_id, Some(root), &name, row.time.clone());
+        exporter.span(&rank.resource, &head, |span| span.attributes(attributes));
 
         let span_id = |call: &ReadCall| frame.trace.call(row.rank, call).span;
         for (call, parent) in row.calls.iter().zip(nesting::parents(&row.calls, row.replayed)) {
@@ -183,18 +144,16 @@ impl Traces {
             if call.fields.get(names::POLL_COUNT).is_none() {
                 rank.offer_exemplar(&call.site, call.call.start..call.call.end, this);
             }
-            let links = found.take(this).map(|(send, message)| {
-                let attributes = known([
-                    (names::PEER, integer(Some(message.peer))),
-                    (names::TAG, integer(message.tag)),
-                    (names::BYTES, message.bytes.map(Value::count)),
-                ]);
-                link(send, key_values(attributes))
-            });
-            exporter.span(
-                &rank.resource,
-                Span { links: links.collect(), ..call_span(frame, call, id, parent) },
+            let head = frame.head(
+                id,
+                Some(parent),
+                &call.site.operation.name,
+                call.call.start..call.call.end,
             );
+            exporter.span(&rank.resource, &head, |span| {
+                describe(call, span);
+                found.take(this).for_each(|(send, message)| link(send, message, span));
+            });
         }
         self.spans += 1 + row.calls.len() as u64;
     }
@@ -212,15 +171,30 @@ impl Traces {
             Frame { trace: self.run_span.trace, state: &self.caller.trace_state().header() };
         let parent =
             self.caller.is_valid().then(|| u64::from_be_bytes(self.caller.span_id().to_bytes()));
-        let mut attributes = std::mem::take(&mut self.run_attributes);
-        attributes.extend(key_values(known([("process.exit.code", integer(exit_code))])));
-        let span = frame.span(self.run_span.span, parent, "run".into(), period, attributes);
-        exporter.span(&first.resource, span);
+        exporter.span(
+            &first.resource,
+            &frame.head(self.run_span.span, parent, "run", period),
+            |span| {
+                span.attributes(
+                    self.launched.iter().map(|(key, value)| (key.as_str(), Value::Text(value))),
+                );
+                span.attributes(known([("process.exit.code", integer(exit_code))]));
+            },
+        );
     }
 }
 
-fn call_span(frame: &Frame<'_>, read: &ReadCall, id: u64, parent: u64) -> Span {
-    let ReadCall { call, site, fields, .. } = read;
+/// Named after the call that ends the step, since that is how a programmer knows the step.
+fn root_name(piece: &Piece) -> String {
+    let closing = piece.rows.iter().find_map(|row| row.ending.as_ref()?.closing.as_ref());
+    match closing.map(|site| (&site.operation.name, site.location.short())) {
+        Some((operation, Some(place))) => format!("step to {operation} at {place}"),
+        Some((operation, None)) => format!("step to {operation}"),
+        None => "step".into(),
+    }
+}
+
+fn describe(ReadCall { call, site, fields, thread, .. }: &ReadCall, span: &mut Span<'_>) {
     let communicator = mpi::communicator_name(call.communicator);
     let facts = CallFacts {
         operation: &site.operation,
@@ -229,29 +203,19 @@ fn call_span(frame: &Frame<'_>, read: &ReadCall, id: u64, parent: u64) -> Span {
         bytes: call.bytes,
         tag: call.tag,
         communicator: communicator.as_deref(),
-        thread: read.thread,
+        thread: *thread,
     };
-    let attributes = key_values(facts.attributes(fields.iter()));
-    let status = fields
-        .get(names::ERROR_TYPE)
-        .map(|_| Status { code: StatusCode::Error.into(), message: String::new() });
-    Span {
-        status,
-        ..frame.span(
-            id,
-            Some(parent),
-            site.operation.name.clone(),
-            call.start..call.end,
-            attributes,
-        )
+    span.attributes(facts.attributes(fields.iter()));
+    if fields.get(names::ERROR_TYPE).is_some() {
+        span.fail();
     }
 }
 
-fn link(target: SpanRef, attributes: Vec<KeyValue>) -> Link {
-    Link {
-        trace_id: target.trace.bytes(),
-        span_id: target.span.to_be_bytes().into(),
-        attributes,
-        ..Link::default()
-    }
+fn link(send: SpanRef, message: Message, span: &mut Span<'_>) {
+    let attributes = known([
+        (names::PEER, integer(Some(message.peer))),
+        (names::TAG, integer(message.tag)),
+        (names::BYTES, message.bytes.map(Value::count)),
+    ]);
+    span.link(send.trace.0, send.span, attributes);
 }

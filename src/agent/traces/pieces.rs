@@ -29,6 +29,13 @@ pub struct Row {
     pub ending: Option<Ending>,
 }
 
+impl Piece {
+    pub fn time(&self) -> Range<u64> {
+        let start = self.rows.iter().map(|row| row.time.start).min().unwrap_or(0);
+        start..self.rows.iter().map(|row| row.time.end).max().unwrap_or(0)
+    }
+}
+
 pub fn group_of(rank: u32) -> u32 {
     rank / RANKS_A_TRACE
 }

@@ -1,8 +1,8 @@
 //! OTLP over gRPC.
 
 use super::{Accepted, Answer, Failure, FailureKind, root_cause};
-use crate::export::{Request, Signal, endpoint::Endpoint};
-use bytes::BufMut;
+use crate::export::{Parcel, Signal, endpoint::Endpoint};
+use bytes::{BufMut, Bytes};
 use std::error::Error;
 use tonic::codec::{Codec, CompressionEncoding, EncodeBuf, Encoder};
 use tonic::codegen::http::uri::PathAndQuery;
@@ -30,15 +30,15 @@ impl Client {
         Ok(Self { grpc, metadata: MetadataMap::from_headers(endpoint.headers.clone()) })
     }
 
-    pub async fn send(&self, request: &Request) -> Result<Accepted, Failure> {
-        let path = PathAndQuery::from_static(match request.signal() {
+    pub async fn send(&self, request: &Parcel) -> Result<Accepted, Failure> {
+        let path = PathAndQuery::from_static(match request.signal {
             Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
             Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
         });
         let message = tonic::Request::from_parts(
             self.metadata.clone(),
             Default::default(),
-            request.to_protobuf(),
+            request.protobuf.clone(),
         );
         let mut grpc = self.grpc.clone();
         grpc.ready().await.map_err(|error| failure(&Status::from_error(error.into())))?;
@@ -74,7 +74,7 @@ fn failure(status: &Status) -> Failure {
 struct Encoded;
 
 impl Codec for Encoded {
-    type Encode = Vec<u8>;
+    type Encode = Bytes;
     type Decode = Answer;
     type Encoder = Self;
     type Decoder = ProstDecoder<Answer>;
@@ -89,10 +89,10 @@ impl Codec for Encoded {
 }
 
 impl Encoder for Encoded {
-    type Item = Vec<u8>;
+    type Item = Bytes;
     type Error = Status;
 
-    fn encode(&mut self, message: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+    fn encode(&mut self, message: Bytes, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
         out.put_slice(&message);
         Ok(())
     }

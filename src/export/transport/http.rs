@@ -1,7 +1,7 @@
 //! OTLP over HTTP, as protobuf or JSON.
 
 use super::{Accepted, Answer, Failure, FailureKind, root_cause};
-use crate::export::Request;
+use crate::export::Parcel;
 use crate::export::endpoint::{Endpoint, Protocol};
 use prost::Message;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
@@ -28,14 +28,14 @@ impl Client {
         Ok(Self { http, endpoint: endpoint.clone() })
     }
 
-    pub async fn send(&self, request: &Request) -> Result<Accepted, Failure> {
+    pub async fn send(&self, request: &Parcel) -> Result<Accepted, Failure> {
         let (kind, mut body) = match self.endpoint.protocol {
-            Protocol::HttpJson => (JSON, request.to_json()),
-            _ => (PROTOBUF, request.to_protobuf()),
+            Protocol::HttpJson => (JSON, request.to_json().into()),
+            _ => (PROTOBUF, request.protobuf.clone()),
         };
         let mut post = self.http.post(self.endpoint.url.clone()).header(CONTENT_TYPE, kind);
         if self.endpoint.gzip {
-            body = gzip(&body);
+            body = gzip(&body).into();
             post = post.header(CONTENT_ENCODING, "gzip");
         }
         let broken = |error: reqwest::Error| Failure {

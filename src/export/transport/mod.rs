@@ -3,7 +3,7 @@
 mod grpc;
 mod http;
 
-use super::Request;
+use super::Parcel;
 use super::endpoint::{Endpoint, Protocol};
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ impl Transport {
         })
     }
 
-    pub async fn send(&self, request: &Request) -> Result<Accepted, Failure> {
+    pub async fn send(&self, request: &Parcel) -> Result<Accepted, Failure> {
         match self {
             Self::Grpc(client) => client.send(request).await,
             Self::Http(client) => client.send(request).await,
