@@ -45,6 +45,7 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Run::new(launcher::new_run_id(), output.job.clone().or_else(launcher::job_id), Vec::new());
     let destination = output.destination(&run)?;
     let settings = selection.settings(Sample::All);
+    let linked = run.clone();
     let (found, remarks) = match (follow, start) {
         (true, Some(_)) => {
             let reason = "--start moves a finished recording, and --follow reads one that goes on; leave one of them out";
@@ -57,6 +58,7 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
         }
     };
     summary::print(&found, &remarks.notes);
+    output.grafana.print_link(&linked, Some(&found.period));
     Ok(exit_code(found.outcome.is_complete() && !remarks.failed))
 }
 

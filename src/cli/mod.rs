@@ -9,6 +9,7 @@ mod env;
 mod host;
 mod import;
 mod libs;
+mod manual;
 mod options;
 mod report;
 mod run;
@@ -19,7 +20,7 @@ mod summary;
 mod top;
 
 use crate::model::say;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// See which rank of a parallel job is late, at which source line, in Jaeger and Prometheus
@@ -45,6 +46,8 @@ enum Command {
     Libs(libs::Arguments),
     Env(env::Arguments),
     Doctor(doctor::Arguments),
+    Man(manual::ManArguments),
+    Completions(manual::CompletionsArguments),
     #[command(hide = true)]
     Host(host::Arguments),
     #[command(hide = true)]
@@ -83,6 +86,8 @@ pub fn main() -> ExitCode {
         Command::Settle => Ok(host::settle()),
         Command::Env(arguments) => env::execute(&arguments, as_variables),
         Command::Doctor(arguments) => doctor::execute(&arguments),
+        Command::Man(_) => manual::man(&Arguments::command()),
+        Command::Completions(arguments) => manual::completions(&arguments, &Arguments::command()),
         Command::Agent(arguments) => run::serve(arguments),
         Command::Bridge(arguments) => bridge::execute(arguments),
     });

@@ -1,6 +1,6 @@
 //! The options that say where the output goes.
 
-use super::WrongUsage;
+use super::{WrongUsage, summary::Grafana};
 use crate::export::endpoint::{Endpoint, EndpointOptions, Protocol};
 use crate::export::{Destination, Signal, folder, resource::Run};
 use crate::import::Start;
@@ -41,6 +41,8 @@ pub struct Output {
     /// The job's id [default: the scheduler's, else the run's]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub job: Option<String>,
+    #[command(flatten)]
+    pub grafana: Grafana,
 }
 
 impl Endpoints {

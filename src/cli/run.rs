@@ -53,10 +53,15 @@ pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
     let mut destination = output.destination(&run)?;
     destination.limit.get_or_insert(DEFAULT_LIMIT);
     let file = super::config::file::<super::Arguments>();
-    daemon::serve(run, &selection.settings(Sample::AUTO), file, destination, |found| {
+    // One agent speaks for all: that of the outer `run`, else that which rank 0 has started.
+    if outer_run().is_none() && launcher::rank() == 0 {
+        output.grafana.print_link(&run, None);
+    }
+    daemon::serve(run.clone(), &selection.settings(Sample::AUTO), file, destination, |found| {
         // Of a thousand nodes, only one gives its summary. The others speak when something is amiss.
         if found.speaks_for_run {
             summary::print(found, &[]);
+            output.grafana.print_link(&run, Some(&found.period));
         } else if !found.outcome.is_complete() {
             let host = launcher::host_name().unwrap_or_default();
             deliveries(&found.outcome).iter().for_each(|row| say(format_args!("{host}: {row}")));

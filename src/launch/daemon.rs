@@ -62,7 +62,7 @@ pub fn serve(
         }
     };
     let summary = watch.finish(meeting.exit_code());
-    let traced_nothing = summary.compute_seconds.is_empty();
+    let traced_nothing = summary.ranks.is_empty();
     if !traced_nothing {
         report(&summary);
     }

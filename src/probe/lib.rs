@@ -34,6 +34,8 @@ mod lock;
 mod mpi;
 mod regions;
 #[cfg(not(archive))]
+mod unwinder;
+#[cfg(not(archive))]
 mod weak;
 
 /// The layer and the static library borrow their buffers from the probe, which borrows from nobody.

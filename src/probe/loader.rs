@@ -141,6 +141,14 @@ impl Scope {
         })
     }
 
+    /// Loads a library for good, without adding its symbols to the global scope.
+    pub fn load(library: &CStr) -> Option<Self> {
+        const LAZY: c_int = 1;
+        // SAFETY: the name ends in a NUL.
+        NonZeroUsize::new(unsafe { dlopen(library.as_ptr(), LAZY) } as usize)
+            .map(|handle| Self(handle.get()))
+    }
+
     pub fn find(self, name: &CStr) -> Option<NonZeroUsize> {
         // SAFETY: a scope is a special handle or one that stays open, and the name ends in a NUL.
         let address = unsafe { dlsym(self.0 as *mut c_void, name.as_ptr()) };

@@ -5,6 +5,7 @@ use crate::support::job::{Job, agents, processes, steady};
 use crate::support::mpi::{Mpi, source, under_both};
 use crate::support::receiver::Receiver;
 use crate::support::{Finished, Sandbox, Telemetry, eventually};
+use std::collections::BTreeMap;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 under_both! {
@@ -115,6 +116,23 @@ fn a_program_ends_well_when_its_host_and_its_agent_are_killed() {
     let (host, _) = processes("cmdline").into_iter().find(|(_, line)| is_host(line)).unwrap();
     [host, only_agent(&sandbox)].into_iter().for_each(|pid| signal("KILL", pid));
     job.stop(&sandbox);
+}
+
+#[test]
+fn slurms_task_epilog_returns_when_a_killed_task_has_been_exported() {
+    // It keeps the agent busy for some seconds after the task's end.
+    let (sandbox, silent) = (steady(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let words = format!("env plain --job 1 --endpoint http://{}", silent.local_addr().unwrap());
+    let variables = Finished::of(&mut sandbox.rankspan(&words)).expect_code(0).stdout;
+    let variables = BTreeMap::from_iter(variables.lines().filter_map(|line| line.split_once('=')));
+    let epilog =
+        || Finished::of(&mut sandbox.command(variables["SLURM_TASK_EPILOG"])).expect_code(0);
+    let job = Job::start(sandbox.command("./app").envs(&variables));
+    epilog();
+    signal("KILL", job.id());
+    job.wait();
+    epilog();
+    assert!(Telemetry::of_folder(&sandbox.path("rankspan-1")).count("work") >= 3);
 }
 
 #[test]

@@ -66,7 +66,8 @@ impl Cluster {
             .env("SLURM_CONF", self.sandbox.path("slurm.conf"))
             .env("DEPLOY", repository().join("deploy"))
             .envs(
-                ["SSH", "HYDRA_LAUNCHER_EXEC", "OMPI_MCA_plm_rsh_agent"].map(|name| (name, &ssh)),
+                ["SSH", "HYDRA_LAUNCHER_EXEC", "OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"]
+                    .map(|name| (name, &ssh)),
             );
         // Debian's MPICH often hangs in MPI_Finalize over TCP, traced or not, so its messages cheat.
         let network = "TMPDIR=/run/tmp OMPI_MCA_btl=^ofi,uct,openib OMPI_MCA_mpi_yield_when_idle=1 \

@@ -56,6 +56,9 @@ impl Mpi {
             .args(["-g", "-Wall", "-Wextra", "-Werror", "-o", "app"])
             .arg(source)
             .args(flags.split_whitespace());
+        if let Some(prefix) = self.tool(compiler).strip_suffix(&format!("/bin/{compiler}")) {
+            command.arg(format!("-Wl,-rpath,{prefix}/lib"));
+        }
         Finished::of(&mut command).expect_code(0);
     }
 

@@ -7,6 +7,7 @@ use crate::support::job::{Job, agents, processes};
 use crate::support::mpi::{Mpi, under_both};
 use crate::support::receiver::Receiver;
 use crate::support::{Finished, eventually, gate};
+use std::collections::BTreeSet;
 
 under_both! {
     run_outside_the_launcher_traces_every_host_with_its_settings,
@@ -158,6 +159,24 @@ fn headers_reach_every_host_and_no_process_list_log_or_file() {
     assert_eq!(cluster.on_each_host(&search), [""; 3]);
     job.stop(&cluster.sandbox).0.does_not_say(&secret);
     assert!(receiver.received().iter().all(|request| request.headers["key"] == secret));
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn a_change_on_one_host_reaches_the_others() {
+    let cluster = Cluster::start(Mpi::OpenMpi);
+    let job = Job::start(
+        &mut cluster.shell("rankspan run --sample off --out out -- $MPIEXEC ./app linger"),
+    );
+    assert!(cluster.telemetry("out").named("MPI_Send").is_empty());
+    cluster.run("$SSH n2 rankspan ctl set sample=all");
+    eventually("spans from every rank", || {
+        let ranks = BTreeSet::from_iter(
+            cluster.telemetry("out").named("MPI_Send").iter().map(|span| span.rank()),
+        );
+        (ranks.len() == 4).then_some(())
+    });
+    job.stop(&cluster.sandbox);
 }
 
 #[test]

@@ -20,7 +20,9 @@ fn run_works_inside_and_outside_srun_and_around_mpiexec(mpi: Mpi) {
         format!(
             "SLURM_EXPORT_ENV=$(compgen -e | grep -v ^SLURM | paste -sd,) {run} 2 -- {SRUN} ./app"
         ),
-        format!("env -u HYDRA_LAUNCHER_EXEC -u OMPI_MCA_plm_rsh_agent {run} 3 -- $MPIEXEC ./app"),
+        format!(
+            "env -u HYDRA_LAUNCHER_EXEC -u OMPI_MCA_plm_rsh_agent -u PRTE_MCA_plm_ssh_agent {run} 3 -- $MPIEXEC ./app"
+        ),
     ];
     cluster.sandbox.write("job", format!("#!/bin/bash\nset -e\n{}\n", launches.join("\n")));
     let finished = cluster.run("salloc -Q -N 3 --exclusive bash job");
