@@ -54,6 +54,10 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(path) = perfetto {
         write_file(path, |out| analysis.write_perfetto(out))?;
     }
+    let unreadable = analysis.report.findings.iter().find(|it| it.kind == "unreadable_lines");
+    if let Some(finding) = unreadable.filter(|_| *json) {
+        say(format_args!("{} {}", finding.text, finding.evidence.concat()));
+    }
     let text = match json {
         true => serde_json::to_string_pretty(&analysis.report)? + "\n",
         false => lines(&analysis.report).iter().map(|line| printable(line) + "\n").collect(),

@@ -47,7 +47,7 @@ fn process(rank: u32) -> u64 {
 impl Writer<'_> {
     fn name_processes(&mut self) -> Result<()> {
         for (place, (number, rank)) in self.figures.ranks.iter().enumerate() {
-            let host = rank.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+            let host = rank.host.as_ref().map(|host| format!(" ({host})")).unwrap_or_default();
             let (pid, name) = (process(*number), format!("rank {number}{host}"));
             let named =
                 json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}});
@@ -102,12 +102,15 @@ impl Writer<'_> {
         }
         for (send, receive) in step.messages() {
             self.flows += 1;
-            // An end binds to the slice that encloses it, so it must lie within the receive.
+            let id = self.flows;
+            let flow = |phase| json!({"ph": phase, "cat": "message", "name": "message", "id": id});
+            // The viewer points an arrow at whichever slice starts later, and a receive may have
+            // started first. So the flow ends at a slice of its own, at the end of the receive.
             let arrival = receive.end.saturating_sub(1).max(receive.start);
-            for (phase, call, ns) in [("s", send, send.start), ("f", receive, arrival)] {
-                let event = json!({"ph": phase, "bp": "e", "cat": "message", "name": "message", "id": self.flows});
-                self.place(event, track(call), ns)?;
-            }
+            let details = json!({"from": send.rank, "bytes": send.bytes});
+            self.place(flow("s"), track(send), send.start)?;
+            self.place(flow("f"), track(receive), arrival)?;
+            self.place(slice("arrival", "message", 0, details), track(receive), arrival)?;
         }
         Ok(())
     }

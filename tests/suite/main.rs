@@ -9,6 +9,7 @@ mod c_api;
 mod cluster;
 mod control;
 mod corpus;
+mod dashboards;
 mod deploy;
 mod export;
 mod follow;

@@ -139,12 +139,10 @@ def time() -> list[AnyPanel]:
             {"{{hpc_operation_name}}": q.largest_over_time(10, "hpc_operation_name", q.CALLS, RUN)},
         ).span(8),
         lines(
-            "Steps",
-            "Steps that a rank ends in a second.",
-            "ops",
-            {
-                "steps": f"sum({q.rate('hpc_steps_total', RUN)}) / scalar(count({q.rate(q.COMPUTE, RUN)}))"
-            },
+            "Bytes sent",
+            "By category.",
+            "Bps",
+            {"{{hpc_category}}": f"sum by (hpc_category) ({q.rate(q.PAYLOAD, RUN, q.SENT)})"},
         ).span(8),
         lines(
             "Longest wait",
@@ -205,6 +203,7 @@ SETTINGS = {
     "rankspan_mask": "mask",
     "rankspan_stats_mask": "stats mask",
     "rankspan_level": "level",
+    "rankspan_rule": "rule",
 }
 
 

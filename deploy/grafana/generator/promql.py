@@ -86,5 +86,5 @@ def parallel_efficiency(compute: str, communicating: str) -> str:
 def settings(*matchers: str) -> str:
     """Those in force, or for a run that has ended, those that it had."""
     now, ever = series("rankspan_settings", *matchers), total("rankspan_settings", *matchers)
-    labels = "hpc_job_id, rankspan_sample, rankspan_mask, rankspan_stats_mask, rankspan_level"
+    labels = "hpc_job_id, rankspan_sample, rankspan_mask, rankspan_stats_mask, rankspan_level, rankspan_rule"
     return f"count by ({labels}) ({now} or on (hpc_run_id) {ever})"

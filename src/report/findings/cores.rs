@@ -7,10 +7,14 @@ use crate::report::words::{self, capitalized, counted, percent};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-/// A rank that is on a core for less of its time than this was kept from it, or gave it up.
-const BUSY: f64 = 0.85;
+/// A rank that is on a core for less of its time than this was kept from it, or gave it up. The
+/// agent's last look at the kernel's figures may miss an eighth of a short job, or this many seconds.
+const BUSY: f64 = 0.8;
+const UNSEEN_SECONDS: f64 = 0.1;
 /// A rank that shares a core loses it at least this often in each second that it is without one.
 const SWITCHES_A_SECOND: f64 = 25.0;
+/// And it still gets this share. With less, its switches are those of an MPI that yields as it polls.
+const LEAST_FAIR_SHARE: f64 = 0.1;
 const MOST_EXAMPLES: usize = 4;
 
 /// More ranks than cores, all allowed to run on no others.
@@ -72,7 +76,7 @@ pub fn shared(figures: &Figures) -> Option<Finding> {
     let ranks = || worst.ranks.iter().map(|rank| &figures.ranks[rank]);
     let cost = ranks().all(|rank| rank.cpu_seconds.is_some()).then(|| {
         format!(
-            "They were on a core for {} of their time, and the kernel took it from them {}.",
+            "They were on a core for about {} of their time, and the kernel took it from them {}.",
             percent(mean(ranks().filter_map(time_on_core))),
             counted(total(ranks().filter_map(|rank| rank.forced_switches)), "time")
         )
@@ -87,14 +91,15 @@ pub fn shared(figures: &Figures) -> Option<Finding> {
 }
 
 pub fn why_late(figures: &Figures, number: u32) -> Option<String> {
-    let rank = figures.ranks.get(&number)?;
+    let rank =
+        figures.ranks.get(&number).filter(|it| it.working_seconds() > 4.0 * UNSEEN_SECONDS)?;
     let (busy, switches) = (time_on_core(rank)?, rank.forced_switches?);
-    let opening = format!("It was on a core for {} of its time", percent(busy));
+    let opening = format!("It was on a core for about {} of its time", percent(busy));
     // Start-up sleeps, so only the time of the work has to be accounted for.
     let without_core = rank.working_seconds() - rank.cpu_seconds?;
-    Some(if without_core < (1.0 - BUSY) * rank.working_seconds() {
+    Some(if without_core < UNSEEN_SECONDS + (1.0 - BUSY) * rank.working_seconds() {
         format!("{opening}, so it has more work, or a slower core.")
-    } else if switches as f64 >= SWITCHES_A_SECOND * without_core {
+    } else if busy >= LEAST_FAIR_SHARE && switches as f64 >= SWITCHES_A_SECOND * without_core {
         let times = counted(switches, "time");
         format!(
             "{opening}, and the kernel took the core from it {times}: something else runs there."

@@ -18,7 +18,8 @@ pub fn record(span: &Span, rank: u32, sites: &mut Sites) -> Option<Record> {
             name: span.name.clone(),
             trace,
             is_partial: of.is_true(names::STEP_PARTIAL),
-            is_exception: of.text(names::STEP_KEPT).is_some(),
+            is_exception: of.text(names::STEP_KEPT).is_some()
+                && threshold(&span.trace_state).is_none(),
         })
     } else if of.text(names::CATEGORY).is_some() {
         let has_failed = span.status.as_ref().is_some_and(|it| it.code() == StatusCode::Error);

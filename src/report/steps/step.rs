@@ -38,7 +38,7 @@ pub struct Root {
     pub number: u64,
     pub trace: u128,
     pub is_partial: bool,
-    /// It was kept for being slow or failing, and so is no sample of the usual.
+    /// It was kept only for being slow or failing, and so is no sample of the usual.
     pub is_exception: bool,
 }
 

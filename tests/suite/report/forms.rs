@@ -60,6 +60,10 @@ fn perfetto_gets_every_call_on_its_ranks_track_and_a_flow_for_each_message() {
         let (send, receive) = (enclosing(start), enclosing(finish));
         assert_eq!([&send["name"], &receive["name"]], ["MPI_Send", "MPI_Recv"]);
         assert_eq!(send["args"]["peer"].as_u64().unwrap() + 1, receive["pid"]);
+        assert!(
+            with("name", "arrival")
+                .any(|it| it["tid"] == finish["tid"] && it["ts"] == finish["ts"])
+        );
         assert!(start["id"] == finish["id"] && time(start) < time(finish));
     }
 }

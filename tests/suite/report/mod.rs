@@ -1,8 +1,10 @@
 //! `rankspan report`: its findings, its folders, and each of its forms.
 
+mod as_root;
 mod findings;
 mod folders;
 mod forms;
+mod kernel;
 mod nodes;
 mod page;
 
