@@ -1,6 +1,7 @@
 //! Ticks: the cheapest time that all processes of a node agree on.
 
 use super::system;
+use crate::model::variable;
 use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -15,7 +16,8 @@ pub struct Clock {
 impl Clock {
     /// The cycle counter where it runs at one rate on all cores, else the system's clock.
     pub fn of_this_node() -> Self {
-        static CLOCK: LazyLock<Clock> = LazyLock::new(|| Clock { cycle_counter: is_invariant() });
+        static CLOCK: LazyLock<Clock> =
+            LazyLock::new(|| Clock { cycle_counter: is_invariant() && !is_system_clock_wanted() });
         *CLOCK
     }
 
@@ -53,6 +55,11 @@ impl Clock {
         let (_, ticks, reading) = tries.into_iter().min().unwrap_or_default();
         (ticks, reading)
     }
+}
+
+/// For a machine whose counter claims more than it holds.
+fn is_system_clock_wanted() -> bool {
+    variable("RANKSPAN_CLOCK").is_some_and(|name| name.eq_ignore_ascii_case("system"))
 }
 
 pub use system::monotonic_ns;

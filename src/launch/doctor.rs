@@ -136,7 +136,7 @@ fn clock() -> Finding {
             format!("the cycle counter is steady, at {:.0} MHz", 1e-6 / clock.seconds_per_tick()),
         );
     }
-    let text = "the cycle counter is not invariant, so the slower system clock is used; a virtual machine may have to expose invtsc";
+    let text = "the cycle counter is not invariant, or RANKSPAN_CLOCK rules it out, so the slower system clock is used; a virtual machine may have to expose invtsc";
     (Verdict::Note, text.into())
 }
 

@@ -11,7 +11,7 @@ mod values;
 use crate::buffer::record::{Call, Message, Role};
 use crate::buffer::writer::{StepEnd, Writer};
 use crate::buffer::{Site, clock::Clock, local};
-use crate::model::{Runtime, names};
+use crate::model::Runtime;
 use open::{OpenSpan, OpenSpans};
 use replay::Lanes;
 use std::sync::{Arc, Mutex};
@@ -124,7 +124,7 @@ impl Layer {
         if !values.numbers.folded {
             writer.record_with(site, call, messages, &values.fields);
         }
-        if values.fields.get(names::ERROR_TYPE).is_some() {
+        if values.numbers.has_failed {
             writer.failed_at(call.end);
         }
         writer.seen_at(call.end);

@@ -41,6 +41,8 @@ pub struct Numbers {
     pub total_ns: Option<u64>,
     /// How long an event took that ends now. [`crate::time!`] sets it.
     pub elapsed_ns: Option<u64>,
+    /// Its fields have an `error.type`.
+    pub has_failed: bool,
     note: bool,
     pub carrier: bool,
     pub again: Option<u64>,
@@ -125,6 +127,7 @@ impl Values {
             rank: new.rank.or(old.rank),
             start_ns: new.start_ns.or(old.start_ns),
             end_ns: new.end_ns.or(old.end_ns),
+            has_failed: new.has_failed || old.has_failed,
             ..old
         };
         later.fields.iter().for_each(|(key, value)| self.fields.replace(key, value));
@@ -132,6 +135,7 @@ impl Values {
     }
 
     pub fn fail(&mut self) {
+        self.numbers.has_failed = true;
         if self.fields.get(names::ERROR_TYPE).is_none() {
             self.fields.push(names::ERROR_TYPE, Value::Text(names::OTHER_ERROR));
         }
@@ -247,6 +251,7 @@ impl Values {
 
     #[inline(never)]
     fn record_other_text(&mut self, field: &Field, text: &str) {
+        self.numbers.has_failed |= field.name() == names::ERROR_TYPE;
         match field.name() {
             "category" if let Some(category) = Category::named(text) => {
                 self.numbers.category = Some(category)
@@ -257,6 +262,7 @@ impl Values {
 
     #[inline(never)]
     fn record_other_integer(&mut self, field: &Field, number: i128) {
+        self.numbers.has_failed |= field.name() == names::ERROR_TYPE;
         match i64::try_from(number) {
             _ if field.name() == "class" => self.class.set(&number.to_string()),
             Ok(number) => self.fields.push(field.name(), Value::Integer(number)),

@@ -1,6 +1,7 @@
 //! Settings that change while a job runs.
 
 use crate::support::backends::{Jaeger, free_address};
+use crate::support::linked::{build, libs};
 use crate::support::mpi::Mpi;
 use crate::support::scene::{Scene, WHOLE, outlines, stage};
 use crate::support::{Finished, Sandbox, Telemetry, eventually};
@@ -170,6 +171,29 @@ fn ctl_reaches_the_other_nodes_and_a_ratio_keeps_the_same_steps_on_each() {
     Finished::from(job.wait_with_output().unwrap()).expect_code(0);
     let [first, second] = [traces(0), traces(1)].map(|all| all[all.len() - 100..].to_vec());
     assert!(first == second && first.iter().all(|(_, state)| state == "ot=th:8"));
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn the_program_switches_its_own_recording_and_ctl_wakes_a_macro_that_was_masked() {
+    let sandbox = Sandbox::new();
+    build(
+        &sandbox,
+        &Mpi::OpenMpi.tool("mpicc"),
+        &format!("@api/switches.c {}", libs(&sandbox, "shared")),
+    );
+    let scene = Scene::start(&sandbox, "--sample all --mask -put --stats-mask -put", "-n 2 ./app");
+    scene.let_steps_pass(45);
+    ctl(&sandbox, "set mask=all").expect_code(0);
+    scene.let_steps_pass(5);
+    let (telemetry, _) = scene.stop();
+    let [usual, silent, all] = ["event,Allreduce", "Allreduce", "hidden,event,Allreduce"]
+        .map(|calls| format!("0:{calls} 1:{calls}"));
+    assert_eq!(phases(&telemetry), [&*usual, &silent, &usual, &silent, &usual, &all]);
+    assert_eq!(
+        (telemetry.count("event"), telemetry.count("hidden")),
+        (telemetry.count("MPI_Allreduce") - 20, 0)
+    );
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod layer;
 mod macros;
 mod mpi;
 mod mpich;
+mod node;
 mod options;
 mod outages;
 mod picl;

@@ -3,7 +3,6 @@
 use crate::run::signal;
 use crate::support::job::agents;
 use crate::support::mpi::{Mpi, assert_links_fit};
-use crate::support::receiver::Receiver;
 use crate::support::scene::{Scene, WHOLE, outlines, stage};
 use crate::support::{Finished, Sandbox, Span, Telemetry, eventually, example_traces};
 
@@ -212,27 +211,4 @@ fn the_standard_sampler_counts_where_no_option_does() {
     let (all, finished) = states("", "traceidratio", "1.5");
     assert_eq!(all, "ot=th:0");
     finished.says("ignoring OTEL_TRACES_SAMPLER_ARG");
-}
-
-#[test]
-#[ignore = "needs Open MPI"]
-fn an_endpoint_gets_the_nodes_sum_and_the_folder_each_rank() {
-    let (sandbox, receiver) = (stage(Mpi::OpenMpi), Receiver::accepting());
-    let options = format!("--series node {}", receiver.options());
-    let (folder, _) = Scene::start(&sandbox, &options, "-n 3 ./app paused").wait();
-    let sent = receiver.telemetry();
-    let by_rank = sent.points.iter().filter(|point| point.attributes.contains_key("hpc.rank"));
-    assert!(
-        by_rank
-            .clone()
-            .all(|point| ["hpc.compute.time", "hpc.pending.age"].contains(&&*point.metric))
-    );
-    assert_eq!(sent.latest("hpc.compute.time", "").len(), 3);
-    let filter = "hpc.operation.name=MPI_Bcast";
-    for metric in ["hpc.operations", "hpc.operation.duration"] {
-        let values = |telemetry: &Telemetry| {
-            Vec::from_iter(telemetry.latest(metric, filter).iter().map(|point| point.value))
-        };
-        assert_eq!((values(&sent), values(&folder)), (vec![90.0], vec![30.0; 3]));
-    }
 }
