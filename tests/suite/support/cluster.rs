@@ -75,6 +75,8 @@ impl Cluster {
         self.mpi
             .configure(&mut command)
             .envs(network.split(' ').filter_map(|pair| pair.split_once('=')));
+        // With it, Open MPI 5 would put all ranks on the first host.
+        command.env_remove("PRTE_MCA_rmaps_default_mapping_policy");
         command
     }
 
