@@ -10,7 +10,6 @@ use std::{ops::Range, sync::Arc};
 
 pub struct Summary {
     pub ranks: Vec<(u32, Arc<Resource>, Totals)>,
-    pub compute_seconds: Vec<(u32, f64)>,
     pub steps: u64,
     pub exported_steps: u64,
     /// In nanoseconds since 1970.
@@ -35,10 +34,6 @@ impl Summary {
         let has_own = worlds.iter().any(|world| !world.is_bridged);
         let worlds: Vec<_> = worlds.iter().filter(|world| world.is_bridged != has_own).collect();
         Self {
-            compute_seconds: ranks
-                .iter()
-                .map(|(rank, _, of)| (*rank, of.compute_seconds))
-                .collect(),
             ranks,
             steps: worlds.iter().map(|world| world.steps).fold(0, u64::saturating_add),
             exported_steps: worlds.iter().map(|world| world.exported).sum(),

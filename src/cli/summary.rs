@@ -5,8 +5,9 @@ use crate::agent::summary::Summary;
 use crate::export::resource::Run;
 use crate::model::{printable, say};
 use crate::report::Report;
-use crate::report::words::{bytes, counted, percent, seconds};
+use crate::report::words::{self, bytes, counted, percent, seconds};
 use reqwest::Url;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::Range;
 
@@ -52,6 +53,7 @@ impl Grafana {
 pub fn print(summary: &Summary, notes: &[String]) {
     let report = Report::of_summary(summary);
     let sections = [
+        ("ranks", Vec::from_iter(scope(&report))),
         ("findings", findings(&report)),
         ("efficiency", efficiency(&report)),
         ("time", time(&report)),
@@ -69,6 +71,15 @@ pub fn print(summary: &Summary, notes: &[String]) {
         }
     }
     let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// The late rank may well be on another node.
+fn scope(report: &Report) -> Option<String> {
+    let here =
+        || words::ranks(BTreeSet::from_iter(report.profile.rank_times.iter().map(|it| it.rank)));
+    let is_part = report.world_size.is_some_and(|size| size as usize > report.ranks);
+    is_part
+        .then(|| format!("this covers only {}; `rankspan report` joins all nodes' folders", here()))
 }
 
 /// Each with its first piece of evidence.

@@ -160,8 +160,9 @@ fn every_panel_has_data(through_collector: bool) {
     Mpi::OpenMpi.compile(&sandbox, &source("troubles.c"), "");
     run(&sandbox, &format!("{route} --job halo"), "./halo 80");
     run(&sandbox, &format!("{route} --job summed --series node"), "./halo 80");
-    run(&sandbox, &format!("{route} --job even"), "./app even");
-    run(&sandbox, &format!("{route} --job stuck --stuck-after 1s"), "./app hiccup 9 100");
+    run(&sandbox, &format!("{route} --job even"), "./app even 5 200");
+    // Its one slow step is longer than a graph's points are apart.
+    run(&sandbox, &format!("{route} --job stuck --stuck-after 1s"), "./app hiccup 8 220");
     Mpi::OpenMpi.compile(&sandbox, &source("scenes.c"), "-Wno-stringop-overflow -o scenes");
     run(&sandbox, &format!("{route} --job lossy --sample 0.000001"), "./scenes noisy");
     let mut import = sandbox.rankspan(&format!("import {route} --job heat --start now"));

@@ -1,7 +1,7 @@
-//! The rules and the scripts in `deploy/`.
+//! The rules and the scripts in `deploy/`, and the link to its dashboards.
 
 use crate::support::backends::{deployed, free_address, get};
-use crate::support::{Finished, Sandbox, eventually, example_traces};
+use crate::support::{Finished, Sandbox, eventually, example_program, example_traces};
 use rustix::process::{Pid, Signal, kill_process};
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
@@ -55,4 +55,25 @@ fn the_start_script_runs_the_back_ends_with_their_rules_and_stops_them() {
     });
     drop(script);
     assert_eq!(listening(), 0);
+}
+
+#[test]
+fn run_prints_the_link_to_its_dashboard_without_the_password() {
+    let sandbox = Sandbox::new();
+    let (telemetry, finished) = sandbox
+        .export("run --job a&b --grafana http://me:s3cret@127.0.0.1:9/grafana/", |run| {
+            run.arg("--").arg(example_program("layered")).arg("mixed")
+        });
+    let run = &telemetry.spans[0].resource["hpc.run.id"];
+    let link =
+        format!("http://127.0.0.1:9/grafana/d/rankspan-job?var-job=a%26b&var-run={run}&from=");
+    finished.says(&link).does_not_say("s3cret");
+    let (from, to) = finished.stderr.rsplit_once(&link).unwrap().1.split_once("&to=").unwrap();
+    let [from, to] =
+        [from, to.trim()].map(|milliseconds| milliseconds.parse::<u64>().unwrap() * 1_000_000);
+    assert!(telemetry.points.iter().all(|point| (from..to).contains(&point.time)));
+    assert!(deployed("grafana/dashboards/rankspan-job.json").exists());
+    Finished::of(&mut sandbox.rankspan("run --grafana grafana:3000 -- true"))
+        .expect_code(2)
+        .says("like http://");
 }

@@ -132,7 +132,9 @@ fn each_trouble_of_a_real_job_is_found() {
         run_with(trouble, Mpi::OpenMpi, &sandbox);
         Report::of(&sandbox, trouble)
     };
-    let even = report("even");
+    // Long sleeps, beside which a busy machine's delays are small.
+    run_with("even 5 200", Mpi::OpenMpi, &sandbox);
+    let even = Report::of(&sandbox, "even");
     even.finds("no_late_rank", &[]).lacks("failed_calls").lacks("tiny_messages");
     assert_eq!(even.0["late_rank"], json!(null));
     report("hiccup").finds("slow_step", &["Step 7 took", "rank 2 computed for"]);

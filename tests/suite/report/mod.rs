@@ -58,10 +58,11 @@ fn import_example(sandbox: &Sandbox, options: &str) {
     Finished::of(import.args(example_traces())).expect_code(0);
 }
 
-/// Runs four ranks of `troubles.c` into a folder that is named after the trouble.
+/// Runs four ranks of `troubles.c` into a folder that is named after the trouble, the first word.
 fn run_with(trouble: &str, mpi: Mpi, sandbox: &Sandbox) -> Finished {
     mpi.compile(sandbox, &source("troubles.c"), "");
-    let mut run = sandbox.rankspan(&format!("run --out {trouble} --"));
+    let folder = trouble.split(' ').next().unwrap();
+    let mut run = sandbox.rankspan(&format!("run --out {folder} --"));
     Finished::of(mpi.launch(&mut run, &format!("-n 4 ./app {trouble}"))).expect_code(0)
 }
 
