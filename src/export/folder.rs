@@ -8,7 +8,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// No request of ours comes near this, and no receiver takes one that does.
@@ -34,6 +35,12 @@ impl RawLine<'_> {
         });
         parsed.with_context(|| format!("line {} of {}", self.number, self.path.display()))
     }
+}
+
+/// Opens a file to append to. Someone else may have put a link in its place, in a shared folder.
+pub(super) fn append_to(path: &Path) -> io::Result<File> {
+    let no_links = rustix::fs::OFlags::NOFOLLOW.bits() as i32;
+    File::options().create(true).read(true).append(true).custom_flags(no_links).open(path)
 }
 
 /// Text made safe to be part of a file's name.

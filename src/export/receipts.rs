@@ -3,7 +3,7 @@
 //! Beside `NAME.jsonl` stands `NAME.sent`: a heading with the format's version, then a line for each
 //! delivery, with a hash of the receiver and one of the request. So a file may be gzipped meanwhile.
 
-use super::endpoint::Endpoint;
+use super::{endpoint::Endpoint, folder};
 use crate::model::hash;
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
@@ -73,7 +73,7 @@ impl Receipts {
     pub fn add(&mut self, Addressee(to): Addressee, Digest(digest): Digest) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            empty => empty.insert(File::options().create(true).append(true).open(&self.path)?),
+            empty => empty.insert(folder::append_to(&self.path)?),
         };
         let whole = file.metadata()?.len();
         let heading = if whole == 0 { HEADING } else { "" };

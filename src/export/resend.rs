@@ -7,7 +7,7 @@ use super::tally::Problems;
 use super::{Destination, Outcome, Request, Signal, folder};
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{ops::Range, path::Path};
+use std::{io::Write, ops::Range, path::Path};
 
 /// Has the shift of a `send --start now` that is not finished, so that the rest gets the same.
 const SHIFT_FILE: &str = "shift-1.sent";
@@ -52,7 +52,7 @@ pub fn period(path: &Path) -> Result<Range<u64>> {
 
 /// The shift of an earlier `send` that has delivered a part of the folder.
 pub fn unfinished_shift(path: &Path) -> Option<i64> {
-    std::fs::read_to_string(path.join(SHIFT_FILE)).ok()?.trim().parse().ok()
+    std::fs::read_to_string(path.join(SHIFT_FILE)).ok()?.lines().last()?.parse().ok()
 }
 
 /// Moves every time by `shift` nanoseconds. Once `interrupt` is set, no further request is begun.
@@ -70,7 +70,8 @@ pub fn send(
     let mut sender = Sender { couriers, is_down: [false; 2], shift, interrupt, problems, sent };
     if shift != 0 {
         // In a folder that cannot be written, the receipts fail too, and that is said.
-        let _ = std::fs::write(path.join(SHIFT_FILE), format!("{shift}\n"));
+        let _ = folder::append_to(&path.join(SHIFT_FILE))
+            .and_then(|mut file| writeln!(file, "{shift}"));
     }
     for file in files.iter().take_while(|_| !interrupt.load(Ordering::Relaxed)) {
         if let Err(error) = sender.send_file(file) {

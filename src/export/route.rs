@@ -19,6 +19,7 @@ pub struct Route {
     intake: JoinHandle<()>,
     delivery: Option<JoinHandle<()>>,
     shared: Arc<Shared>,
+    pace: Pace,
 }
 
 struct Shared {
@@ -60,7 +61,7 @@ impl Route {
         let own = shared.clone();
         let deliver =
             |courier| Builder::new().name("export".into()).spawn(move || own.deliver(courier));
-        Ok(Self { queue, intake, delivery: courier.map(deliver).transpose()?, shared })
+        Ok(Self { queue, intake, delivery: courier.map(deliver).transpose()?, shared, pace })
     }
 
     pub fn has_endpoint(&self) -> bool {
@@ -79,6 +80,11 @@ impl Route {
         self.shared.lock().is_closed = true;
         self.shared.changed.notify_all();
         move || {
+            // A scheduler may kill us before the last try has ended.
+            let is_busy = |state: &mut State| !state.outbox.is_empty();
+            if self.pace == Pace::Live {
+                self.shared.wait_while(PATIENCE, is_busy).outbox.spill();
+            }
             if intake.and(self.delivery.map_or(Ok(()), JoinHandle::join)).is_err() {
                 say("the export stopped early; this is a bug in rankspan");
             }

@@ -106,7 +106,7 @@ impl Store {
     fn open(&mut self) -> io::Result<&File> {
         let create = || {
             fs::create_dir_all(&self.folder)?;
-            File::options().create(true).read(true).append(true).open(&self.path)
+            folder::append_to(&self.path)
         };
         match &mut self.file {
             Some(file) => Ok(file),
