@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 /// These serve a job that runs already, whose file may be in the middle of an edit.
-const SPARED: [&str; 3] = ["ctl", "top", "agent"];
+const SPARED: [&str; 5] = ["ctl", "top", "agent", "host", "settle"];
 
 pub fn file<T: CommandFactory>() -> SettingsFile {
     let command = T::command();

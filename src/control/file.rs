@@ -5,6 +5,7 @@ use crate::model::settings::{Key, Sample, Settings};
 use crate::model::{say, variable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -58,6 +59,13 @@ impl SettingsFile {
     fn text(&self) -> io::Result<String> {
         let folder = Path::new(&self.path).parent().filter(|folder| folder != &Path::new(""));
         let _ = std::fs::File::open(folder.unwrap_or(Path::new(".")));
+        // It can name a command to run, and the working folder may be a shared one.
+        let trusted = [0, rustix::process::geteuid().as_raw()];
+        if !self.is_named && !trusted.contains(&std::fs::symlink_metadata(&self.path)?.uid()) {
+            return Err(io::Error::other(format!(
+                "it is another user's; to trust it, name it in {VARIABLE}"
+            )));
+        }
         let (file, mut text) = (std::fs::File::open(&self.path)?, String::new());
         encoding_rs_io::DecodeReaderBytes::new(file.take(LONGEST + 1)).read_to_string(&mut text)?;
         Ok(text)

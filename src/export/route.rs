@@ -125,15 +125,15 @@ impl Shared {
             let mut state = self.wait_while(Duration::MAX, is_idle);
             let (request, is_closed) = (state.outbox.first(), state.is_closed);
             drop(state);
-            match request.map(|request| courier.deliver(&request)) {
-                None if is_closed => break,
-                None => {}
-                Some(Ok(receipt)) => self.settle(&courier, |outbox| outbox.taken(receipt)),
-                Some(Err(Setback { problem, pause: None })) => {
+            let Some(request) = request else { if is_closed { break } else { continue } };
+            match courier.deliver(&request) {
+                Ok(receipt) => self.settle(&courier, |outbox| outbox.taken(receipt)),
+                Err(Setback { problem, pause: None }) => {
                     self.settle(&courier, |outbox| outbox.refused(problem));
                 }
-                Some(Err(Setback { problem, pause: Some(pause) })) => {
-                    if !self.sit_out(problem, pause) {
+                Err(Setback { problem, pause: Some(pause) }) => {
+                    let is_worth_another_try = self.sit_out(problem, pause);
+                    if !is_worth_another_try {
                         break;
                     }
                 }

@@ -152,6 +152,13 @@ fn probe_loads() -> Finding {
         |output| String::from_utf8_lossy(&output.stderr).into_owned(),
     );
     match complaint.trim() {
+        "" if probe::unpack_for_all_nodes().is_err() => (
+            Verdict::Note,
+            format!(
+                "{} loads, but serves this node only; name a folder that all nodes see in RANKSPAN_PROBE_DIR",
+                library.display()
+            ),
+        ),
         "" => (Verdict::Fine, format!("{} loads", library.display())),
         complaint => (
             Verdict::Problem,

@@ -73,6 +73,8 @@ impl Orders {
         }
         // A relative name of it may mean something else by now.
         saved.variables.insert("RANKSPAN_SHM".into(), super::meeting::shared_memory().into());
+        // Its ranks are past being stuck.
+        saved.variables.insert("RANKSPAN_STUCK_AFTER".into(), "off".into());
         (saved.format == FORMAT).then_some(saved)
     }
 
