@@ -162,6 +162,11 @@ impl History {
         }
     }
 
+    /// Goes on with that of a later process, from this much computing.
+    pub fn append(&mut self, later: &Self, base_seconds: f64) {
+        later.slots.values().for_each(|(time, seconds)| self.add(*time, base_seconds + seconds));
+    }
+
     /// Each stretch between two points, with the seconds that the rank computed in it.
     pub fn intervals(&self) -> impl Iterator<Item = (Range<u64>, f64)> {
         let pairs = self.slots.values().zip(self.slots.values().skip(1));

@@ -11,35 +11,19 @@ use crate::report::numbers::{to_seconds, total};
 use crate::report::site::Sites;
 use crate::report::words;
 
-/// Takes in what a resource says of its run and its rank, and gives that rank.
-pub fn add_resource(figures: &mut Figures, resource: Attributes<'_>) -> Option<u32> {
-    let rank = resource.integer(names::RANK)?;
-    let is_lowest = figures.ranks.first_key_value().is_none_or(|(lowest, _)| rank < *lowest);
-    if is_lowest {
-        figures.job = resource.text(names::JOB).unwrap_or_default().into();
-        figures.run = resource.text(names::RUN).unwrap_or_default().into();
-        let program = resource.text(names::SERVICE_NAME).filter(|name| *name != "unknown_service");
-        figures.program = program.map(Into::into);
-    }
-    figures.world_size = figures.world_size.max(resource.integer(names::WORLD_SIZE));
-    let known = || Rank { host: resource.text(names::HOST).map(Into::into), ..Rank::default() };
-    figures.ranks.entry(rank).or_insert_with(known);
-    Some(rank)
-}
-
-/// Points without a rank are a node's sums of what its ranks' own points say, and are passed over.
-pub fn add_metric(figures: &mut Figures, metric: &otlp::Metric) {
+/// What concerns the whole run goes to `figures`.
+pub fn add(metric: &otlp::Metric, rank: &mut Rank, figures: &mut Figures) {
     match &metric.data {
         Some(
             Data::Sum(otlp::Sum { data_points, .. }) | Data::Gauge(otlp::Gauge { data_points }),
         ) => {
             for point in data_points {
-                add_number(figures, &metric.name, point);
+                add_number(&metric.name, point, rank, figures);
             }
         }
         Some(Data::ExponentialHistogram(histogram)) => {
             for point in &histogram.data_points {
-                add_histogram(figures, &metric.name, point);
+                add_histogram(&metric.name, point, rank, &mut figures.sites);
             }
         }
         _ => {}
@@ -60,7 +44,12 @@ fn direction(of: Attributes<'_>) -> Option<Direction> {
     Direction::BOTH.into_iter().find(|way| Some(way.name()) == of.text(names::DIRECTION))
 }
 
-fn add_number(figures: &mut Figures, name: &str, point: &otlp::NumberDataPoint) -> Option<()> {
+fn add_number(
+    name: &str,
+    point: &otlp::NumberDataPoint,
+    rank: &mut Rank,
+    figures: &mut Figures,
+) -> Option<()> {
     let value = match point.value? {
         Value::AsInt(number) => number as f64,
         Value::AsDouble(number) => number,
@@ -71,10 +60,9 @@ fn add_number(figures: &mut Figures, name: &str, point: &otlp::NumberDataPoint) 
     }
     let (of, count, time) = (Attributes(&point.attributes), value as u64, point.time_unix_nano);
     let is = |metric: &names::Metric| name == metric.name;
-    if is(&names::SETTINGS) {
-        figures.sample = of.text("rankspan.sample").map(Into::into);
-    }
-    let (rank, sites) = (figures.ranks.get_mut(&of.integer(names::RANK)?)?, &mut figures.sites);
+    // A point without a rank is a node's sum of what its ranks' own points say.
+    of.integer::<u32>(names::RANK)?;
+    let sites = &mut figures.sites;
     let mut site = || Some(sites.shared(of.site(of.text(names::OPERATION)?)));
     let is_overflow = of.is_true(names::OVERFLOW);
 
@@ -116,6 +104,8 @@ fn add_number(figures: &mut Figures, name: &str, point: &otlp::NumberDataPoint) 
             seconds: value,
             seen_at: time,
         });
+    } else if is(&names::SETTINGS) {
+        figures.sample = of.text("rankspan.sample").map(Into::into);
     } else if is(&names::COMPUTE_TIME) {
         let start = point.start_time_unix_nano.min(time);
         raise(&mut rank.compute_seconds, value);
@@ -127,12 +117,13 @@ fn add_number(figures: &mut Figures, name: &str, point: &otlp::NumberDataPoint) 
 }
 
 fn add_histogram(
-    figures: &mut Figures,
     name: &str,
     point: &otlp::ExponentialHistogramDataPoint,
+    rank: &mut Rank,
+    sites: &mut Sites,
 ) -> Option<()> {
     let of = Attributes(&point.attributes);
-    let tally = tally(figures.ranks.get_mut(&of.integer(names::RANK)?)?, &mut figures.sites, of)?;
+    let tally = of.integer::<u32>(names::RANK).and_then(|_| tally(rank, sites, of))?;
     if name == names::OPERATION_DURATION.name {
         raise(&mut tally.longest_seconds, point.max.filter(|most| most.is_finite())?);
     } else if name == names::OPERATION_SIZE.name {

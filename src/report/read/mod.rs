@@ -1,17 +1,19 @@
 //! Reads one run from output folders, a line at a time.
 
 mod attributes;
+mod launches;
 mod metrics;
 mod spans;
 
 use super::figures::Figures;
 use super::steps::{Record, Sorter};
 use crate::agent::summary::Summary;
-use crate::export::wire::{Resource, metrics::Metric};
+use crate::export::wire::Resource;
 use crate::export::{Request, folder};
 use crate::model::names;
 use anyhow::{Result, anyhow, bail};
 use attributes::Attributes;
+use launches::Launches;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -19,7 +21,6 @@ use std::time::SystemTime;
 /// A message lists no more runs than this.
 const LISTED_RUNS: usize = 10;
 
-#[derive(Default)]
 pub struct Recording {
     pub figures: Figures,
     pub records: Sorter<Record>,
@@ -40,7 +41,9 @@ pub struct Damage {
 struct Pass {
     /// If none is asked for, the first that is met.
     wanted: Option<String>,
-    recording: Recording,
+    launches: Launches,
+    records: Sorter<Record>,
+    damage: Damage,
     runs: BTreeMap<String, Sighting>,
 }
 
@@ -58,12 +61,12 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
     for path in paths {
         files.extend(folder::files(path)?);
     }
-    let Pass { wanted, mut recording, runs } = Pass::over(&files, run)?;
-    let mut runs = Vec::from_iter(runs);
+    let mut pass = Pass::over(&files, run)?;
+    let mut runs = Vec::from_iter(std::mem::take(&mut pass.runs));
     runs.sort_by_key(|(_, sighting)| std::cmp::Reverse((sighting.latest, sighting.written)));
     let named = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
     if runs.is_empty() {
-        let cause = recording.damage.first.map(|first| format!(" ({first})")).unwrap_or_default();
+        let cause = pass.damage.first.map(|first| format!(" ({first})")).unwrap_or_default();
         bail!(
             "found no run in {named}{cause}; name a folder that `rankspan run` or `import` wrote"
         );
@@ -75,31 +78,23 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
             anyhow!("found no run `{run}` in {named}; the newest there are {}", ids.join(", "))
         })?;
     let (id, sighting) = runs.remove(place);
-    if wanted.as_ref() != Some(&id) {
-        recording = Pass::over(&sighting.files, Some(&id))?.recording;
+    if pass.wanted.as_ref() != Some(&id) {
+        drop(pass);
+        pass = Pass::over(&sighting.files, Some(&id))?;
     }
-    if recording.figures.ranks.is_empty() {
+    let figures = pass.launches.finish();
+    if figures.ranks.is_empty() {
         bail!("{named} holds only sums by node of run {id}; add --out to the run for a full copy");
     }
-    Ok(Recording { other_runs: runs.into_iter().map(|(id, _)| id).collect(), ..recording })
+    let other_runs = runs.into_iter().map(|(id, _)| id).collect();
+    Ok(Recording { figures, records: pass.records, damage: pass.damage, other_runs })
 }
 
 /// The figures of a run that has just ended, from the same points that a folder would have.
 pub fn summary(summary: &Summary) -> Figures {
-    let mut figures = Figures::default();
-    for (resource, metrics) in summary.metrics() {
-        add_metrics(&mut figures, Some(resource), &metrics);
-    }
-    figures
-}
-
-fn add_metrics<'a>(
-    figures: &mut Figures,
-    resource: Option<&Resource>,
-    all: impl IntoIterator<Item = &'a Metric>,
-) {
-    metrics::add_resource(figures, Attributes::of(resource));
-    all.into_iter().for_each(|metric| metrics::add_metric(figures, metric));
+    let mut launches = Launches::default();
+    summary.metrics().for_each(|(resource, all)| launches.add_metrics(Some(resource), &all));
+    launches.finish()
 }
 
 impl Damage {
@@ -117,9 +112,9 @@ impl Pass {
             let read = folder::read(file, |request| match request {
                 Ok(request) if outcome.is_ok() => outcome = pass.add(request, file),
                 Ok(_) => {}
-                Err(error) => pass.recording.damage.note(&error),
+                Err(error) => pass.damage.note(&error),
             });
-            read.unwrap_or_else(|error| pass.recording.damage.note(&error));
+            read.unwrap_or_else(|error| pass.damage.note(&error));
             outcome?;
         }
         Ok(pass)
@@ -133,22 +128,20 @@ impl Pass {
                 for group in request.resource_metrics {
                     if self.sight(group.resource.as_ref(), latest, file) {
                         let all = group.scope_metrics.iter().flat_map(|scope| &scope.metrics);
-                        add_metrics(&mut self.recording.figures, group.resource.as_ref(), all);
+                        self.launches.add_metrics(group.resource.as_ref(), all);
                     }
                 }
             }
             Request::Traces(request) => {
                 for group in request.resource_spans {
-                    if !self.sight(group.resource.as_ref(), latest, file) {
-                        continue;
-                    }
-                    let Recording { figures, records, .. } = &mut self.recording;
-                    let resource = Attributes::of(group.resource.as_ref());
-                    let Some(rank) = metrics::add_resource(figures, resource) else { continue };
-                    for span in group.scope_spans.iter().flat_map(|scope| &scope.spans) {
-                        if let Some(record) = spans::record(span, rank, &mut figures.sites) {
-                            records.push(record)?;
-                        }
+                    let resource = group.resource.as_ref();
+                    if self.sight(resource, latest, file)
+                        && let Some(process) = self.launches.add_resource(resource)
+                    {
+                        let all = group.scope_spans.iter().flat_map(|scope| &scope.spans);
+                        let sites = self.launches.sites();
+                        all.filter_map(|span| spans::record(span, process.rank, sites))
+                            .try_for_each(|record| self.records.push(record))?;
                     }
                 }
             }

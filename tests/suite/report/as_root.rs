@@ -48,3 +48,17 @@ fn the_job_script_leaves_one_report_of_all_nodes() {
     let offsets = report.list("clock_offsets").iter().map(|node| node["seconds"].as_f64().unwrap());
     assert_eq!(offsets.filter(|seconds| seconds.abs() < 0.1).count(), 3);
 }
+
+#[test]
+#[ignore = "needs root and MPICH"]
+fn two_launches_in_one_run_add_up_although_nodes_get_a_second_agent() {
+    let cluster = Cluster::start(Mpi::Mpich);
+    Mpi::Mpich.compile(&cluster.sandbox, &source("troubles.c"), "");
+    cluster.run(
+        "rankspan run --out twice -- sh -c '$MPIEXEC ./app late 3; sleep 2; $MPIEXEC ./app late 5'",
+    );
+    cluster.assert_all_is_given_back();
+    let report = Report::of(&cluster.sandbox, "twice");
+    let barriers = report.list("operations").iter().find(|row| row["operation"] == "MPI_Barrier");
+    assert_eq!([&barriers.unwrap()["calls"], &report.0["late_rank"]], [4 * (3 + 5), 1]);
+}

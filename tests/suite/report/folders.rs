@@ -1,7 +1,9 @@
 //! Which run is read, and folders that are moved, saved again or damaged.
 
 use super::{Report, as_lines, import_example, import_ring, requests, ring, text};
-use crate::support::{Finished, Sandbox};
+use crate::support::backends::free_address;
+use crate::support::mpi::{Mpi, source};
+use crate::support::{Finished, Sandbox, Telemetry};
 use std::io::Write;
 
 #[test]
@@ -104,4 +106,20 @@ fn no_number_in_a_folder_makes_any_form_fail() {
         sandbox.write("odd/all.jsonl", as_lines(&all));
         assert!(text(&sandbox, "odd --html page.html --perfetto steps.json").contains("Findings"));
     }
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn sums_by_node_that_were_not_delivered_are_not_counted_again() {
+    let sandbox = Sandbox::new();
+    Mpi::OpenMpi.compile(&sandbox, &source("troubles.c"), "");
+    let options =
+        format!("run --series node --out both --metrics-endpoint http://{} --", free_address());
+    Finished::of(Mpi::OpenMpi.launch(&mut sandbox.rankspan(&options), "-n 4 ./app even 3"))
+        .expect_code(0);
+    let barriers = "hpc.operation.name=MPI_Barrier";
+    assert_eq!(Telemetry::of_folder(&sandbox.path("both")).total("hpc.operations", barriers), 24.0);
+    let report = Report::of(&sandbox, "both");
+    let counted = report.list("operations").iter().find(|row| row["operation"] == "MPI_Barrier");
+    assert_eq!([&counted.unwrap()["calls"], &report.0["ranks"]], [12, 4]);
 }
