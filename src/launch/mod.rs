@@ -24,7 +24,7 @@ pub use child::pass_on;
 pub use meeting::own_folders;
 
 use crate::buffer::local;
-use crate::model::{launcher, say, settings::Settings};
+use crate::model::{launcher, say, settings::Settings, variable};
 use anyhow::Result;
 use bridge::Bridge;
 use meeting::Meeting;
@@ -104,7 +104,9 @@ pub fn variables_for_every_launch(
     let (mut launch, library) = (Command::new(""), probe::unpack_for_all_nodes()?);
     probe::preload(&mut launch, &library);
     remote::prepare(&mut launch, &library)?;
-    launch.envs(options).env(launcher::RUN_VARIABLE, launcher::EVERY_LAUNCH);
+    // Within a `run`, the launches stay a part of that.
+    let run_id = variable(launcher::RUN_VARIABLE).unwrap_or(launcher::EVERY_LAUNCH.into());
+    launch.envs(options).env(launcher::RUN_VARIABLE, run_id);
     let owned =
         launch.get_envs().filter_map(|(name, value)| Some((name.to_str()?.into(), value?.into())));
     Ok(owned.collect())

@@ -95,7 +95,7 @@ fn extended<'a>(list: &'a str, delimiter: &'a str, more: impl Iterator<Item = &'
     items.join(delimiter)
 }
 
-/// The command, the scripts that it names, and the settings in files and variables, without comments.
+/// The command, the scripts that it names, the variables that those use, and the parameter files.
 fn what_open_mpi_sees(words: &[OsString]) -> String {
     let found = words.iter().map(|word| which::which(word).unwrap_or_else(|_| word.into()));
     let beside_launcher = found.clone().chain(which::which("mpirun"));
@@ -115,11 +115,16 @@ fn what_open_mpi_sees(words: &[OsString]) -> String {
                     .join(" "),
             )
         });
-    let variables = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let variables =
-        variables.filter(|name| name.starts_with("OMPI_MCA_") && !name.contains("env_list_"));
     let words = words.iter().map(|word| word.to_string_lossy().into_owned());
-    words.chain(texts).chain(variables).collect::<Vec<_>>().join(" ")
+    let text = words.chain(texts).collect::<Vec<_>>().join(" ");
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        let name = name.into_string().ok()?;
+        let is_setting = name.starts_with("OMPI_MCA_") && !name.contains("env_list_");
+        let is_used =
+            [format!("${name}"), format!("${{{name}")].iter().any(|form| text.contains(form));
+        (is_setting || is_used).then(|| format!(" {name}={} ", value.display()))
+    });
+    variables.collect::<String>() + &text
 }
 
 /// What stands before the last word that is a program.

@@ -1,7 +1,7 @@
 //! The collector is down, slow or silent, or the disk is full.
 
 use crate::run::signal;
-use crate::support::backends::{Prometheus, free_address};
+use crate::support::backends::{Collector, Jaeger, Prometheus, free_address};
 use crate::support::job::{Job, agents, steady};
 use crate::support::receiver::Receiver;
 use crate::support::{Finished, Sandbox, Telemetry, eventually, gate};
@@ -64,23 +64,44 @@ fn a_backlog_is_delivered_in_order_when_the_collector_returns() {
 }
 
 #[test]
-#[ignore = "needs prometheus"]
-fn a_stock_prometheus_takes_all_of_a_backlog() {
+#[ignore = "needs jaeger and prometheus"]
+fn a_stock_prometheus_takes_all_of_a_backlog_through_the_collector() {
     let (sandbox, address) = (steady(), free_address());
-    let prometheus = Prometheus::start(&sandbox, &sandbox.write("stock.yaml", ""));
-    let url = prometheus.metrics_url();
-    let (server, path) = url.trim_start_matches("http://").split_once('/').unwrap();
-    let job = Job::start(&mut run(
-        &sandbox,
-        &format!("--metrics-endpoint http://{address}/{path} -- ./app"),
-    ));
+    let (jaeger, prometheus) = (
+        Jaeger::start(&sandbox, &[]),
+        Prometheus::start(&sandbox, &sandbox.write("stock.yaml", "")),
+    );
+    let collector = Collector::start(&sandbox, &jaeger, &prometheus);
+    let options = format!("--protocol grpc --endpoint http://{address} -- ./app");
+    let job = Job::start(&mut run(&sandbox, &options));
     await_backlog(&sandbox);
-    gate::open(&address, server);
-    eventually("the first metrics", || prometheus.value("hpc_operations_total"));
+    gate::open(&address, &collector.grpc);
+    eventually("the backlog to go", || (!sandbox.path("rankspan-1").exists()).then_some(()));
     let (finished, _) = job.stop(&sandbox);
-    finished.does_not_say("not delivered");
-    assert_eq!(prometheus.value("hpc_operations_total"), Some(steps_of(&finished) as f64));
+    let steps = steps_of(finished.does_not_say("not delivered"));
+    assert_eq!(prometheus.value("hpc_operations_total"), Some(steps as f64));
     assert_eq!(prometheus.value("min_over_time(hpc_operations_total[10m])"), Some(0.0));
+    eventually("every span", || {
+        (jaeger.job("app", "1", 3 * steps).named("work").len() == steps).then_some(())
+    });
+
+    // The Collector passes an outage on, as one that is worth waiting for.
+    drop(prometheus);
+    Finished::of(run(&sandbox, &options).arg("3")).expect_code(0).says("Check that it runs");
+    assert_eq!(Telemetry::of_folder(&sandbox.path("rankspan-1")).count("work"), 3);
+}
+
+#[test]
+fn after_an_outage_send_delivers_a_nodes_sums_and_not_its_ranks() {
+    let (sandbox, (receiver, is_up)) = (steady(), switchable());
+    Finished::of(&mut run(&sandbox, &format!("--series node {} -- ./app 3", receiver.options())))
+        .expect_code(0);
+    is_up.store(true, Ordering::Relaxed);
+    Finished::of(&mut sandbox.rankspan(&format!("send rankspan-1 {}", receiver.options())))
+        .expect_code(0);
+    let (sent, kept) = (receiver.telemetry(), Telemetry::of_folder(&sandbox.path("rankspan-1")));
+    let of_rank = |telemetry: &Telemetry| telemetry.total("hpc.operations", "hpc.rank=0");
+    assert_eq!((sent.count("work"), of_rank(&sent), of_rank(&kept)), (3, 0.0, 3.0));
 }
 
 #[test]
@@ -143,6 +164,7 @@ fn run_ends_within_ten_seconds_and_prints_the_command_that_delivers_the_rest() {
 }
 
 #[test]
+#[ignore = "needs GNU time"]
 fn memory_stays_bounded_while_the_collector_is_silent() {
     let (sandbox, silent) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let endpoint = format!("--endpoint http://{}", silent.local_addr().unwrap());
