@@ -31,6 +31,8 @@ pub struct Rank {
     pub compute_seconds: f64,
     /// From its start to its last metrics.
     pub elapsed_seconds: f64,
+    /// The longest that it was seen in one call. A call that never returned is in no counter.
+    pub open_seconds: f64,
     pub steps: Option<u64>,
     pub operations: BTreeMap<Rc<Site>, Tally>,
     pub site_seconds: BTreeMap<Rc<Site>, f64>,
@@ -126,10 +128,12 @@ impl Rank {
         chosen.fold(0.0, |sum, (_, tally)| sum + tally.seconds)
     }
 
-    /// Threads' times add up to more than has passed, so that is the limit.
+    /// Threads' times, and an open call that did return, add up to more than has passed.
     pub fn lifetime_seconds(&self) -> f64 {
         let inside = self.seconds_in(|site| site.operation.category != Category::User);
-        (self.compute_seconds + inside).min(self.elapsed_seconds).max(self.compute_seconds)
+        (self.compute_seconds + inside + self.open_seconds)
+            .min(self.elapsed_seconds)
+            .max(self.compute_seconds)
     }
 
     pub fn working_seconds(&self) -> f64 {

@@ -1,5 +1,6 @@
 //! Numbers and lists as people read them.
 
+use crate::model::ranges::Ranges;
 use indicatif::{BinaryBytes, HumanCount};
 use std::ops::RangeInclusive;
 
@@ -31,26 +32,15 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-/// `rank 3`, or `ranks 0-2,7`. They must come in rising order.
+/// `rank 3`, or `ranks 0-2,7`.
 pub fn ranks(ranks: impl IntoIterator<Item = u32>) -> String {
-    let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();
-    for rank in ranks {
-        match ranges.last_mut() {
-            Some(last) if last.end().checked_add(1) == Some(rank) => *last = *last.start()..=rank,
-            _ => ranges.push(rank..=rank),
-        }
-    }
-    let count = |ranges: &[RangeInclusive<u32>]| ranges.iter().cloned().flatten().count();
-    let (shown, rest) = ranges.split_at(ranges.len().min(MOST_RANGES));
-    let text = |range: &RangeInclusive<u32>| match range.clone().into_inner() {
-        (first, last) if first == last => first.to_string(),
-        (first, last) => format!("{first}-{last}"),
-    };
-    let list = shown.iter().map(text).collect::<Vec<_>>().join(",");
-    match (count(shown), count(rest)) {
+    let all = Ranges::from_iter(ranks);
+    let list = Vec::from_iter(all.to_string().split(',').take(MOST_RANGES)).join(",");
+    let shown = list.parse::<Ranges>().unwrap_or_default().count();
+    match (shown, all.count() - shown) {
         (1, _) => format!("rank {list}"),
         (_, 0) => format!("ranks {list}"),
-        (_, more) => format!("ranks {list} and {} more", HumanCount(more as u64)),
+        (_, more) => format!("ranks {list} and {} more", HumanCount(more)),
     }
 }
 

@@ -98,8 +98,9 @@ impl Balance {
         );
         let in_steps = how_often.map(|_| {
             format!(
-                "{} computed clearly longest in {late_steps} of {} like \"{}\".",
+                "{} computed clearly longest in {} of {} like \"{}\".",
                 if late.len() == 1 { "It" } else { "One of them" },
+                indicatif::HumanCount(late_steps),
                 counted(lateness.steps, "kept step"),
                 lateness.name
             )

@@ -89,6 +89,7 @@ fn add_up(mut sum: Rank, later: Rank) -> Rank {
     Rank {
         compute_seconds: sum.compute_seconds + later.compute_seconds,
         elapsed_seconds: sum.elapsed_seconds + later.elapsed_seconds,
+        open_seconds: sum.open_seconds + later.open_seconds,
         steps: counts(sum.steps, later.steps),
         unplaced_seconds: sum.unplaced_seconds + later.unplaced_seconds,
         unplaced_bytes: total([sum.unplaced_bytes, later.unplaced_bytes]),

@@ -104,6 +104,8 @@ fn add_number(
             seconds: value,
             seen_at: time,
         });
+    } else if is(&names::PENDING_AGE) {
+        raise(&mut rank.open_seconds, value);
     } else if is(&names::SETTINGS) {
         figures.sample = of.text("rankspan.sample").map(Into::into);
     } else if is(&names::COMPUTE_TIME) {

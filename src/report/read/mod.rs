@@ -94,7 +94,13 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
 pub fn summary(summary: &Summary) -> Figures {
     let mut launches = Launches::default();
     summary.metrics().for_each(|(resource, all)| launches.add_metrics(Some(resource), &all));
-    launches.finish()
+    let mut figures = launches.finish();
+    // The gauges of open calls have ended by now, but the agent knows how long each rank lived.
+    for (rank, (.., totals)) in figures.ranks.values_mut().zip(&summary.ranks) {
+        rank.elapsed_seconds = totals.lifetime_seconds.max(f64::MIN_POSITIVE);
+        rank.open_seconds = rank.elapsed_seconds;
+    }
+    figures
 }
 
 impl Damage {

@@ -2,7 +2,8 @@
 
 use super::{Report, import_example, import_ring, line, ring, run_with, text};
 use crate::gasnet::trace;
-use crate::support::mpi::Mpi;
+use crate::support::mpi::{Mpi, source};
+use crate::support::scene::{Scene, stage};
 use crate::support::{Finished, Sandbox};
 use serde_json::json;
 
@@ -151,7 +152,7 @@ fn each_trouble_of_a_real_job_is_found() {
 #[ignore = "needs Open MPI"]
 fn a_step_of_several_seconds_is_one_step_although_it_has_several_traces() {
     let sandbox = Sandbox::new();
-    Mpi::OpenMpi.compile(&sandbox, &crate::support::mpi::source("troubles.c"), "");
+    Mpi::OpenMpi.compile(&sandbox, &source("troubles.c"), "");
     let (telemetry, _) = Mpi::OpenMpi.trace(&sandbox, "-n 3 ./app hiccup 10 100");
     assert!(
         telemetry.steps().iter().filter(|root| root.get("hpc.step.number") == Some("7")).count()
@@ -161,4 +162,18 @@ fn a_step_of_several_seconds_is_one_step_although_it_has_several_traces() {
     let slowest = &report.list("slowest_steps")[0];
     assert_eq!([&report.0["kept_steps"], &slowest["number"]], [11, 7]);
     assert!(slowest["difference"]["seconds"].as_f64() >= Some(2.9), "{slowest}");
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn the_time_of_a_hang_counts_although_its_calls_never_returned() {
+    let sandbox = stage(Mpi::OpenMpi);
+    Scene::start(&sandbox, "--stuck-after 2s --on-stuck abort", "-n 4 ./app cycle").wait();
+    let report = Report::of(&sandbox, "job");
+    report
+        .finds("deadlock", &["ranks 0-2"])
+        .finds("unfinished_calls", &["Rank 0 never returned from MPI_Recv"]);
+    let inside =
+        report.list("rank_times").iter().map(|rank| rank["runtime_seconds"].as_f64().unwrap());
+    assert_eq!(inside.filter(|seconds| *seconds > 1.9).count(), 4, "{:#}", report.0["rank_times"]);
 }
