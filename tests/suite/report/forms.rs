@@ -1,7 +1,8 @@
 //! `--against` and `--perfetto`.
 
 use super::{Report, import_ring, ring, text};
-use crate::support::Sandbox;
+use crate::support::mpi::Mpi;
+use crate::support::{Finished, Sandbox, repository};
 use serde_json::Value;
 
 #[test]
@@ -66,4 +67,23 @@ fn perfetto_gets_every_call_on_its_ranks_track_and_a_flow_for_each_message() {
         );
         assert!(start["id"] == finish["id"] && time(start) < time(finish));
     }
+}
+
+#[test]
+#[ignore = "needs Open MPI and LAMMPS"]
+fn the_tutorial_finds_the_imbalance_in_lammps_and_sees_it_mended() {
+    let sandbox = Sandbox::new();
+    let input = std::fs::read_to_string(repository().join("examples/slab.lmp")).unwrap();
+    sandbox.write("slab.lmp", input.replace("run 1000", "run 300"));
+    for (folder, balance) in [("before", "no"), ("after", "yes")] {
+        let mut run = sandbox.rankspan(&format!("run --out {folder} --"));
+        let words = format!("-n 2 lmp -in slab.lmp -var balance {balance}");
+        Finished::of(Mpi::OpenMpi.launch(&mut run, &words)).expect_code(0);
+    }
+    let before = Report::of(&sandbox, "before");
+    before
+        .finds("late_rank", &["Rank 0"])
+        .finds("late_receiver", &["reverse_comm", "rank 0 receives"]);
+    let change = &Report::of(&sandbox, "after --against before").0["against"]["efficiency"][1];
+    assert!(change["name"] == "load balance" && change["now"].as_f64() > change["before"].as_f64());
 }
