@@ -32,7 +32,7 @@ fn move_times(value: &mut Value, clock: &impl Fn(u64) -> u64) {
 
 /// Makes a folder's ranks 0 and 1 into the node `a`, and 2 and 3 into `b`, which has another clock.
 fn split(sandbox: &Sandbox, folder: &str, clock_of_b: impl Fn(u64) -> u64) {
-    for (node, ranks) in [("a", [0, 1]), ("b", [2, 3])] {
+    for (node, ranks) in [("a", ["0", "1"]), ("b", ["2", "3"])] {
         let mut all = requests(&sandbox.path(folder));
         let groups =
             all.iter_mut().flat_map(|request| request.as_object_mut().unwrap().values_mut());
@@ -42,9 +42,7 @@ fn split(sandbox: &Sandbox, folder: &str, clock_of_b: impl Fn(u64) -> u64) {
                 resource.retain(|it| it["key"] != "host.name");
                 resource.push(attribute("host.name", &node.into()));
                 let rank = resource.iter().find(|it| it["key"] == "hpc.rank");
-                rank.is_some_and(|it| {
-                    ranks.iter().any(|rank| it["value"]["intValue"] == rank.to_string())
-                })
+                rank.is_some_and(|it| ranks.iter().any(|rank| it["value"]["intValue"] == *rank))
             });
             groups.iter_mut().filter(|_| node == "b").for_each(|it| move_times(it, &clock_of_b));
         }
