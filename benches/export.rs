@@ -92,6 +92,7 @@ fn main() -> Result<()> {
     let options = format!("--sample all --when-full wait --endpoint {}", sink.url);
     let mut ours =
         command(folder.path(), &format!("taskset -c 0 rankspan run {options} -- ./rank {STEPS}"));
+    ours.env("RANKSPAN_WORLD_SIZE", "1");
     let mut sdk = command(folder.path(), "taskset -c 0");
     sdk.arg(std::env::current_exe()?).arg(&sink.url);
     let [ours, sdk] =

@@ -149,7 +149,10 @@ impl Agent {
     pub fn poll(&mut self) -> bool {
         let before = self.timeline.now_ns();
         self.timeline.tick();
-        self.sampler.earn(self.timeline.now_ns().saturating_sub(before) as f64 * 1e-9);
+        self.sampler.earn(
+            self.timeline.now_ns().saturating_sub(before) as f64 * 1e-9,
+            self.processes.len(),
+        );
         let (mut more, last) = (false, self.least_steps(|process| process.is_behind));
         for key in self.process_keys() {
             // One that ran further ahead could not go back for a step that another finds notable.

@@ -274,7 +274,10 @@ impl World {
             step.since.get_or_insert_with(Instant::now);
         }
         let share = step.shares.entry(rank).or_default();
-        share.calls.append(&mut more.calls);
+        match share.calls.is_empty() {
+            true => share.calls = more.calls,
+            false => share.calls.append(&mut more.calls),
+        }
         share.lost = share.lost.saturating_add(more.lost);
         share.replayed = more.replayed;
         share.ending = more.ending.or(share.ending.take());

@@ -113,6 +113,23 @@ pub fn cycle_counter() -> u64 {
     }
 }
 
+/// Asks for a cache line that will be needed soon.
+#[inline(always)]
+pub fn prefetch<T>(place: &T) {
+    // SAFETY: a hint changes nothing, and every x86-64 has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+            std::ptr::from_ref(place).cast(),
+        );
+    }
+    // SAFETY: a hint changes nothing.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) place, options(readonly, nostack, preserves_flags));
+    }
+}
+
 pub fn thread_id() -> u32 {
     // By number, because glibc had no `gettid` before 2.30.
     const GETTID: c_long = if cfg!(target_arch = "x86_64") { 186 } else { 178 };

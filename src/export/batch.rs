@@ -22,13 +22,23 @@ pub struct Batch {
     /// A resource's address to its place in `groups`.
     places: HashMap<usize, usize>,
     latest: usize,
+    /// The memory of the last request's groups, so that the next need not grow theirs by copying.
+    spare: Vec<Vec<u8>>,
     items: u64,
     bytes: usize,
 }
 
 impl Batch {
     pub fn new(signal: Signal) -> Self {
-        Self { signal, groups: Vec::new(), places: HashMap::new(), latest: 0, items: 0, bytes: 0 }
+        Self {
+            signal,
+            groups: Vec::new(),
+            places: HashMap::new(),
+            latest: 0,
+            spare: Vec::new(),
+            items: 0,
+            bytes: 0,
+        }
     }
 
     /// Adds a span, or a metric with this many points.
@@ -39,14 +49,14 @@ impl Batch {
         }
         let content = &mut self.groups[self.latest].1;
         let before = content.len();
-        Message(content).nested(CONTENT, write);
+        Message(content).nested_behind::<2>(CONTENT, write);
         self.bytes += content.len() - before;
         self.items += items;
     }
 
     fn turn_to(&mut self, resource: &Arc<Resource>) {
         self.latest = *self.places.entry(Arc::as_ptr(resource) as usize).or_insert_with(|| {
-            let mut content = Vec::new();
+            let mut content = self.spare.pop().unwrap_or_default();
             Message(&mut content).bytes(OWNER, &wire::scope().encode_to_vec());
             self.bytes += resource.encoded_len() + content.len();
             self.groups.push((resource.clone(), content));
@@ -62,11 +72,14 @@ impl Batch {
         let Self { signal, groups, items, bytes, .. } =
             std::mem::replace(self, Self::new(self.signal));
         let mut request = Vec::with_capacity(bytes + 16 * groups.len());
-        for (resource, content) in groups {
-            Message(&mut request).nested(GROUP, |mut group| {
+        for (resource, mut content) in groups {
+            Message(&mut request).nested_behind::<4>(GROUP, |mut group| {
                 group.bytes(OWNER, &resource.encode_to_vec());
                 group.bytes(CONTENT, &content);
             });
+            content.shrink_to(2 * content.len());
+            content.clear();
+            self.spare.push(content);
         }
         (items > 0).then(|| Parcel { signal, items, protobuf: request.into() })
     }

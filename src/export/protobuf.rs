@@ -8,6 +8,7 @@ use std::ops::Range;
 
 /// W3C trace flags: sampled, and with a random trace id.
 const FLAGS: u32 = 0x03;
+const ATTRIBUTES: u64 = 9;
 const KIND_INTERNAL: u64 = 1;
 const STATUS_ERROR: u64 = 2;
 
@@ -32,6 +33,9 @@ pub struct Message<'a>(pub &'a mut Vec<u8>);
 
 /// A span whose head has been written.
 pub struct Span<'a>(Message<'a>);
+
+/// Attributes that many spans have.
+pub struct Encoded(Vec<u8>);
 
 impl Message<'_> {
     #[inline(always)]
@@ -62,40 +66,65 @@ impl Message<'_> {
         self.0.extend_from_slice(bytes);
     }
 
-    /// Its length comes first and is known last. One byte is kept for it, which is mostly enough.
     #[inline(always)]
     pub fn nested(&mut self, field: u64, write: impl FnOnce(Message<'_>)) {
+        self.nested_behind::<1>(field, write);
+    }
+
+    /// Its length comes first and is known last, so `ROOM` bytes are kept for that. Protobuf allows a
+    /// number more bytes than it needs.
+    #[inline(always)]
+    pub fn nested_behind<const ROOM: usize>(
+        &mut self,
+        field: u64,
+        write: impl FnOnce(Message<'_>),
+    ) {
         self.varint(field << 3 | DELIMITED);
-        self.0.push(0);
+        self.0.extend_from_slice(&[0; ROOM]);
         let start = self.0.len();
         write(Message(self.0));
-        match self.0.len() - start {
-            length @ ..0x80 => self.0[start - 1] = length as u8,
-            length => self.put_long_length(start, length),
+        let length = self.0.len() - start;
+        let room = if length >> (7 * ROOM) == 0 { ROOM } else { self.make_room(start, ROOM) };
+        for (place, byte) in self.0[start - ROOM..][..room].iter_mut().enumerate() {
+            *byte = (length >> (7 * place)) as u8 & 0x7f | if place + 1 < room { 0x80 } else { 0 };
         }
     }
 
-    fn put_long_length(&mut self, start: usize, length: usize) {
-        let further = length.ilog2() as usize / 7;
-        self.0.resize(start + length + further, 0);
-        self.0.copy_within(start..start + length, start + further);
-        for place in 0..=further {
-            let more = if place < further { 0x80 } else { 0 };
-            self.0[start - 1 + place] = (length >> (7 * place)) as u8 & 0x7f | more;
-        }
+    /// Moves what begins at `start` on, until its length fits before it. Gives the room for that.
+    #[cold]
+    fn make_room(&mut self, start: usize, room: usize) -> usize {
+        let needed = (self.0.len() - start).ilog2() as usize / 7 + 1;
+        self.0.splice(start..start, std::iter::repeat_n(0, needed - room));
+        needed
     }
 
     #[inline(always)]
     fn attribute(&mut self, field: u64, (key, value): Attribute<'_>) {
-        self.nested(field, |mut pair| {
-            pair.bytes(1, key.as_bytes());
-            pair.nested(2, |mut any| match value {
-                Value::Text(text) => any.bytes(1, text.as_bytes()),
-                Value::Bool(truth) => any.number(2, truth.into()),
-                Value::Integer(number) => any.number(3, number as u64),
-                Value::Float(number) => any.fixed(4, number.to_le_bytes()),
-            });
-        });
+        self.nested(
+            field,
+            #[inline(always)]
+            |mut pair| {
+                pair.bytes(1, key.as_bytes());
+                pair.nested(
+                    2,
+                    #[inline(always)]
+                    |mut any| match value {
+                        Value::Text(text) => any.bytes(1, text.as_bytes()),
+                        Value::Bool(truth) => any.number(2, truth.into()),
+                        Value::Integer(number) => any.number(3, number as u64),
+                        Value::Float(number) => any.fixed(4, number.to_le_bytes()),
+                    },
+                );
+            },
+        );
+    }
+}
+
+impl Encoded {
+    pub fn of<'k>(attributes: impl Iterator<Item = Attribute<'k>>) -> Self {
+        let mut bytes = Vec::new();
+        Span(Message(&mut bytes)).attributes(attributes);
+        Self(bytes)
     }
 }
 
@@ -116,13 +145,20 @@ impl<'a> Span<'a> {
         Self(out)
     }
 
-    pub fn attribute(&mut self, attribute: Attribute<'_>) {
-        self.0.attribute(9, attribute);
+    /// In line, so that a key that is a constant is copied as one.
+    #[inline(always)]
+    pub fn known(&mut self, (key, value): (&str, Option<Value<'_>>)) {
+        if let Some(value) = value {
+            self.0.attribute(ATTRIBUTES, (key, value));
+        }
     }
 
-    #[inline]
+    pub fn encoded(&mut self, attributes: &Encoded) {
+        self.0.0.extend_from_slice(&attributes.0);
+    }
+
     pub fn attributes<'k>(&mut self, attributes: impl Iterator<Item = Attribute<'k>>) {
-        attributes.for_each(|attribute| self.attribute(attribute));
+        attributes.for_each(|attribute| self.0.attribute(ATTRIBUTES, attribute));
     }
 
     pub fn link<'k>(
@@ -170,10 +206,13 @@ mod tests {
                 ("truth", Value::Bool(random.bool())),
             ];
             let mut bytes = Vec::new();
-            let mut span = Span::begin(Message(&mut bytes), &head);
-            span.attributes(attributes.into_iter());
-            span.link(7, id, attributes.into_iter());
-            span.fail();
+            Message(&mut bytes).nested_behind::<2>(2, |out| {
+                let mut span = Span::begin(out, &head);
+                span.encoded(&Encoded::of(attributes[..2].iter().copied()));
+                attributes[2..].iter().for_each(|(key, value)| span.known((key, Some(*value))));
+                span.link(7, id, attributes.into_iter());
+                span.fail();
+            });
 
             let link = trace::span::Link {
                 trace_id: 7_u128.to_be_bytes().into(),
@@ -199,7 +238,7 @@ mod tests {
                 }),
                 ..Default::default()
             };
-            assert_eq!(trace::Span::decode(&bytes[..]).unwrap(), expected);
+            assert_eq!(trace::ScopeSpans::decode(&bytes[..]).unwrap().spans, [expected]);
         }
     }
 }

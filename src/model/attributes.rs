@@ -49,24 +49,43 @@ pub fn integer(number: Option<impl Into<i64>>) -> Option<Value<'static>> {
 }
 
 impl<'a> CallFacts<'a> {
-    /// The span's attributes. One of the program's own `fields` gives way to ours of the same name.
+    /// The span's attributes, with the program's own `fields`.
     pub fn attributes(
         &self,
         fields: impl Iterator<Item = Attribute<'a>>,
     ) -> impl Iterator<Item = Attribute<'a>> {
-        let ours = known([
+        self.of_site().chain(known(self.of_call())).chain(self.beside_ours(fields))
+    }
+
+    /// Those that all calls from its site have.
+    pub fn of_site(&self) -> impl Iterator<Item = Attribute<'a>> + Clone + use<'a> {
+        let of_operation = known([
             (names::RUNTIME, Some(Value::Text(self.operation.runtime.name()))),
             (names::CATEGORY, Some(Value::Text(self.operation.category.name()))),
             (names::CLASS, self.operation.class.as_deref().map(Value::Text)),
+        ]);
+        of_operation.chain(self.location.attributes())
+    }
+
+    #[inline(always)]
+    pub fn of_call(&self) -> [(&'a str, Option<Value<'a>>); 5] {
+        [
             (names::PEER, integer(self.peer)),
             (names::BYTES, self.bytes.map(Value::count)),
             (names::TAG, integer(self.tag)),
             (names::COMMUNICATOR, self.communicator.map(Value::Text)),
             (names::THREAD, integer(self.thread)),
-        ])
-        .chain(self.location.attributes());
-        let taken = ours.clone();
-        ours.chain(fields.filter(move |(key, _)| taken.clone().all(|(ours, _)| ours != *key)))
+        ]
+    }
+
+    /// One of the program's fields gives way to an attribute of ours with the same name.
+    pub fn beside_ours(
+        &self,
+        fields: impl Iterator<Item = Attribute<'a>>,
+    ) -> impl Iterator<Item = Attribute<'a>> {
+        fields.filter(|(key, _)| {
+            self.of_site().chain(known(self.of_call())).all(|(ours, _)| ours != *key)
+        })
     }
 }
 

@@ -43,6 +43,7 @@ impl Rules {
         self.rules.is_empty()
     }
 
+    #[inline]
     pub fn admit(&self, call: Candidate<'_>) -> bool {
         let is_met = |rule: &Vec<Condition>| rule.iter().all(|condition| condition.holds(call));
         self.admit_all() || self.rules.iter().any(is_met)

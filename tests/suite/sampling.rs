@@ -92,7 +92,7 @@ fn a_flood_of_calls_with_no_collective_shows_something_every_few_seconds_within_
     let mut ends = Vec::from_iter(telemetry.calls().iter().map(|call| call.end));
     ends.sort_unstable();
     let seconds = (ends[ends.len() - 1] - ends[0]) as f64 * 1e-9;
-    assert!(ends.len() as f64 <= 51_000.0 + 10_000.0 * (seconds + 1.0), "{}", ends.len());
+    assert!(ends.len() as f64 <= 21_000.0 + 2_000.0 * (seconds + 1.0), "{}", ends.len());
     let parts = std::collections::BTreeSet::from_iter(
         telemetry.steps().iter().map(|root| &root.trace[16..]),
     );

@@ -124,13 +124,14 @@ impl Process {
     fn hand_over(
         &mut self,
         lane: usize,
-        records: impl Iterator<Item = Record>,
+        records: impl ExactSizeIterator<Item = Record>,
         taking: &mut Taking,
         reading: &mut Reading<'_>,
     ) {
         let has_threads =
             self.threads.len() > 1 || self.threads[0].buffer().tables.activity.threads.get() > 1;
-        let (rules, mut calls) = (&reading.world.eras.of(taking.step).rules, Vec::new());
+        let (rules, mut calls) =
+            (&reading.world.eras.of(taking.step).rules, Vec::with_capacity(records.len()));
         let (mut unreadable, mut over_budget) = (0, 0);
         for Record { mut call, number, messages, fields } in records {
             let Some(known) = self.threads[lane].site(call.site, reading.sites) else {

@@ -1,19 +1,18 @@
-//! A budget that fills up as time passes.
+//! A budget that is earned bit by bit, up to a limit.
 
 pub struct Allowance {
     left: f64,
-    a_second: f64,
     most: f64,
 }
 
 impl Allowance {
     /// It starts full.
-    pub fn new(a_second: f64, most: f64) -> Self {
-        Self { left: most, a_second, most }
+    pub fn new(most: f64) -> Self {
+        Self { left: most, most }
     }
 
-    pub fn earn(&mut self, seconds: f64) {
-        self.left = (self.left + seconds * self.a_second).min(self.most);
+    pub fn earn(&mut self, amount: f64) {
+        self.left = (self.left + amount).min(self.most);
     }
 
     /// It may be overdrawn, and then has to be earned back.

@@ -12,13 +12,15 @@ pub use threshold::Threshold;
 use super::world::StepKey;
 use crate::model::settings::Sample;
 use allowance::Allowance;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 /// A rate keeps these too, so that a short job shows something.
 const FIRST_STEPS: u64 = 64;
-/// Its bound for a node, on average and at once.
-const SPANS_A_SECOND: f64 = 10_000.0;
-const BURST_SPANS: f64 = 50_000.0;
+/// Its bound for a node: on average for each rank, within these limits, and at once. A span costs the
+/// agent about a microsecond, so this takes a thousandth of the ranks' cores.
+const SPANS_A_RANK_SECOND: f64 = 1_000.0;
+const SPANS_A_SECOND: RangeInclusive<f64> = 2_000.0..=10_000.0;
+const BURST_SPANS: f64 = 20_000.0;
 /// The same for steps that are kept after the fact.
 const NOTABLE_SPANS_A_SECOND: f64 = 2_000.0;
 const NOTABLE_BURST_SPANS: f64 = 200_000.0;
@@ -77,18 +79,20 @@ impl Kept {
 impl Sampler {
     pub fn new(is_replay: bool) -> Self {
         let budgets = Budgets {
-            spans: Allowance::new(SPANS_A_SECOND, BURST_SPANS),
-            notable_spans: Allowance::new(NOTABLE_SPANS_A_SECOND, NOTABLE_BURST_SPANS),
+            spans: Allowance::new(BURST_SPANS),
+            notable_spans: Allowance::new(NOTABLE_BURST_SPANS),
             notable_steps: notable::Budget::new(),
             silent_seconds: LONGEST_SILENCE_SECONDS,
         };
         Self { budgets: (!is_replay).then_some(budgets) }
     }
 
-    pub fn earn(&mut self, seconds: f64) {
+    pub fn earn(&mut self, seconds: f64, ranks: usize) {
         if let Some(budgets) = &mut self.budgets {
-            budgets.spans.earn(seconds);
-            budgets.notable_spans.earn(seconds);
+            let rate = (ranks as f64 * SPANS_A_RANK_SECOND)
+                .clamp(*SPANS_A_SECOND.start(), *SPANS_A_SECOND.end());
+            budgets.spans.earn(seconds * rate);
+            budgets.notable_spans.earn(seconds * NOTABLE_SPANS_A_SECOND);
             budgets.notable_steps.earn(seconds);
             budgets.silent_seconds += seconds;
         }
@@ -215,7 +219,7 @@ mod tests {
                 };
                 kept_steps.push((place, now, (0..4).map(&mut share).sum()));
             }
-            sampler.earn(seconds);
+            sampler.earn(seconds, 4);
             now += seconds;
         }
         kept_steps
@@ -237,7 +241,7 @@ mod tests {
             let kept =
                 run(std::iter::repeat_n(seconds, (300.0 / seconds) as usize), calls_a_second);
             let spans: u64 = kept.iter().map(|(.., spans)| spans).sum();
-            assert!(spans as f64 <= BURST_SPANS + 300.0 * SPANS_A_SECOND, "{spans}");
+            assert!(spans as f64 <= BURST_SPANS + 300.0 * 4.0 * SPANS_A_RANK_SECOND, "{spans}");
             let longest = kept.windows(2).map(|pair| pair[1].1 - pair[0].1).fold(0.0, f64::max);
             assert!(kept.len() > 100 && longest < 4.0, "{longest} s at {calls_a_second}");
         }

@@ -72,13 +72,13 @@ pub struct Budget {
 
 impl Budget {
     pub fn new() -> Self {
-        let [slow, failed] = [(); 2].map(|()| Allowance::new(STEPS_A_SECOND, BURST_STEPS));
+        let [slow, failed] = [(); 2].map(|()| Allowance::new(BURST_STEPS));
         Self { slow, failed, record: (0.0, 0.0) }
     }
 
     pub fn earn(&mut self, seconds: f64) {
-        self.slow.earn(seconds);
-        self.failed.earn(seconds);
+        self.slow.earn(seconds * STEPS_A_SECOND);
+        self.failed.earn(seconds * STEPS_A_SECOND);
         self.record.1 += seconds;
     }
 

@@ -14,7 +14,7 @@ use super::sampling::Threshold;
 use super::world::{ReadCall, Step, World};
 use crate::buffer::record::Message;
 use crate::export::Exporter;
-use crate::export::protobuf::{Span, SpanHead};
+use crate::export::protobuf::{Encoded, Span, SpanHead};
 use crate::export::resource::{Run, inherited_context};
 use crate::model::attributes::{CallFacts, Value, integer, known};
 use crate::model::{hash, mpi, names, settings::Settings};
@@ -22,7 +22,8 @@ use ids::TraceId;
 use links::Found;
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use pieces::{Piece, Row};
-use std::ops::Range;
+use rustc_hash::FxHashMap;
+use std::{ops::Range, sync::Arc};
 
 pub struct Traces {
     pub run_key: u64,
@@ -32,6 +33,8 @@ pub struct Traces {
     launched: Vec<(String, String)>,
     /// Counts the pieces that large steps were split into, to give each its own id.
     pieces: u64,
+    /// By the site's address. The agent never drops a site.
+    of_sites: FxHashMap<usize, Encoded>,
     /// Of steps, so far.
     pub spans: u64,
 }
@@ -68,6 +71,7 @@ impl Traces {
             caller,
             launched: settings.to_attributes(),
             pieces: 0,
+            of_sites: FxHashMap::default(),
             spans: 0,
         }
     }
@@ -151,7 +155,7 @@ impl Traces {
                 call.call.start..call.call.end,
             );
             exporter.span(&rank.resource, &head, |span| {
-                describe(call, span);
+                describe(call, &mut self.of_sites, span);
                 found.take(this).for_each(|(send, message)| link(send, message, span));
             });
         }
@@ -194,7 +198,11 @@ fn root_name(piece: &Piece) -> String {
     }
 }
 
-fn describe(ReadCall { call, site, fields, thread, .. }: &ReadCall, span: &mut Span<'_>) {
+fn describe(
+    ReadCall { call, site, fields, thread, .. }: &ReadCall,
+    encoded: &mut FxHashMap<usize, Encoded>,
+    span: &mut Span<'_>,
+) {
     let communicator = mpi::communicator_name(call.communicator);
     let facts = CallFacts {
         operation: &site.operation,
@@ -205,7 +213,19 @@ fn describe(ReadCall { call, site, fields, thread, .. }: &ReadCall, span: &mut S
         communicator: communicator.as_deref(),
         thread: *thread,
     };
-    span.attributes(facts.attributes(fields.iter()));
+    span.encoded(
+        encoded.entry(Arc::as_ptr(site) as usize).or_insert_with(|| Encoded::of(facts.of_site())),
+    );
+    let [peer, bytes, tag, communicator, thread] = facts.of_call();
+    span.known(peer);
+    span.known(bytes);
+    span.known(tag);
+    span.known(communicator);
+    span.known(thread);
+    if fields.is_empty() {
+        return;
+    }
+    span.attributes(facts.beside_ours(fields.iter()));
     if fields.get(names::ERROR_TYPE).is_some() {
         span.fail();
     }

@@ -10,6 +10,9 @@ pub fn parents(calls: &[ReadCall], replayed: bool) -> Vec<Option<usize>> {
 }
 
 fn by_region(calls: &[ReadCall]) -> Vec<Option<usize>> {
+    if calls.iter().all(|read| read.call.parent == 0) {
+        return vec![None; calls.len()];
+    }
     let region = |(place, read): (usize, &ReadCall)| match read.call.role {
         Role::Region(id) => Some((id, place)),
         _ => None,

@@ -1,8 +1,8 @@
 //! The calls that are open, and whose the time is that passes in them.
 
 use super::Writer;
-use crate::buffer::Site;
 use crate::buffer::layout::{FRAMES, Frame};
+use crate::buffer::{Site, system};
 
 /// A region's id is its buffer's lane, and below that a count.
 pub(super) const REGION_COUNT_BITS: u32 = 36;
@@ -128,6 +128,9 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub fn enter_leaf(&self, site: Site<'_>, peer: Option<u32>, start: u64) -> Entered {
         let activity = self.activity();
+        // A program's own work has pushed these out of the cache, and the call gives them time to come.
+        system::prefetch(site.entry);
+        system::prefetch(site.operation);
         activity.leaf_call.set(call_word(site.id, peer));
         activity.leaf_start.publish(start);
         Entered { start, accounted: activity.accounted.get() }

@@ -104,7 +104,7 @@ pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mu
         _ => *report = after_other(arguments.in_general(), state, world, *report),
     }
     if arguments.mode() != Mode::Blocking {
-        let destination = report.call.peer.filter(|_| arguments.shape() == Shape::Send);
+        let destination = report.call.peer.filter(|_| matches!(arguments.shape(), Shape::Send));
         state.destinations.note(arguments.new_handle(Kind::Request), destination);
     }
 }

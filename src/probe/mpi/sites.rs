@@ -7,7 +7,7 @@ use crate::loader;
 use crate::model::{Level, Operation, Place, Runtime};
 use std::ptr;
 
-const CACHED: usize = 64;
+const CACHED: usize = 128;
 
 /// All that a call needs to be recorded, in one cache line.
 #[repr(align(64))]
