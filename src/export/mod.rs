@@ -13,6 +13,8 @@ mod exporter;
 #[cfg(feature = "cli")]
 pub mod folder;
 #[cfg(feature = "cli")]
+mod json;
+#[cfg(feature = "cli")]
 mod outbox;
 #[cfg(feature = "cli")]
 pub mod protobuf;

@@ -6,8 +6,6 @@ use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequ
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 
-#[derive(Clone, serde::Serialize)]
-#[serde(untagged)]
 pub enum Request {
     Traces(ExportTraceServiceRequest),
     Metrics(ExportMetricsServiceRequest),
@@ -24,12 +22,13 @@ pub struct Parcel {
 
 impl Parcel {
     pub fn to_json(&self) -> Vec<u8> {
-        let request = match self.signal {
-            Signal::Traces => Message::decode(&self.protobuf[..]).map(Request::Traces),
-            Signal::Metrics => Message::decode(&self.protobuf[..]).map(Request::Metrics),
+        let json = match self.signal {
+            Signal::Traces => super::json::of_traces(&self.protobuf),
+            Signal::Metrics => ExportMetricsServiceRequest::decode(&self.protobuf[..])
+                .ok()
+                .and_then(|request| serde_json::to_vec(&request).ok()),
         };
-        let request = request.expect("bug: a parcel holds what was encoded here");
-        serde_json::to_vec(&request).expect("bug: OTLP's messages always have a JSON form")
+        json.expect("bug: a parcel holds a request that was encoded here")
     }
 }
 

@@ -34,3 +34,4 @@ mod sampling;
 mod stuck;
 mod support;
 mod survival;
+mod tree;
