@@ -2,17 +2,18 @@
 
 use crate::support::linked::{build, libs, trace};
 use crate::support::receiver::Receiver;
-use crate::support::{Finished, Sandbox, Telemetry, eventually};
+use crate::support::{Finished, Sandbox, Span, Telemetry, eventually};
+use std::collections::BTreeSet;
 
 fn caller(library: &str, with_adapter: bool) -> Sandbox {
+    program("caller.c", library, with_adapter)
+}
+
+fn program(name: &str, library: &str, with_adapter: bool) -> Sandbox {
     let sandbox = Sandbox::new();
     let adapter = format!("-I @gasp -x c {}/rankspan_upc.upc -x none", libs(&sandbox, "folder"));
     let adapter = if with_adapter { &adapter } else { "" };
-    build(
-        &sandbox,
-        "cc",
-        &format!("{} @gasp/caller.c {adapter} -pthread", libs(&sandbox, library)),
-    );
+    build(&sandbox, "cc", &format!("{} @gasp/{name} {adapter} -pthread", libs(&sandbox, library)));
     sandbox
 }
 
@@ -60,6 +61,32 @@ fn upc_threads_are_ranks_with_either_library_and_numbering_despite_weak_stubs() 
             assert_ring(&trace(&sandbox, words).0);
         }
     }
+}
+
+#[test]
+fn every_event_of_both_numberings_has_its_arguments() {
+    let sandbox = program("events.c", "shared", true);
+    let events = include_str!("../programs/gasp/events.c").lines();
+    let events = Vec::from_iter(events.filter_map(|line| line.split_once("; // = ")));
+    let describe = |span: &Span| {
+        let is_argument = |key: &str| {
+            key.starts_with("upc.") || ["hpc.bytes", "hpc.peer.rank", "hpc.tag"].contains(&key)
+        };
+        let arguments = span.attributes.iter().filter(|(key, _)| is_argument(key));
+        arguments
+            .fold(span.name.clone(), |text, (key, value)| format!("{text} {}={value}", &key[4..]))
+    };
+    let mut classes = BTreeSet::new();
+    for (compiler, words) in ["./app", "./app berkeley"].into_iter().enumerate() {
+        let has_number =
+            |call: &str| call.split(['(', ',']).nth(1 + compiler).unwrap().trim() != "0";
+        let expected = events.iter().filter(|(call, _)| has_number(call)).map(|(_, span)| *span);
+        let (telemetry, _) = trace(&sandbox, words);
+        let calls = telemetry.calls();
+        assert_eq!(Vec::from_iter(calls.iter().copied().map(describe)), Vec::from_iter(expected));
+        classes.extend(calls.iter().map(|span| span.show("hpc.class")));
+    }
+    assert_eq!(classes.len(), 48);
 }
 
 #[test]
