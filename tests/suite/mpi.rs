@@ -272,12 +272,13 @@ fn python_is_traced_although_it_loads_mpi_late() {
 
 #[test]
 #[ignore = "needs MPICH and libclang"]
-fn calls_through_the_mpi_crate_nest_in_the_layers_regions() {
+fn calls_through_the_mpi_crate_nest_in_the_regions_of_the_layer_and_the_c_library() {
     let (sandbox, target) = (Sandbox::new(), concat!(env!("CARGO_TARGET_TMPDIR"), "/regions"));
     let mut cargo = std::process::Command::new(env!("CARGO"));
     cargo
         .current_dir(source("rust"))
         .args(["build", "--target-dir", target])
+        .env("RANKSPAN_LIBS", crate::support::linked::libs(&sandbox, "shared"))
         .env("MPICC", Mpi::Mpich.tool("mpicc"));
     Finished::of(&mut cargo).expect_code(0);
     let (telemetry, _) = Mpi::Mpich.trace(&sandbox, &format!("-n 2 {target}/debug/regions"));
@@ -288,8 +289,8 @@ fn calls_through_the_mpi_crate_nest_in_the_layers_regions() {
         )
     };
     assert_eq!(
-        ["MPI_Send", "MPI_Mrecv", "MPI_Barrier"].map(parents),
-        [["iteration"]; 3].map(BTreeSet::from)
+        ["MPI_Send", "MPI_Mrecv", "exchange", "MPI_Barrier"].map(parents),
+        [["exchange"], ["exchange"], ["iteration"], ["iteration"]].map(BTreeSet::from)
     );
     assert_eq!(
         (
