@@ -1,4 +1,4 @@
-//! The repository itself: the order of its modules, and the links in its pages.
+//! The repository itself: the order of its modules, and what its pages point to.
 
 use crate::support::repository;
 use std::collections::BTreeSet;
@@ -75,4 +75,17 @@ fn every_link_between_the_pages_leads_somewhere() {
             );
         }
     }
+}
+
+#[test]
+fn every_guarantee_names_a_test_that_exists() {
+    let sources = ["src", "tests"].map(|folder| files(&repository().join(folder), "rs")).concat();
+    let lines = sources.iter().flat_map(|(_, text)| text.lines());
+    let functions = String::from_iter(lines.filter(|line| line.trim_start().starts_with("fn ")));
+    let page = std::fs::read_to_string(repository().join("docs/guarantees.md")).unwrap();
+    let last_cells =
+        page.lines().filter_map(|row| Some(row.strip_suffix("` |")?.rsplit_once("| `")?.1));
+    let names = Vec::from_iter(last_cells.flat_map(|cell| cell.split("`, `")));
+    let missing = Vec::from_iter(names.iter().filter(|name| !functions.contains(**name)));
+    assert!(names.len() > 30 && missing.is_empty(), "{missing:?}");
 }

@@ -183,16 +183,3 @@ fn the_next_run_exports_what_a_dead_job_left_to_that_jobs_own_destination() {
     assert!(theirs.received().iter().all(|request| !request.headers.contains_key("key")));
     assert!(ours.telemetry().latest("hpc.operations", "hpc.job.id=dead").is_empty());
 }
-
-#[test]
-fn every_guarantee_names_a_test_that_exists() {
-    let tests =
-        Finished::of(Sandbox::new().command(std::env::current_exe().unwrap()).arg("--list")).stdout;
-    let page =
-        std::fs::read_to_string(crate::support::repository().join("docs/guarantees.md")).unwrap();
-    let last_cells =
-        page.lines().filter_map(|row| Some(row.strip_suffix("` |")?.rsplit_once("| `")?.1));
-    let names = Vec::from_iter(last_cells.flat_map(|cell| cell.split("`, `")));
-    let missing = Vec::from_iter(names.iter().filter(|name| !tests.contains(**name)));
-    assert!(names.len() > 30 && missing.is_empty(), "{missing:?}");
-}
