@@ -38,6 +38,7 @@ use rustc_hash::FxHashMap;
 use sampling::Sampler;
 use sites::Sites;
 use stalls::Stall;
+pub use stalls::cycles;
 use std::sync::Arc;
 use std::time::Duration;
 use summary::Summary;

@@ -1,9 +1,8 @@
 //! `rankspan ctl`
 
-use super::{WrongUsage, exit_code, running::Job};
+use super::{WrongUsage, exit_code, print, running::Job};
 use crate::control::{Change, proto};
 use crate::model::{printable, quantity, say, settings::Key};
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -68,8 +67,7 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         } else {
             String::new()
         };
-        // A reader that has left, as `head` does, is no error.
-        let _ = std::io::stdout().write_all((heading + &lines(&run.settings)).as_bytes());
+        print(heading + &lines(&run.settings))?;
     }
     Ok(exit_code(is_everywhere))
 }

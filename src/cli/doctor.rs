@@ -1,9 +1,9 @@
 //! `rankspan doctor`
 
-use super::{exit_code, options::Endpoints};
+use super::{exit_code, options::Endpoints, print};
 use crate::launch::doctor::{Verdict, examine};
 use crate::model::printable;
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 /// Say what would stop a trace here, and what to do about it
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             Verdict::Note => "note",
             Verdict::Problem => "PROBLEM",
         };
-        writeln!(std::io::stdout(), "{word:<8} {subject:<14} {}", printable(text))?;
+        print(format!("{word:<8} {subject:<14} {}\n", printable(text)))?;
     }
     Ok(exit_code(findings.iter().all(|(_, (verdict, _))| *verdict != Verdict::Problem)))
 }

@@ -1,9 +1,9 @@
 //! `rankspan env`
 
-use super::{options::Output, selection::Selection};
+use super::{options::Output, print, selection::Selection};
 use crate::launch;
 use anyhow::{Context, ensure};
-use std::{ffi::OsString, io::Write, process::ExitCode};
+use std::{ffi::OsString, process::ExitCode};
 
 /// Print the variables that trace every later launch. RANKSPAN_DISABLE=1 opts out again
 #[derive(clap::Args)]
@@ -42,6 +42,6 @@ pub fn execute(
             Syntax::Plain => format!("{name}={value}\n"),
         };
     }
-    std::io::stdout().write_all(text.as_bytes())?;
+    print(text)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,8 @@
 //! `rankspan libs`
 
+use super::print;
 use crate::launch::linking;
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 /// Print the compiler and linker flags for the C API and the GASP entry points
 #[derive(clap::Args)]
@@ -30,6 +31,6 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         What::Static => linking::flags(&folder, true),
         What::Folder => folder,
     };
-    writeln!(std::io::stdout(), "{line}")?;
+    print(line + "\n")?;
     Ok(ExitCode::SUCCESS)
 }

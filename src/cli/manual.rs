@@ -1,5 +1,6 @@
 //! `rankspan man` and `rankspan completions`, both made from the help.
 
+use super::print;
 use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
@@ -35,7 +36,7 @@ fn for_users(all: &Command) -> Command {
 pub fn completions(arguments: &CompletionsArguments, all: &Command) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut for_users(all), "rankspan", &mut script);
-    io::stdout().write_all(&script)?;
+    print(script)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -59,7 +60,7 @@ pub fn man(all: &Command) -> anyhow::Result<ExitCode> {
         ];
         page.extend(sections.concat().bytes());
     }
-    io::stdout().write_all(&page)?;
+    print(page)?;
     Ok(ExitCode::SUCCESS)
 }
 

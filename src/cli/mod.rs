@@ -6,6 +6,7 @@ mod ctl;
 mod deliveries;
 mod doctor;
 mod env;
+mod grafana;
 mod host;
 mod import;
 mod libs;
@@ -20,7 +21,9 @@ mod summary;
 mod top;
 
 use crate::model::say;
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 /// See which rank of a parallel job is late, at which source line, in Jaeger and Prometheus
@@ -95,6 +98,14 @@ pub fn main() -> ExitCode {
         say(format_args!("{error:#}"));
         if error.is::<WrongUsage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
     })
+}
+
+/// Writes to standard output. A reader that has left, as `head` does, is no error.
+fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
 }
 
 fn exit_code(succeeded: bool) -> ExitCode {

@@ -1,9 +1,10 @@
 //! The options that say where the output goes.
 
-use super::{WrongUsage, summary::Grafana};
+use super::{WrongUsage, grafana::Grafana};
 use crate::export::endpoint::{Endpoint, EndpointOptions, Protocol};
 use crate::export::{Destination, Signal, folder, resource::Run};
 use crate::import::Start;
+use crate::model::quantity;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use std::path::PathBuf;
@@ -33,7 +34,7 @@ pub struct Output {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The most that a run writes to the folder on each node, such as 500M or 20G [default: 2G for run, none for import]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = positive_size)]
     out_limit: Option<u64>,
     /// Also keep the newest metrics in this folder, for node_exporter's textfile collector
     #[arg(long, value_name = "DIR")]
@@ -76,14 +77,8 @@ impl Output {
     }
 }
 
-fn parse_size(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_ascii_uppercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
-    let bytes = number.trim().parse::<f64>().ok().zip(power);
-    let bytes = bytes.map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64);
-    bytes.filter(|bytes| *bytes > 0).ok_or_else(|| "use a size such as 500M or 20G".into())
+fn positive_size(text: &str) -> Result<u64, String> {
+    Some(quantity::size(text)?).filter(|bytes| *bytes > 0).ok_or("it must be more than zero".into())
 }
 
 pub fn parse_start(text: &str) -> Result<Start, String> {

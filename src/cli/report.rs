@@ -1,11 +1,12 @@
 //! `rankspan report`
 
+use super::print;
 use crate::model::{printable, say};
 use crate::report::tables::{self, Cell, Table};
 use crate::report::{Analysis, Comparison, Report, words};
 use anyhow::{Context, Result};
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -62,11 +63,7 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
         true => serde_json::to_string_pretty(&analysis.report)? + "\n",
         false => lines(&analysis.report).iter().map(|line| printable(line) + "\n").collect(),
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        // As under `head`, which has what it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        written => written.context("cannot write the report to standard output")?,
-    }
+    print(text)?;
     Ok(ExitCode::SUCCESS)
 }
 

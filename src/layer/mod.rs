@@ -11,7 +11,7 @@ mod values;
 use crate::buffer::record::{Call, Message, Role};
 use crate::buffer::writer::{StepEnd, Writer};
 use crate::buffer::{Site, clock::Clock, local};
-use crate::model::Runtime;
+use crate::model::{Level, Runtime};
 use open::{OpenSpan, OpenSpans};
 use replay::Lanes;
 use std::sync::{Arc, Mutex};
@@ -69,6 +69,14 @@ struct Finished<'a> {
     own_ticks: u64,
     /// Those that it moved besides the one that `call` may describe.
     messages: &'a [Message],
+}
+
+pub(crate) fn level_of(level: tracing::Level) -> Level {
+    match level {
+        tracing::Level::TRACE => Level::Verbose,
+        tracing::Level::DEBUG => Level::Typical,
+        _ => Level::Terse,
+    }
 }
 
 /// The runtime that a target names. `None` is the plumbing of OTLP exporters, which would otherwise

@@ -3,9 +3,7 @@
 use crate::buffer::fields::{Fields, LONGEST_TEXT};
 use crate::buffer::{Site, SiteDescription, record::Call, writer::Writer};
 use crate::model::attributes::Value;
-use crate::model::{
-    Category, Direction, Level, Operation, Place, Runtime, hash, mpi, names, table,
-};
+use crate::model::{Category, Direction, Operation, Place, Runtime, hash, mpi, names, table};
 use std::fmt::{self, Write};
 use tracing::Metadata;
 use tracing::field::{Field, Visit};
@@ -201,11 +199,7 @@ impl Values {
             }
             (None, _) => Place::Unknown,
         };
-        let level = match *self.metadata.level() {
-            tracing::Level::TRACE => Level::Verbose,
-            tracing::Level::DEBUG => Level::Typical,
-            _ => Level::Terse,
-        };
+        let level = super::level_of(*self.metadata.level());
         let (totals, counted) = (self.numbers.total.is_some(), !self.numbers.note);
         SiteDescription { totals, counted, ..SiteDescription::new(operation, place, level) }
     }

@@ -1,7 +1,8 @@
 //! Remembers what the masks say of one use of a macro. A layer's `enabled` would cost twice as much.
 
 use crate::buffer::{SiteDescription, local, masks};
-use crate::model::{Level, Operation, Place, Runtime, table};
+use crate::layer;
+use crate::model::{Operation, Place, Runtime, table};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 /// The layer's targets, so that any other is an error when the macro is compiled.
@@ -71,11 +72,7 @@ impl Gate {
         let category = table::category(runtime, Some(class), name);
         let operation =
             Operation { name: name.into(), runtime, category, class: Some(class.into()) };
-        let level = match self.level {
-            tracing::Level::TRACE => Level::Verbose,
-            tracing::Level::DEBUG => Level::Typical,
-            _ => Level::Terse,
-        };
+        let level = layer::level_of(self.level);
         let site =
             SiteDescription { counted, ..SiteDescription::new(operation, Place::Unknown, level) };
         let is_open = masks::selection().wants(&site);

@@ -15,12 +15,19 @@ const NANOSECONDS: Units = &[
     ("µs", 1_000),
     ("ns", 1),
 ];
+/// A bare letter is binary, as in Slurm.
 const BYTES: Units = &[
+    ("TiB", 1 << 40),
+    ("T", 1 << 40),
+    ("TB", 1_000_000_000_000),
     ("GiB", 1 << 30),
+    ("G", 1 << 30),
     ("GB", 1_000_000_000),
     ("MiB", 1 << 20),
+    ("M", 1 << 20),
     ("MB", 1_000_000),
     ("KiB", 1 << 10),
+    ("K", 1 << 10),
     ("kB", 1_000),
     ("B", 1),
     ("", 1),
@@ -36,7 +43,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn size(text: &str) -> Result<u64, String> {
     parse(text, BYTES)
-        .ok_or_else(|| format!("`{text}` is no size; write it in bytes, or such as 4KiB or 1MB"))
+        .ok_or_else(|| format!("`{text}` is no size; write it in bytes, or such as 4KiB or 500M"))
 }
 
 /// In the largest unit that leaves a whole number.
@@ -62,7 +69,7 @@ mod tests {
     #[test]
     fn a_number_takes_its_unit_in_any_case_with_or_without_a_space() {
         assert_eq!(duration(" 1.5 MS"), Ok(Duration::from_micros(1500)));
-        assert_eq!([size("4KiB"), size("4 kb"), size("4")], [Ok(4096), Ok(4000), Ok(4)]);
+        assert_eq!(["4KiB", "4k", "4 kb", "4"].map(size), [4096, 4096, 4000, 4].map(Ok));
         assert_eq!(show_duration(Duration::from_secs(300)), "5m");
         for bad in ["5", "-1s", "s", "", "nan", "infs", "1e99s", "5 days"] {
             assert!(duration(bad).unwrap_err().contains("such as 60s"), "{bad}");

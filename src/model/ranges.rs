@@ -10,6 +10,10 @@ impl Ranges {
         self.0.iter().any(|range| range.contains(&number))
     }
 
+    pub fn runs(&self) -> &[RangeInclusive<u32>] {
+        &self.0
+    }
+
     pub fn count(&self) -> u64 {
         self.0.iter().map(|range| u64::from(range.end() - range.start()) + 1).sum()
     }

@@ -2,9 +2,9 @@
 
 use super::numbers::{to_seconds, total};
 use super::site::{Site, Sites};
-use crate::model::{Category, Direction};
+use crate::model::{Category, Direction, ranges::Ranges};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::rc::Rc;
 
 /// A payload of up to this many bytes costs no more than an empty one.
@@ -72,7 +72,7 @@ pub struct Stuck {
     pub site: Rc<Site>,
     pub peer: Option<u32>,
     pub communicator: Option<String>,
-    pub awaited: Vec<RangeInclusive<u32>>,
+    pub awaited: Ranges,
     /// Its own node saw it in a cycle.
     pub is_deadlocked: bool,
     pub seconds: f64,

@@ -42,6 +42,7 @@ use steps::{ClockOffset, Sampled, SlowStep, StepKey, Steps, Wait};
 /// Its fields are those of `report --json`, and so none may be renamed.
 #[derive(serde::Serialize)]
 pub struct Report {
+    format: u32,
     pub job: String,
     pub run: String,
     pub program: Option<String>,
@@ -126,6 +127,7 @@ impl Report {
         let seconds =
             ranks().map(|rank| rank.lifetime_seconds()).fold(to_seconds(sampled_ns), f64::max);
         Self {
+            format: 1,
             job: figures.job.clone(),
             run: figures.run.clone(),
             program: figures.program.clone(),

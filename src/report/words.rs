@@ -2,7 +2,6 @@
 
 use crate::model::ranges::Ranges;
 use indicatif::{BinaryBytes, HumanCount};
-use std::ops::RangeInclusive;
 
 /// A list of ranks is cut after this many ranges.
 const MOST_RANGES: usize = 8;
@@ -44,15 +43,6 @@ pub fn ranks(ranks: impl IntoIterator<Item = u32>) -> String {
     }
 }
 
-/// Reads a list such as `0-3,8`, and passes over what is no number or range.
-pub fn ranges(list: &str) -> impl Iterator<Item = RangeInclusive<u32>> {
-    list.split(',').filter_map(|item| {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
-        (!range.is_empty()).then_some(range)
-    })
-}
-
 pub fn capitalized(text: &str) -> String {
     let mut characters = text.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
@@ -66,7 +56,6 @@ mod tests {
     fn ranks_are_listed_as_ranges_and_a_long_list_is_cut() {
         assert_eq!([ranks([3]), ranks([0, 1, 2, 7])], ["rank 3", "ranks 0-2,7"]);
         assert_eq!(ranks((0..100).step_by(2)), "ranks 0,2,4,6,8,10,12,14 and 42 more");
-        assert_eq!(Vec::from_iter(ranges("0-3, 8,x,5-4")), [0..=3, 8..=8]);
     }
 
     #[test]

@@ -235,7 +235,7 @@ fn the_folder_stops_at_its_limit_and_still_gets_the_totals() {
     let sandbox = steady();
     Finished::of(&mut run(&sandbox, "--out-limit lots -- ./app"))
         .expect_code(2)
-        .says("such as 500M");
+        .says("such as 4KiB or 500M");
     let job = Job::start(&mut run(&sandbox, "--out-limit 200K -- ./app"));
     eventually("the limit", || job.stderr().contains("limit of 200.00 KiB").then_some(()));
     std::thread::sleep(Duration::from_secs(1));

@@ -1,5 +1,7 @@
 //! Finds the ranks that wait for each other.
 
+use petgraph::{Direction::Incoming, algo::kosaraju_scc, graphmap::DiGraphMap};
+use rustc_hash::FxBuildHasher;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Whom a stuck rank waits for.
@@ -9,33 +11,34 @@ pub struct Needs {
     pub needs_all: bool,
 }
 
+type Waits = DiGraphMap<u32, (), FxBuildHasher>;
+
 /// The ranks that lie on a cycle of waits which nobody outside can break.
-pub fn deadlocked(mut doomed: BTreeMap<u32, Needs>) -> BTreeSet<u32> {
-    loop {
-        let has_hope = |needs: &Needs| {
-            let mut free = needs.ranks.iter().map(|rank| !doomed.contains_key(rank));
-            if needs.needs_all { free.all(|is_free| is_free) } else { free.any(|is_free| is_free) }
-        };
-        let hopeful = Vec::from_iter(
-            doomed.iter().filter(|(_, needs)| has_hope(needs)).map(|(rank, _)| *rank),
-        );
-        if hopeful.is_empty() {
-            return doomed.keys().copied().filter(|rank| leads_back(*rank, &doomed)).collect();
-        }
-        doomed.retain(|rank, _| hopeful.binary_search(rank).is_err());
-    }
+pub fn deadlocked(stuck: &BTreeMap<u32, Needs>) -> BTreeSet<u32> {
+    let edges = || stuck.iter().flat_map(|(from, of)| of.ranks.iter().map(|to| (*from, *to)));
+    let hopeful = hopeful(stuck, &Waits::from_edges(edges()));
+    let is_doomed = |(from, to): &(u32, u32)| !hopeful.contains(from) && !hopeful.contains(to);
+    let doomed = Waits::from_edges(edges().filter(is_doomed));
+    let is_cycle = |ranks: &Vec<u32>| ranks.len() > 1 || doomed.contains_edge(ranks[0], ranks[0]);
+    kosaraju_scc(&doomed).into_iter().filter(is_cycle).flatten().collect()
 }
 
-fn leads_back(start: u32, waits: &BTreeMap<u32, Needs>) -> bool {
-    let (mut seen, mut next) = (BTreeSet::new(), vec![start]);
+/// The ranks that run, and those whose wait they could end, and so on.
+fn hopeful(stuck: &BTreeMap<u32, Needs>, waits: &Waits) -> BTreeSet<u32> {
+    let helpers = |of: &Needs| if of.needs_all { of.ranks.len() } else { 1 };
+    let mut lacking = BTreeMap::from_iter(stuck.iter().map(|(rank, of)| (*rank, helpers(of))));
+    let mut next = Vec::from_iter(waits.nodes().filter(|rank| lacking.get(rank) < Some(&1)));
+    let mut found = BTreeSet::new();
     while let Some(rank) = next.pop() {
-        let Some(needs) = waits.get(&rank) else { continue };
-        if needs.ranks.contains(&start) {
-            return true;
+        found.insert(rank);
+        for waiter in waits.neighbors_directed(rank, Incoming) {
+            if let Some(lack @ 1..) = lacking.get_mut(&waiter) {
+                *lack -= 1;
+                next.extend((*lack == 0).then_some(waiter));
+            }
         }
-        next.extend(needs.ranks.iter().filter(|other| seen.insert(**other)));
     }
-    false
+    found
 }
 
 #[cfg(test)]
@@ -49,7 +52,7 @@ mod tests {
         let needs = |&(rank, needs_all, ranks): &(u32, bool, &[u32])| {
             (rank, Needs { ranks: ranks.iter().copied().collect(), needs_all })
         };
-        deadlocked(waits.iter().map(needs).collect()).into_iter().collect()
+        deadlocked(&waits.iter().map(needs).collect()).into_iter().collect()
     }
 
     #[test]
@@ -59,6 +62,7 @@ mod tests {
             [0, 1, 2]
         );
         assert_eq!(of(&[(0, ANY, &[0])]), [0]);
+        assert_eq!(of(&[(0, ALL, &[0, 1]), (1, ANY, &[2]), (2, ANY, &[2])]), [0, 2]);
     }
 
     #[test]
@@ -66,5 +70,12 @@ mod tests {
         assert_eq!(of(&[(0, ANY, &[1, 2]), (1, ANY, &[0])]), [0; 0]);
         assert_eq!(of(&[(0, ALL, &[1, 2]), (1, ANY, &[0])]), [0, 1]);
         assert_eq!(of(&[(0, ANY, &[1]), (1, ANY, &[2])]), [0; 0]);
+    }
+
+    #[test]
+    fn a_ring_of_a_large_job_is_one_deadlock() {
+        let next = |rank| Needs { ranks: [(rank + 1) % 100_000].into(), needs_all: ANY };
+        let ring = (0..100_000).map(|rank| (rank, next(rank))).collect();
+        assert_eq!(deadlocked(&ring).len(), 100_000);
     }
 }

@@ -1,7 +1,7 @@
 //! Ranks that make no progress: whom each waits for, and whether that is a deadlock.
 
 mod alarm;
-mod cycles;
+pub mod cycles;
 
 pub use alarm::Alarm;
 
@@ -63,7 +63,7 @@ pub fn examine(
     if world.ranks_here() > running.len() as u64 {
         graph.values_mut().for_each(|needs| needs.ranks.retain(is_alive));
     }
-    let deadlocked = cycles::deadlocked(graph);
+    let deadlocked = cycles::deadlocked(&graph);
     stalls.iter_mut().for_each(|stall| stall.is_deadlocked = deadlocked.contains(&stall.rank));
     stalls
 }

@@ -3,14 +3,14 @@
 mod rows;
 mod screen;
 
-use super::{WrongUsage, running::Job};
+use super::{WrongUsage, print, running::Job};
 use crate::control::proto::{RankStatus, Status};
 use crate::model::say;
 use anyhow::{Context, Result};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use screen::Screen;
 use serde_json::json;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::sync::mpsc;
 
@@ -36,8 +36,7 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
     let mut statuses = arguments.job.only_run()?.watch()?;
     let first = statuses.next().context("the job has just ended")?;
     if arguments.json {
-        // A reader that has left, as `head` does, is no error.
-        let _ = writeln!(std::io::stdout(), "{}", snapshot(&first));
+        print(format!("{}\n", snapshot(&first)))?;
         return Ok(ExitCode::SUCCESS);
     }
     if !std::io::stdout().is_terminal() {

@@ -1,6 +1,7 @@
 //! What the kernel can say of why a rank is late.
 
 use super::{Basis, Finding};
+use crate::model::ranges::Ranges;
 use crate::report::figures::{Figures, Rank};
 use crate::report::numbers::{largest_first, mean, share, total};
 use crate::report::words::{self, capitalized, counted, percent};
@@ -29,11 +30,11 @@ fn time_on_core(rank: &Rank) -> Option<f64> {
     Some(share(rank.cpu_seconds?, rank.lifetime_seconds()).min(1.0))
 }
 
-fn is_within(inner: &[RangeInclusive<u32>], outer: &[RangeInclusive<u32>]) -> bool {
+fn is_within(inner: &Ranges, outer: &Ranges) -> bool {
     let is_covered = |range: &RangeInclusive<u32>| {
-        outer.iter().any(|wide| wide.contains(range.start()) && wide.contains(range.end()))
+        outer.runs().iter().any(|wide| wide.contains(range.start()) && wide.contains(range.end()))
     };
-    !inner.is_empty() && inner.iter().all(is_covered)
+    inner.count() > 0 && inner.runs().iter().all(is_covered)
 }
 
 /// The tightest first.
@@ -46,12 +47,13 @@ fn crowds(figures: &Figures) -> Vec<Crowd<'_>> {
     }
     let mut found = Vec::new();
     for (host, lists) in hosts {
-        let sets = Vec::from_iter(lists.keys().map(|list| Vec::from_iter(words::ranges(list))));
+        let sets =
+            Vec::from_iter(lists.keys().map(|list| list.parse::<Ranges>().unwrap_or_default()));
         for (list, set) in lists.keys().zip(&sets) {
             let inside = lists.values().zip(&sets).filter(|(_, other)| is_within(other, set));
             let mut ranks = Vec::from_iter(inside.flat_map(|(ranks, _)| ranks).copied());
             ranks.sort_unstable();
-            let cores = total(set.iter().map(|range| u64::from(range.end() - range.start()) + 1));
+            let cores = set.count();
             if ranks.len() as u64 > cores {
                 found.push(Crowd { host, list, cores, ranks });
             }

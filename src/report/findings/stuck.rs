@@ -1,6 +1,7 @@
 //! Joins what each node's agent saw of stuck ranks, since none sees beyond its own.
 
 use super::{Basis, Finding};
+use crate::agent::cycles::{self, Needs};
 use crate::report::figures::{Figures, Stuck};
 use crate::report::numbers::largest_first;
 use crate::report::words::{self, capitalized, counted, seconds};
@@ -59,30 +60,25 @@ impl<'a> Standstill<'a> {
         joined
     }
 
-    /// Strips the groups that wait for no stuck one, or that none waits for, until only cycles remain.
+    /// A group's first rank stands for all of it.
     fn mark_cycles(&mut self) {
-        let mut edges = [(); 2].map(|()| vec![BTreeSet::new(); self.groups.len()]);
-        for (from, group) in self.groups.iter().enumerate() {
-            for &to in group.awaited.iter().filter_map(|rank| self.group_of.get(rank)) {
-                if overlap(&group.time, &self.groups[to].time) {
-                    edges[0][from].insert(to);
-                    edges[1][to].insert(from);
-                }
-            }
-        }
-        let mut suspects = Vec::from_iter(0..self.groups.len());
-        while let Some(group) = suspects.pop() {
-            if edges.iter().any(|way| way[group].is_empty()) {
-                for (way, back) in [(0, 1), (1, 0)] {
-                    for other in std::mem::take(&mut edges[way][group]) {
-                        edges[back][other].remove(&group);
-                        suspects.push(other);
-                    }
-                }
-            }
-        }
-        for (group, awaited) in self.groups.iter_mut().zip(&edges[0]) {
-            group.is_deadlocked |= !awaited.is_empty();
+        const RUNS: u32 = u32::MAX;
+        let needs = |group: &Group<'_>| {
+            let stand_in = |rank| {
+                let other = self.group_of.get(rank).map(|place| &self.groups[*place]);
+                other
+                    .filter(|other| overlap(&group.time, &other.time))
+                    .map_or(RUNS, |it| it.ranks[0])
+            };
+            let needs_all = group.first.communicator.is_some();
+            (
+                group.ranks[0],
+                Needs { ranks: group.awaited.iter().map(stand_in).collect(), needs_all },
+            )
+        };
+        let deadlocked = cycles::deadlocked(&self.groups.iter().map(needs).collect());
+        for group in &mut self.groups {
+            group.is_deadlocked |= deadlocked.contains(&group.ranks[0]);
         }
     }
 
@@ -125,7 +121,7 @@ impl Group<'_> {
         self.is_deadlocked |= stuck.is_deadlocked;
         // A collective's peer is its root, which is not what it waits for.
         self.awaited.extend(stuck.peer.filter(|_| stuck.communicator.is_none()));
-        for range in &stuck.awaited {
+        for range in stuck.awaited.runs() {
             self.awaited.extend(figures.ranks.range(range.clone()).map(|(number, _)| number));
         }
     }

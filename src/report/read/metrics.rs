@@ -9,7 +9,6 @@ use crate::model::{Direction, names};
 use crate::report::figures::{Cores, Figures, Rank, Stuck, TINY_BYTES, Tally};
 use crate::report::numbers::{to_seconds, total};
 use crate::report::site::Sites;
-use crate::report::words;
 
 /// What concerns the whole run goes to `figures`.
 pub fn add(metric: &otlp::Metric, rank: &mut Rank, figures: &mut Figures) {
@@ -99,7 +98,7 @@ fn add_number(
             site: site()?,
             peer: of.integer(names::PEER),
             communicator: of.text(names::COMMUNICATOR).map(Into::into),
-            awaited: words::ranges(of.text(names::AWAITED).unwrap_or_default()).collect(),
+            awaited: of.text(names::AWAITED).and_then(|list| list.parse().ok()).unwrap_or_default(),
             is_deadlocked: of.is_true(names::DEADLOCK),
             seconds: value,
             seen_at: time,
