@@ -10,6 +10,7 @@
 //!
 //! Its work grows with what it exports: a step that is not kept costs a look at one mark.
 
+mod alignment;
 mod buffers;
 mod kernel;
 mod live;
@@ -19,6 +20,7 @@ mod rank;
 mod sampling;
 mod sites;
 mod stalls;
+mod step;
 pub mod summary;
 mod symbols;
 mod thread;
@@ -41,10 +43,11 @@ use stalls::Stall;
 pub use stalls::cycles;
 use std::sync::Arc;
 use std::time::Duration;
+use step::StepKey;
 use summary::Summary;
 pub use timeline::Timeline;
 use traces::Traces;
-use world::{Release, StepKey, World};
+use world::{Release, World};
 
 /// Calls that may wait for the other ranks of their step: this many, and some more for each rank.
 const WAITING_CALLS: usize = 1 << 16;
@@ -187,8 +190,9 @@ impl Agent {
         };
         for (_, mut process) in self.processes.extract_if(|_, process| is_over(process)) {
             let totals = process.totals(&mut self.sites, &self.timeline);
-            let end =
-                self.worlds[process.world].aligned(process.rank, process.latest(&self.timeline));
+            let end = self.worlds[process.world]
+                .clocks
+                .aligned(process.rank, process.latest(&self.timeline));
             self.ranks.retire(process.rank, totals, end);
         }
     }
@@ -254,7 +258,7 @@ impl Agent {
     /// The latest time that any rank has reached, in nanoseconds since 1970.
     pub fn latest(&self) -> u64 {
         let of = |process: &Process| {
-            self.worlds[process.world].aligned(process.rank, process.latest(&self.timeline))
+            self.worlds[process.world].clocks.aligned(process.rank, process.latest(&self.timeline))
         };
         self.processes.values().map(of).fold(self.ranks.latest_end(), u64::max)
     }
@@ -293,7 +297,7 @@ impl Agent {
         self.process_keys().into_iter().for_each(|key| self.end_process(key));
         while self.poll() || !self.processes.is_empty() {}
         self.release(Release::Everything);
-        let start = self.worlds.iter().filter_map(World::start).min().unwrap_or(0);
+        let start = self.worlds.iter().filter_map(|world| world.clocks.start()).min().unwrap_or(0);
         let period = start..self.latest().max(start);
         if self.worlds.iter().any(|world| world.speaks_for(0)) {
             self.traces.export_run(period.clone(), exit_code, &self.ranks, &mut self.exporter);

@@ -1,10 +1,10 @@
 //! The ranks of one launch, and their steps while these wait to be whole.
 
+use super::alignment::Clocks;
 use super::sampling::{Choices, Eras, Notables, Threshold};
-use super::sites::Site;
+use super::step::{Share, Step, StepKey};
 use super::traces::Links;
-use crate::buffer::fields::Fields;
-use crate::buffer::record::{Call, Mark, Message};
+use crate::buffer::record::Mark;
 use crate::model::{hash, settings::Settings};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,66 +14,6 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(1);
 /// How many exported steps are remembered, so that a rank that comes late adds no second root.
 const REMEMBERED_STEPS: usize = 4096;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StepKey {
-    pub number: u64,
-    /// Zero, or the second of the wall clock at which this later part of a long step begins.
-    pub part: u64,
-    /// Derived from the collective that began the step. Unlike the number, it stays the same on all
-    /// ranks when their threads race.
-    pub id: u64,
-}
-
-/// A call that has left its buffer. Its times are nanoseconds since 1970.
-pub struct ReadCall {
-    pub call: Call,
-    pub site: Arc<Site>,
-    /// Its buffer's lane, and below that its number there.
-    pub id: u64,
-    /// Its span id, if that has to be known on another node.
-    pub derived_id: Option<u64>,
-    pub thread: Option<u32>,
-    /// Besides the one that `call` itself may describe.
-    pub messages: Vec<Message>,
-    pub fields: Fields,
-}
-
-/// One rank's share of a step.
-#[derive(Default)]
-pub struct Share {
-    /// Each thread's in the order in which they ended.
-    pub calls: Vec<ReadCall>,
-    pub lost: u64,
-    pub replayed: bool,
-    /// Its earlier calls have gone ahead.
-    pub is_split: bool,
-    /// Known once the rank has finished the step.
-    pub ending: Option<Ending>,
-}
-
-pub struct Ending {
-    pub start: u64,
-    pub end: u64,
-    /// When the rank reached the collective that ended the step, and which that was.
-    pub arrival: Option<u64>,
-    pub closing: Option<Arc<Site>>,
-    pub compute_seconds: Option<f64>,
-    /// The process has ended or paused, so that the lack of calls says nothing.
-    pub is_quiet: bool,
-    /// The step goes on in another part.
-    pub is_part: bool,
-}
-
-pub struct Step {
-    pub key: StepKey,
-    /// `None` if it was kept after the fact, with a probability that nobody knows.
-    pub threshold: Option<Threshold>,
-    pub shares: BTreeMap<u32, Share>,
-    /// When its first rank finished it.
-    since: Option<Instant>,
-    opened: Instant,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Release {
@@ -94,9 +34,8 @@ pub struct World {
     /// Its ranks run, but have a recording's clocks, and their steps are not cut into parts.
     pub is_bridged: bool,
     size: Option<u32>,
-    clocks: BTreeMap<u32, RankClock>,
-    /// The first collective that any rank was seen to leave: the step's number, and when.
-    first_exit: Option<(u64, u64)>,
+    ranks: BTreeSet<u32>,
+    pub clocks: Clocks,
     waiting: BTreeMap<StepKey, Step>,
     /// Calls and shares in `waiting`.
     load: usize,
@@ -109,44 +48,6 @@ pub struct World {
     pub steps: u64,
     pub exported: u64,
     lately_exported: BTreeSet<u64>,
-}
-
-/// A recording's ranks each count from their own start. Barriers tell how those relate.
-#[derive(Default)]
-struct RankClock {
-    start: Option<u64>,
-    offset: i64,
-    is_aligned: bool,
-}
-
-impl ReadCall {
-    pub fn all_messages(&self) -> impl Iterator<Item = Message> {
-        self.call.message().into_iter().chain(self.messages.iter().copied())
-    }
-}
-
-impl Share {
-    fn load(&self) -> usize {
-        self.calls.len() + usize::from(self.ending.is_some())
-    }
-}
-
-impl Step {
-    /// The bulk of a large step, which can go ahead. Each rank's last calls stay, with its ending.
-    fn take_early_calls(&mut self) -> Option<Self> {
-        const KEPT: usize = 32;
-        const WORTH_IT: usize = 4096;
-        let early = |share: &Share| share.calls.len().saturating_sub(KEPT);
-        (self.shares.values().map(early).sum::<usize>() >= WORTH_IT).then(|| {
-            let take = |(rank, share): (&u32, &mut Share)| {
-                let calls = share.calls.drain(..early(share)).collect();
-                share.calls.shrink_to_fit();
-                share.is_split = true;
-                (*rank, Share { calls, replayed: share.replayed, ..Share::default() })
-            };
-            Self { shares: self.shares.iter_mut().map(take).collect(), since: None, ..*self }
-        })
-    }
 }
 
 impl World {
@@ -164,8 +65,8 @@ impl World {
             is_spread: false,
             is_bridged: false,
             size: None,
-            clocks: BTreeMap::new(),
-            first_exit: None,
+            ranks: BTreeSet::new(),
+            clocks: Clocks::default(),
             waiting: BTreeMap::new(),
             load: 0,
             rooted: BTreeSet::new(),
@@ -180,16 +81,16 @@ impl World {
     }
 
     pub fn has_rank(&self, rank: u32) -> bool {
-        self.clocks.contains_key(&rank)
+        self.ranks.contains(&rank)
     }
 
     /// Those that this node has had.
     pub fn ranks(&self) -> impl Iterator<Item = u32> {
-        self.clocks.keys().copied()
+        self.ranks.iter().copied()
     }
 
     pub fn ranks_here(&self) -> u64 {
-        self.clocks.len() as u64
+        self.ranks.len() as u64
     }
 
     /// Whether all of its ranks are on this node.
@@ -207,7 +108,7 @@ impl World {
     }
 
     pub fn add_rank(&mut self, rank: u32, size: Option<u32>) {
-        self.clocks.entry(rank).or_default();
+        self.ranks.insert(rank);
         self.size = self.size.max(size);
     }
 
@@ -216,49 +117,15 @@ impl World {
         hash::words(&[self.salt, step.id, step.part])
     }
 
-    pub fn note_start(&mut self, rank: u32, ns: u64) {
-        self.clocks.entry(rank).or_default().start = Some(ns);
-    }
-
-    /// A recording's ranks are first aligned by leaving one collective at the same time.
     pub fn note_step_end(&mut self, rank: u32, mark: Mark, ns: impl Fn() -> u64) {
         self.steps = self.steps.max(mark.step.saturating_add(1));
-        if (self.is_replay || self.is_bridged)
-            && mark.site.is_some()
-            && let Some(clock) = self.clocks.get_mut(&rank).filter(|clock| !clock.is_aligned)
-            && let (step, exit) = *self.first_exit.get_or_insert((mark.step, ns()))
-            && step == mark.step
-        {
-            (clock.offset, clock.is_aligned) = (exit.wrapping_sub(ns()) as i64, true);
+        if self.has_recorded_clocks() && mark.site.is_some() {
+            self.clocks.note_exit(rank, mark.step, ns);
         }
     }
 
-    /// Wake-ups spread and clocks drift, so the first alignment is mended wherever a rank seems to
-    /// leave a collective before another has reached it. Clocks only move forward.
-    fn mend_alignment(&mut self, step: &Step) {
-        let endings =
-            || step.shares.iter().filter_map(|(rank, share)| Some((*rank, share.ending.as_ref()?)));
-        let arrivals =
-            endings().filter_map(|(rank, ending)| Some(self.aligned(rank, ending.arrival?)));
-        let Some(last_arrival) = arrivals.max() else { return };
-        for (rank, ending) in endings().filter(|(_, ending)| ending.arrival.is_some()) {
-            let early = last_arrival.saturating_sub(self.aligned(rank, ending.end));
-            let offset = &mut self.clocks.entry(rank).or_default().offset;
-            *offset = offset.saturating_add_unsigned(early);
-        }
-    }
-
-    pub fn offset(&self, rank: u32) -> i64 {
-        self.clocks.get(&rank).map_or(0, |clock| clock.offset)
-    }
-
-    pub fn aligned(&self, rank: u32, ns: u64) -> u64 {
-        ns.saturating_add_signed(self.offset(rank))
-    }
-
-    /// When its first rank started.
-    pub fn start(&self) -> Option<u64> {
-        self.clocks.iter().filter_map(|(rank, clock)| Some(self.aligned(*rank, clock.start?))).min()
+    fn has_recorded_clocks(&self) -> bool {
+        self.is_replay || self.is_bridged
     }
 
     pub fn add(&mut self, key: StepKey, threshold: Option<Threshold>, rank: u32, mut more: Share) {
@@ -295,7 +162,7 @@ impl World {
         let (key, step) = (*entry.key(), entry.get_mut());
         // A recording that does not give its size may show another rank at any time.
         let is_last_chance = self.is_replay && self.load > room;
-        let all_here = self.size.map_or(is_last_chance, |size| self.clocks.len() >= size as usize);
+        let all_here = self.size.map_or(is_last_chance, |size| self.ranks.len() >= size as usize);
         let passed =
             reached.is_none_or(|reached| (key.number, key.part) < (reached.number, reached.part));
         let overdue = !self.is_replay && step.since.is_some_and(|since| since.elapsed() > PATIENCE);
@@ -321,8 +188,8 @@ impl World {
             return None;
         };
         self.load = self.load.saturating_sub(ready.shares.values().map(Share::load).sum());
-        if self.is_replay || self.is_bridged {
-            self.mend_alignment(&ready);
+        if self.has_recorded_clocks() {
+            self.clocks.mend(&ready);
         }
         Some(ready)
     }

@@ -2,7 +2,7 @@
 
 use super::Process;
 use super::cutting::{Begin, Inside};
-use crate::agent::{Timeline, world::StepKey};
+use crate::agent::{Timeline, step::StepKey};
 use crate::buffer::layout::{Bookmark, Word};
 
 impl Begin {

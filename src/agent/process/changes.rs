@@ -5,7 +5,7 @@
 
 use super::Process;
 use crate::agent::sampling::Cut;
-use crate::agent::{Timeline, thread::KnownSite, world::StepKey};
+use crate::agent::{Timeline, step::StepKey, thread::KnownSite};
 use crate::buffer::record::Call;
 use crate::model::settings::{Detail, Settings};
 

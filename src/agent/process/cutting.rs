@@ -4,8 +4,8 @@
 
 use super::{Process, Reading, STEPS_A_TURN};
 use crate::agent::rank::DropReason;
+use crate::agent::step::StepKey;
 use crate::agent::thread::Thread;
-use crate::agent::world::StepKey;
 use crate::agent::{Timeline, sampling};
 use crate::buffer::{reader::Until, record::Mark};
 use std::time::Instant;
@@ -85,7 +85,7 @@ impl Process {
         if self.finished.is_some() {
             return;
         }
-        reading.world.note_start(self.rank, self.started(reading.timeline));
+        reading.world.clocks.note_start(self.rank, self.started(reading.timeline));
         self.threads.iter_mut().for_each(Thread::settle);
         self.is_behind = self.pass_steps(reading);
         self.go_back_for_notable_steps(reading);

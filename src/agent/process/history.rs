@@ -4,7 +4,7 @@
 
 use super::cutting::{Begin, Boundary, Stretch};
 use super::{Process, Reading, STEPS_A_TURN};
-use crate::agent::{sampling::Kept, world::StepKey};
+use crate::agent::{sampling::Kept, step::StepKey};
 use crate::buffer::record::Position;
 
 /// No rank is read more than two turns ahead of another that has something to read.

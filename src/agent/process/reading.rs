@@ -4,7 +4,7 @@ use super::cutting::{Boundary, Stretch};
 use super::{Process, Reading};
 use crate::agent::rank::DropReason;
 use crate::agent::sampling::Kept;
-use crate::agent::world::{Ending, ReadCall, Share, StepKey};
+use crate::agent::step::{Ending, ReadCall, Share, StepKey};
 use crate::buffer::reader::{Record, Until};
 use crate::buffer::record::{Call, Position};
 use crate::model::{attributes::Value, names, rules::Candidate};

@@ -1,6 +1,6 @@
 //! Which settings each step of a world has. A change applies to the steps that no rank had begun.
 
-use crate::agent::world::StepKey;
+use crate::agent::step::StepKey;
 use crate::model::settings::Settings;
 use std::{collections::VecDeque, sync::Arc};
 

@@ -9,7 +9,7 @@ pub use eras::{Cut, Eras};
 pub use notable::{Notables, Reason, Usual};
 pub use threshold::Threshold;
 
-use super::world::StepKey;
+use super::step::StepKey;
 use crate::model::settings::Sample;
 use allowance::Allowance;
 use std::ops::{Range, RangeInclusive};

@@ -1,7 +1,7 @@
 //! Steps that are kept after the fact, because something went wrong in them.
 
 use super::allowance::Allowance;
-use crate::agent::world::StepKey;
+use crate::agent::step::StepKey;
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 /// A step is slow if it lasts this long, and this many times the usual step that ends at its call site.

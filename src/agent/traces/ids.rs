@@ -1,6 +1,6 @@
 //! Trace and span ids. They are derived, never drawn, so that all nodes arrive at the same ones.
 
-use crate::agent::world::ReadCall;
+use crate::agent::step::ReadCall;
 use crate::model::hash;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -11,7 +11,8 @@ pub use links::Links;
 
 use super::rank::Ranks;
 use super::sampling::Threshold;
-use super::world::{ReadCall, Step, World};
+use super::step::{ReadCall, Step};
+use super::world::World;
 use crate::buffer::record::Message;
 use crate::export::Exporter;
 use crate::export::protobuf::{Encoded, Span, SpanHead};

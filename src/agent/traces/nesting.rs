@@ -1,6 +1,6 @@
 //! Finds each call's parent among one rank's calls in one trace.
 
-use crate::agent::world::ReadCall;
+use crate::agent::step::ReadCall;
 use crate::buffer::record::Role;
 use rustc_hash::FxHashMap;
 

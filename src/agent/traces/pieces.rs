@@ -1,7 +1,8 @@
 //! Splits a step into traces that a back end can show: by groups of ranks, and then by time.
 
 use super::ids::TraceId;
-use crate::agent::world::{Ending, ReadCall, Share, Step, StepKey, World};
+use crate::agent::step::{Ending, ReadCall, Share, Step, StepKey};
+use crate::agent::world::World;
 use crate::model::hash;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -54,7 +55,11 @@ pub fn split(step: Step, world: &mut World, made: &mut u64) -> Vec<Piece> {
     }
     let mut groups: BTreeMap<u32, Vec<Row>> = BTreeMap::new();
     for (rank, share) in shares {
-        groups.entry(group_of(rank)).or_default().push(Row::new(rank, share, world.offset(rank)));
+        groups.entry(group_of(rank)).or_default().push(Row::new(
+            rank,
+            share,
+            world.clocks.offset(rank),
+        ));
     }
     groups
         .into_iter()
