@@ -29,10 +29,9 @@ fn assert_all_in_order(telemetry: &Telemetry, steps: usize) {
         telemetry.spans.iter().filter(|span| span.name == "work").map(|span| span.start),
     );
     let counts = telemetry.points.iter().filter(|point| point.metric == "hpc.operations");
-    assert!(
-        work.is_sorted_by(|a, b| a < b)
-            && counts.map(|point| point.time).is_sorted_by(|a, b| a < b)
-    );
+    let times = Vec::from_iter(counts.map(|point| point.time));
+    assert!(work.is_sorted_by(|a, b| a < b), "spans at {work:?}");
+    assert!(times.is_sorted_by(|a, b| a < b), "counts at {times:?}");
     assert_eq!((work.len(), telemetry.count("work")), (steps, steps as u64));
 }
 
@@ -147,18 +146,17 @@ fn run_ends_within_ten_seconds_and_prints_the_command_that_delivers_the_rest() {
         drop(wake);
         let (_, rest) = finished.stderr.split_once("to deliver them: rankspan ").unwrap();
         Finished::of(&mut sandbox.rankspan(rest.lines().next().unwrap())).expect_code(0);
-        let mut bodies = Vec::from_iter(
-            receiver
-                .received()
-                .into_iter()
-                .filter(|request| request.status == 200)
-                .map(|request| request.body),
-        );
+        let mut bodies =
+            Vec::from_iter(
+                receiver.received().into_iter().filter(|request| request.status == 200).map(
+                    |request| serde_json::from_slice::<serde_json::Value>(&request.body).unwrap(),
+                ),
+            );
         let (mut all, count) = (Telemetry::default(), bodies.len());
         let mut seen = std::collections::HashSet::new();
         bodies.retain(|body| seen.insert(body.clone()));
         assert!(count - bodies.len() <= 1);
-        bodies.iter().for_each(|body| all.add(&serde_json::from_slice(body).unwrap()));
+        bodies.iter().for_each(|body| all.add(body));
         assert_all_in_order(&all, steps_of(&finished));
     }
 }

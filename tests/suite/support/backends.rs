@@ -102,7 +102,7 @@ impl Jaeger {
         let search = [
             ("service", service),
             ("tags", &tags),
-            ("limit", "1000"),
+            ("limit", "100000"),
             ("start", "1"),
             ("end", "4102444800000000"),
         ];
