@@ -37,10 +37,15 @@ impl<'a> Scan<'a> {
     pub fn past(&mut self, marker: &str) -> Option<&'a [u8]> {
         let (marker, bytes) = (marker.as_bytes(), self.0);
         // Lines are short, so setting up a search for the whole marker would take longer than this.
-        let place = memchr::memchr_iter(marker[0], bytes)
-            .find(|&place| bytes[place..].starts_with(marker))?;
-        self.0 = &bytes[place + marker.len()..];
-        Some(&bytes[..place])
+        // A colon is rarer than a letter.
+        let anchor = if marker.ends_with(b":") { marker.len() - 1 } else { 0 };
+        for place in memchr::memchr_iter(marker[anchor], bytes.get(anchor..)?) {
+            if let Some(rest) = bytes[place..].strip_prefix(marker) {
+                self.0 = rest;
+                return Some(&bytes[..place]);
+            }
+        }
+        None
     }
 
     #[inline(always)]

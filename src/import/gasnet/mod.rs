@@ -1,6 +1,7 @@
 //! GASNet-1 and GASNet-EX trace and statistics files.
 
 mod body;
+mod files;
 mod header;
 mod line;
 mod operations;
@@ -21,6 +22,7 @@ use crate::model::Level;
 use crate::model::settings::{Sample, Settings};
 use anyhow::{Result, bail};
 use body::Body;
+use files::Files;
 use header::{Info, Process};
 use line::{EventLine, Line};
 use rank::{Job, Rank};
@@ -59,6 +61,7 @@ pub struct Parser {
     is_live: bool,
     ranks: FxHashMap<u32, Rank>,
     inputs: Vec<InputState>,
+    files: Files,
     teams: Teams,
     repeats: Option<Repeats>,
     statistics: Statistics,
@@ -185,6 +188,7 @@ impl Parser {
             is_live: false,
             ranks: FxHashMap::default(),
             inputs: Vec::new(),
+            files: Files::default(),
             teams: Teams::default(),
             statistics: Statistics::default(),
             unplaced_peers: 0,
@@ -318,16 +322,9 @@ impl Parser {
             return false;
         }
         rank.latest = rank.latest.max(event.ns);
-        let file = event.place.map(|(file, line)| {
-            (str::from_utf8(file).map_or_else(|_| String::from_utf8_lossy(file), Into::into), line)
-        });
+        let place = event.place.map(|(file, line)| (self.files.name(file), line));
         let ns = rank.origin(event.rank, &self.job).saturating_add(event.ns);
-        let line = Stamped {
-            rank: event.rank,
-            ns,
-            place: file.as_ref().map(|(file, line)| (&**file, *line)),
-            peer,
-        };
+        let line = Stamped { rank: event.rank, ns, place, peer };
         let ended_step = work(rank.thread(event.thread), &line, self.repeats.as_mut());
         if ended_step {
             rank.end_step();

@@ -8,6 +8,7 @@ use super::thread::Stamped;
 use crate::import::event::{Event, emit};
 use crate::import::scan::Scan;
 use crate::model::hash;
+use std::sync::Arc;
 
 const PLACES: usize = 1024;
 /// Counts are handed on after this many, so that metrics along the way do not lag.
@@ -29,7 +30,7 @@ struct Transfer {
     ns: u64,
     peer: Option<u32>,
     bytes: Option<u64>,
-    place: Option<(String, u32)>,
+    place: Option<(Arc<str>, u32)>,
 }
 
 impl Repeats {
@@ -81,16 +82,7 @@ impl Repeats {
         let Some(key) = self.unknown.take() else { return };
         let place = key as usize % PLACES;
         self.emit(place);
-        // Its memory is used again, since a trace whose lines all differ comes here for each.
-        let mut file = self.transfers[place]
-            .take()
-            .and_then(|old| old.place)
-            .map(|(file, _)| file)
-            .unwrap_or_default();
-        let source = line.place.map(|(name, number)| {
-            name.clone_into(&mut file);
-            (file, number)
-        });
+        let source = line.place.map(|(file, number)| (file.clone(), number));
         let Stamped { rank, ns, peer, .. } = *line;
         self.counts[place] = (key, 0);
         self.transfers[place] =
@@ -108,8 +100,7 @@ impl Repeats {
         let times = std::mem::take(&mut self.counts[place].1);
         let Some(transfer) = self.transfers[place].as_ref().filter(|_| times > 0) else { return };
         let Transfer { operation, rank, thread, ns, peer, bytes, .. } = *transfer;
-        let (file, line) =
-            transfer.place.as_ref().map(|(file, line)| (file.as_str(), *line)).unzip();
+        let (file, line) = transfer.place.as_ref().map(|(file, line)| (&**file, *line)).unzip();
         let event = Event {
             op: &operation.name,
             class: operation.letter,

@@ -4,6 +4,7 @@ use super::body::{Body, Message};
 use super::operations::{self, Form, Operation};
 use crate::import::event::{Event, emit};
 use crate::model::names;
+use std::sync::Arc;
 
 /// Handlers nest only where a rank sends to itself. More open ones than this have lost their ends.
 const DEEPEST_HANDLERS: usize = 8;
@@ -14,7 +15,7 @@ const STAMP_NS: u64 = 1_000;
 pub struct Stamped<'a> {
     pub rank: u32,
     pub ns: u64,
-    pub place: Option<(&'a str, u32)>,
+    pub place: Option<(&'a Arc<str>, u32)>,
     pub peer: Option<u32>,
 }
 
@@ -35,7 +36,7 @@ pub struct Thread {
 struct Begun {
     operation: &'static Operation,
     ns: u64,
-    place: Option<(String, u32)>,
+    place: Option<(Arc<str>, u32)>,
     peer: Option<u32>,
 }
 
@@ -47,12 +48,19 @@ struct Rare<'a> {
     error: Option<&'a str>,
 }
 
+impl<'a> Stamped<'a> {
+    #[inline(always)]
+    fn source(&self) -> (Option<&'a str>, Option<u32>) {
+        self.place.map(|(file, line)| (&**file, line)).unzip()
+    }
+}
+
 impl Begun {
     fn new(operation: &'static Operation, line: &Stamped<'_>, ns: u64) -> Self {
         Self {
             operation,
             ns,
-            place: line.place.map(|(file, line)| (file.into(), line)),
+            place: line.place.map(|(file, line)| (file.clone(), line)),
             peer: line.peer,
         }
     }
@@ -61,7 +69,7 @@ impl Begun {
         Stamped {
             rank,
             ns: self.ns,
-            place: self.place.as_ref().map(|(file, line)| (file.as_str(), *line)),
+            place: self.place.as_ref().map(|(file, line)| (file, *line)),
             peer: self.peer,
         }
     }
@@ -176,7 +184,7 @@ impl Thread {
         line: &Stamped<'a>,
         start_ns: u64,
     ) -> Event<'a> {
-        let (file, number) = line.place.unzip();
+        let (file, number) = line.source();
         Event {
             op: &operation.name,
             class: operation.letter,
@@ -270,7 +278,7 @@ impl Thread {
     /// Text that the program wrote with `GASNETT_TRACE_PRINTF`.
     pub fn take_client_text(&mut self, line: &Stamped<'_>, text: &str) {
         self.latest = self.in_order(line.ns);
-        let (file, number) = line.place.unzip();
+        let (file, number) = line.source();
         let (rank, thread, start_ns) = (line.rank, self.id, self.latest);
         let event = Event {
             op: "TRACE_PRINTF",
