@@ -21,8 +21,10 @@ fn physics(folder: &Path) -> Result<Vec<String>> {
 
 /// Percent in the probe, and in all of `run` and its agent, their system calls included.
 fn shares(folder: &Path) -> [f64; 2] {
-    let report =
-        output(&mut command(folder, "perf report --stdio --quiet --fields sample,comm,dso"));
+    let report = output(&mut command(
+        folder,
+        "perf report -i perf.data --stdio --quiet --fields sample,comm,dso",
+    ));
     let (mut ours, mut all) = ([0.0; 2], 0.0);
     for line in report.lines() {
         let [samples, thread, object] = Vec::from_iter(line.split_whitespace())[..] else {
@@ -47,7 +49,7 @@ fn main() -> Result<()> {
     let (bare, mut rounds) = (physics(folder)?, Vec::new());
     for _ in 0..ROUNDS {
         let line = format!(
-            "perf record --quiet -e cpu-clock -F 4999 -- rankspan run --endpoint {} -- {JOB}",
+            "perf record --quiet -o perf.data -e cpu-clock -F 4999 -- rankspan run --endpoint {} -- {JOB}",
             sink.url
         );
         let (mut job, mut peak) = (command(folder, &line).stderr(Stdio::null()).spawn()?, 0.0);
