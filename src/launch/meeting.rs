@@ -58,6 +58,11 @@ pub fn own_folders() -> Vec<(PathBuf, String)> {
     named.filter(|(path, _)| private::check(path).is_ok()).collect()
 }
 
+/// Whether someone else holds the file's exclusive lock.
+fn is_exclusive(file: &File) -> bool {
+    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+}
+
 impl Meeting {
     pub fn of_run(id: &str) -> Self {
         Self { folder: shared_memory().join(prefix() + id), run_id: id.into() }
@@ -140,8 +145,7 @@ impl Meeting {
         let _ = self.open("exit").and_then(|mut file| file.write_all(line.as_bytes()));
         let _ = members.unlock();
         // If the exclusive lock is taken, another member has a shared one, or else the agent is closing.
-        let is_last = members.try_lock().is_ok()
-            || matches!(members.try_lock_shared(), Err(TryLockError::WouldBlock));
+        let is_last = members.try_lock().is_ok() || is_exclusive(&members);
         // Within our turn, or the next would see the lock that we have just tried.
         drop(members);
         is_last
@@ -151,6 +155,11 @@ impl Meeting {
     pub fn try_close(&self) -> Option<Closed> {
         let members = File::open(self.folder.join("members")).ok()?;
         members.try_lock().ok().map(|()| Closed { meeting: self.clone(), _members: members })
+    }
+
+    /// Whether the agent has closed it, and is exporting the rest.
+    pub(super) fn is_closing(&self) -> bool {
+        File::open(self.folder.join("members")).is_ok_and(|members| is_exclusive(&members))
     }
 
     /// Whether a member has seen its task end.

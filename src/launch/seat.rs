@@ -112,14 +112,22 @@ impl Minder {
                 Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 }),
             );
         }
-        // If another member has come meanwhile, the agent is theirs to wait for.
-        if !has_finished(last)
-            && let Some(_closed) = self.meeting.try_close()
-        {
-            let _ = fs::remove_dir_all(self.meeting.folder());
-            say("the agent did not finish, so the output is incomplete; the job was not affected");
+        if !has_finished(last) {
+            self.give_up();
         }
         Departure { traced_nothing: last == Some(TRACED_NOTHING) }
+    }
+
+    /// If another member has come meanwhile, the agent is theirs to wait for.
+    fn give_up(&self) {
+        if let Some(_closed) = self.meeting.try_close() {
+            let _ = fs::remove_dir_all(self.meeting.folder());
+            say("the agent did not finish, so the output is incomplete; the job was not affected");
+        } else if self.meeting.is_closing() {
+            say(
+                "the agent is still exporting, so the output is not yet complete; it ends by itself",
+            );
+        }
     }
 
     /// Copies what the agent has said to standard error. Gives its last byte, and whether it has exited.

@@ -110,6 +110,30 @@ fn a_killed_agent_is_replaced_and_the_counts_stay_exact() {
 }
 
 #[test]
+fn run_says_when_it_leaves_a_slow_agent_behind() {
+    // It never answers, which holds the agent up for long enough to be stopped in its last export.
+    let (sandbox, silent) = (steady(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let options = format!("run --endpoint http://{} -- ./app", silent.local_addr().unwrap());
+    let job = Job::start(&mut sandbox.rankspan(&options));
+    let meeting = sandbox.path("shm").read_dir().unwrap().next().unwrap().unwrap().path();
+    let (agent, members) = (only_agent(&sandbox), meeting.join("members"));
+    sandbox.write("stop", "");
+    let is_closed = || std::fs::File::open(&members).unwrap().try_lock_shared().err();
+    // `run` takes the same lock for a moment as it leaves.
+    eventually("the last export", || {
+        is_closed()?;
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        is_closed()
+    });
+    signal("STOP", agent);
+    let finished = job.wait();
+    signal("CONT", agent);
+    finished.expect_code(0).says("still exporting");
+    eventually("the agent's end", || agents(&sandbox).is_empty().then_some(()));
+    sandbox.assert_no_shared_memory_is_left();
+}
+
+#[test]
 fn a_program_ends_well_when_its_host_and_its_agent_are_killed() {
     let (sandbox, receiver) = (steady(), Receiver::accepting());
     let job =
