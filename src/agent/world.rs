@@ -93,6 +93,11 @@ impl World {
         self.ranks.len() as u64
     }
 
+    /// With those that have yet to show up, as far as that is known.
+    pub fn ranks_expected_here(&self) -> u64 {
+        if self.is_spread { self.ranks_here() } else { self.size() }
+    }
+
     /// Whether all of its ranks are on this node.
     pub fn is_whole(&self) -> bool {
         self.size.is_some_and(|size| self.ranks_here() >= size.into())

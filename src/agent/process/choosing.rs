@@ -52,7 +52,7 @@ impl Process {
                 },
                 // How many pass the rules shows only when they are read.
                 calls: move || if has_rules { 0 } else { this.calls_until(end) },
-                ranks: reading.world.ranks_here(),
+                ranks: reading.world.ranks_expected_here(),
             });
             let chance = (step, reading.world.randomness(step));
             let kept = reading.sampler.choose(sample, chance, finished, &mut reading.world.choices);
@@ -120,11 +120,13 @@ impl Process {
         end: Boundary,
         reading: &mut Reading<'_>,
     ) {
+        let (spans, ranks) = (1 + self.calls_until(end), reading.world.ranks_expected_here());
         let (number, notables) = (self.begin.step.number, &mut reading.world.notables);
         let has_missed_part = self.passed.back().is_some_and(|last| last.step().number == number);
         let is_sampled = self.taking.is_some() && !has_missed_part;
-        if !notables.note(number, parts, reason, || is_sampled || reading.sampler.grants(reason)) {
-            let spans = if self.taking.is_some() { 0 } else { 1 + self.calls_until(end) };
+        let grant = || is_sampled || reading.sampler.grants(reason, spans.saturating_mul(ranks));
+        if !notables.note(number, parts, reason, grant) {
+            let spans = if self.taking.is_some() { 0 } else { spans };
             reading.ranks.count_dropped(self.rank, DropReason::Budget, spans);
         } else if reason == Reason::Crash {
             for earlier in number.saturating_sub(STEPS_BEFORE_CRASH)..number {

@@ -11,7 +11,7 @@ pub use threshold::Threshold;
 
 use super::step::StepKey;
 use crate::model::settings::Sample;
-use allowance::Allowance;
+use allowance::SpanBudget;
 use std::ops::{Range, RangeInclusive};
 
 /// A rate keeps these too, so that a short job shows something.
@@ -36,8 +36,8 @@ pub struct Sampler {
 }
 
 struct Budgets {
-    spans: Allowance,
-    notable_spans: Allowance,
+    spans: SpanBudget,
+    notable_spans: SpanBudget,
     notable_steps: notable::Budget,
     silent_seconds: f64,
 }
@@ -79,8 +79,8 @@ impl Kept {
 impl Sampler {
     pub fn new(is_replay: bool) -> Self {
         let budgets = Budgets {
-            spans: Allowance::new(BURST_SPANS),
-            notable_spans: Allowance::new(NOTABLE_BURST_SPANS),
+            spans: SpanBudget::new(BURST_SPANS),
+            notable_spans: SpanBudget::new(NOTABLE_BURST_SPANS),
             notable_steps: notable::Budget::new(),
             silent_seconds: LONGEST_SILENCE_SECONDS,
         };
@@ -138,7 +138,7 @@ impl Sampler {
 
     fn fit(&mut self, threshold: Threshold, step: Finished<impl FnOnce() -> u64>) -> Option<Kept> {
         let Some(budgets) = &mut self.budgets else { return Some(Kept::Always(threshold)) };
-        let (calls, share) = ((step.calls)(), budgets.spans.left() / step.ranks.max(1));
+        let (calls, share) = ((step.calls)(), budgets.spans.unpromised() / step.ranks.max(1));
         let is_due = budgets.silent_seconds >= LONGEST_SILENCE_SECONDS && share > 0;
         let kept = match calls < share {
             true => Kept::ByRate(threshold, None),
@@ -149,12 +149,18 @@ impl Sampler {
             false => return None,
         };
         budgets.silent_seconds = 0.0;
+        budgets.spans.promise((calls.min(share) + 1).saturating_mul(step.ranks));
         Some(kept)
     }
 
-    /// Whether a step that was not sampled may be kept for this reason.
-    pub fn grants(&mut self, reason: Reason) -> bool {
-        self.budgets.as_mut().is_none_or(|budgets| budgets.notable_steps.grants(reason))
+    /// Whether a step that was not sampled may be kept for this reason. `spans` is an estimate.
+    pub fn grants(&mut self, reason: Reason, spans: u64) -> bool {
+        let Some(Budgets { notable_spans, notable_steps, .. }) = &mut self.budgets else {
+            return true;
+        };
+        let is_granted = notable_steps.grants(reason, notable_spans.unpromised() > 0);
+        notable_spans.promise(if is_granted { spans } else { 0 });
+        is_granted
     }
 
     /// How many calls of a kept step the next rank may have.
@@ -231,6 +237,29 @@ mod tests {
         let kept = run((0..200_000).map(|place| if place % 10 == 0 { 0.01 } else { 1e-6 }), 1e3);
         let tiny = kept.iter().filter(|(place, ..)| place % 10 != 0).count();
         assert!(tiny < 10 && (900..1_100).contains(&kept.len()), "{tiny} of {}", kept.len());
+    }
+
+    #[test]
+    fn a_rank_that_is_read_first_chooses_no_more_than_all_ranks_can_have() {
+        let (mut sampler, mut choices, ranks) = (Sampler::new(false), Choices::default(), 16);
+        let mut spans = 0;
+        for number in 0..FIRST_STEPS {
+            let step = (StepKey { number, part: 0, id: 0 }, number);
+            let finished = Finished { seconds: 0.01, calls: || 199, ranks };
+            if let Some(kept) = sampler.choose(Sample::AUTO, step, Some(finished), &mut choices) {
+                sampler.spend(kept, 200);
+                spans += 200 * ranks;
+            }
+        }
+        assert_eq!(spans, 19_200);
+    }
+
+    #[test]
+    fn a_large_node_keeps_only_as_many_slow_steps_as_it_has_spans_for() {
+        let (mut sampler, slow) = (Sampler::new(false), Reason::Slow { seconds: 1.0 });
+        let granted = (0..16).filter(|_| sampler.grants(slow, 50_000)).count();
+        let always = [Reason::Slow { seconds: 2.0 }, Reason::Crash];
+        assert!(granted == 4 && always.iter().all(|reason| sampler.grants(*reason, 50_000)));
     }
 
     #[test]

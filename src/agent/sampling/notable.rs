@@ -82,8 +82,10 @@ impl Budget {
         self.record.1 += seconds;
     }
 
-    pub fn grants(&mut self, reason: Reason) -> bool {
-        let take = |steps: &mut Allowance| (steps.left() > 0).then(|| steps.spend(1)).is_some();
+    pub fn grants(&mut self, reason: Reason, has_spans: bool) -> bool {
+        let take = |steps: &mut Allowance| {
+            (has_spans && steps.left() > 0).then(|| steps.spend(1)).is_some()
+        };
         match reason {
             Reason::Crash => true,
             Reason::Failed => take(&mut self.failed),
@@ -177,7 +179,7 @@ mod tests {
         for step in 0..1_000 {
             let seconds = if step == 700 { 0.3 } else { 0.1 + random.f64() * 0.1 };
             budget.earn(seconds);
-            let is_granted = budget.grants(Reason::Slow { seconds });
+            let is_granted = budget.grants(Reason::Slow { seconds }, true);
             assert!(is_granted || step != 700);
             granted += u32::from(is_granted);
         }
