@@ -1,10 +1,10 @@
 //! Unchanged programs under real MPIs.
 
-use crate::support::mpi::{Mpi, assert_as_commented, assert_links_fit, source, under_both};
+use crate::support::mpi::{Mpi, assert_as_commented, assert_links_fit, source, under_every_mpi};
 use crate::support::{Finished, Sandbox, Telemetry, repository};
 use std::collections::BTreeSet;
 
-under_both! {
+under_every_mpi! {
     messages_have_their_real_peers_sizes_and_links,
     collectives_windows_and_files_have_their_bytes,
     every_fortran_binding_counts_each_call_once,

@@ -8,39 +8,68 @@ use std::process::Command;
 pub enum Mpi {
     Mpich,
     OpenMpi,
+    Intel,
+    Mvapich,
 }
 
-/// Makes two tests of each function that takes an [`Mpi`].
+/// Makes a test under MPICH and one under Open MPI of each function that takes an [`Mpi`].
 macro_rules! under_both {
     ($($test:ident,)*) => {
-        $(mod $test {
-            #[test]
-            #[ignore = "needs MPICH"]
-            fn mpich() {
-                super::$test(crate::support::mpi::Mpi::Mpich);
-            }
-
-            #[test]
-            #[ignore = "needs Open MPI"]
-            fn open_mpi() {
-                super::$test(crate::support::mpi::Mpi::OpenMpi);
-            }
-        })*
+        $(crate::support::mpi::under!($test: mpich Mpich, open_mpi OpenMpi);)*
     };
 }
-pub(crate) use under_both;
+
+/// Makes a test under each [`Mpi`] of each function that takes one.
+macro_rules! under_every_mpi {
+    ($($test:ident,)*) => {
+        $(crate::support::mpi::under!($test: mpich Mpich, open_mpi OpenMpi, intel Intel, mvapich Mvapich);)*
+    };
+}
+
+macro_rules! under {
+    ($test:ident: $($name:ident $mpi:ident),*) => {
+        mod $test {
+            $(
+                #[test]
+                #[ignore = "needs the MPI that it is named after"]
+                fn $name() {
+                    super::$test(crate::support::mpi::Mpi::$mpi);
+                }
+            )*
+        }
+    };
+}
+pub(crate) use {under, under_both, under_every_mpi};
+
+/// The prefix that `scripts/install-tools` has given a package from conda-forge or PyPI.
+pub fn installed(package: &str) -> PathBuf {
+    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache = cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
+    let prefix = cache.join("rankspan").join(package);
+    assert!(prefix.exists(), "{} is missing; scripts/test installs it", prefix.display());
+    prefix
+}
 
 pub fn source(name: &str) -> PathBuf {
     repository().join("tests/programs/mpi").join(name)
 }
 
 impl Mpi {
-    /// Debian's, or those of the installation that `RANKSPAN_TEST_MPICH` or `RANKSPAN_TEST_OPENMPI` names.
+    /// `None` for Debian's. `RANKSPAN_TEST_MPICH` and `RANKSPAN_TEST_OPENMPI` name others in their place.
+    pub fn prefix(self) -> Option<PathBuf> {
+        match self {
+            Self::Mpich => std::env::var_os("RANKSPAN_TEST_MPICH").map(Into::into),
+            Self::OpenMpi => std::env::var_os("RANKSPAN_TEST_OPENMPI").map(Into::into),
+            Self::Intel => Some(installed("intel-mpi")),
+            Self::Mvapich => Some(installed("mvapich")),
+        }
+    }
+
     pub fn tool(self, name: &str) -> String {
-        let flavour = if self == Self::Mpich { "mpich" } else { "openmpi" };
-        match std::env::var(format!("RANKSPAN_TEST_{}", flavour.to_uppercase())) {
-            Ok(prefix) => format!("{prefix}/bin/{name}"),
-            Err(_) => format!("{name}.{flavour}"),
+        match self.prefix() {
+            Some(prefix) => format!("{}/bin/{name}", prefix.display()),
+            None if self == Self::Mpich => format!("{name}.mpich"),
+            None => format!("{name}.openmpi"),
         }
     }
 
@@ -56,10 +85,13 @@ impl Mpi {
             .args(["-g", "-Wall", "-Wextra", "-Werror", "-o", "app"])
             .arg(source)
             .args(flags.split_whitespace());
-        if let Some(prefix) = self.tool(compiler).strip_suffix(&format!("/bin/{compiler}")) {
-            command.arg(format!("-Wl,-rpath,{prefix}/lib"));
+        if let Some(prefix) = self.prefix() {
+            command.arg(format!("-Wl,-rpath,{}/lib", prefix.display()));
         }
-        Finished::of(&mut command).expect_code(0);
+        // conda-forge's wrappers would look for its own compilers.
+        command.envs([("MPICH_CC", "gcc"), ("MPICH_CXX", "g++"), ("MPICH_FC", "gfortran")]);
+        command.envs([("OMPI_CC", "gcc"), ("OMPI_CXX", "g++"), ("OMPI_FC", "gfortran")]);
+        Finished::of(self.configure(&mut command)).expect_code(0);
     }
 
     /// Adds `mpiexec` and its options to a command. The ranks talk through shared memory alone.
@@ -70,7 +102,11 @@ impl Mpi {
     pub fn configure(self, command: &mut Command) -> &mut Command {
         let settings = "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
                         PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_pml=ob1 OMPI_MCA_btl=^tcp,ofi,uct,openib \
-                        OMPI_MCA_oob_tcp_if_include=lo UCX_TLS=self,sm FI_PROVIDER=shm HYDRA_IFACE=lo";
+                        OMPI_MCA_oob_tcp_if_include=lo UCX_TLS=self,sm FI_PROVIDER=shm HYDRA_IFACE=lo \
+                        I_MPI_FABRICS=shm I_MPI_HYDRA_IFACE=lo";
+        if self == Self::Intel {
+            command.env("I_MPI_ROOT", installed("intel-mpi"));
+        }
         command.envs(settings.split_whitespace().filter_map(|setting| setting.split_once('=')))
     }
 
