@@ -1,15 +1,18 @@
 //! Finds a running job's buffers in shared memory, gives them to the agent, and removes those of the dead.
 
 use super::Agent;
+use super::pid::{self, ProcessId};
 use crate::buffer::{Mapping, local};
 use crate::model::say;
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::test_kill_process;
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// How long a process that has MPI may take to learn its rank, before its launcher's word is taken.
+/// How long a process that has MPI may take to learn its rank, before its launcher's word is
+/// taken for the time being.
 const RANK_PATIENCE: Duration = Duration::from_secs(30);
 /// For this long after a buffer has appeared, more are expected.
 const ARRIVALS: Duration = Duration::from_secs(2);
@@ -25,10 +28,31 @@ pub struct Buffers {
 struct Found {
     path: PathBuf,
     mapping: Arc<Mapping>,
-    /// The process that writes a first buffer. It is read once, before anything can overwrite it.
-    writer: Option<Pid>,
+    /// Known for a process's first buffer.
+    writer: Option<Writer>,
     since: Instant,
     attached: bool,
+}
+
+struct Writer {
+    id: Option<ProcessId>,
+    /// The buffer, whose lock tells of a writer that the agent has no id for.
+    lock: Option<File>,
+}
+
+impl Writer {
+    fn find(pid: u32, path: &Path) -> Self {
+        let file = File::open(path).ok();
+        let id = file.as_ref().and_then(|file| ProcessId::of_writer(pid, path, file));
+        Self { id, lock: file.filter(|_| id.and_then(ProcessId::local).is_none()) }
+    }
+
+    fn is_dead(&self) -> bool {
+        match self.id.and_then(ProcessId::local) {
+            Some(pid) => test_kill_process(pid).is_err(),
+            None => !self.lock.as_ref().is_some_and(pid::has_writer),
+        }
+    }
 }
 
 impl Buffers {
@@ -48,8 +72,7 @@ impl Buffers {
 
     pub fn update(&mut self, agent: &mut Agent) {
         self.find();
-        let is_dead =
-            |found: &Found| found.writer.is_some_and(|pid| test_kill_process(pid).is_err());
+        let is_dead = |found: &Found| found.writer.as_ref().is_some_and(Writer::is_dead);
         let dead = Vec::from_iter(
             self.found.iter().filter(|(_, found)| is_dead(found)).map(|((process, _), _)| *process),
         );
@@ -102,7 +125,7 @@ impl Buffers {
         let tables = mapping.buffer().tables;
         let key = (tables.header.process.get(), tables.header.lane.get());
         let pid = tables.process.bridge.get_known().or(tables.process.pid.get_known());
-        let writer = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+        let writer = pid.map(|pid| Writer::find(pid, &path));
         self.last_arrival = Instant::now();
         let (mapping, since) = (Arc::new(mapping), self.last_arrival);
         self.found.insert(key, Found { path, mapping, writer, since, attached: false });
@@ -112,11 +135,23 @@ impl Buffers {
         // A rank's own buffer describes it better than a bridge's does, and the first one counts.
         let is_bridged = |found: &Found| found.mapping.buffer().tables.process.bridge.get() != 0;
         let is_own_waiting = self.found.values().any(|found| !found.attached && !is_bridged(found));
-        for ((process, _), found) in self.found.iter_mut().filter(|(_, found)| !found.attached) {
-            let knows_rank = found.mapping.buffer().tables.process.provisional.acquire() == 0
+        let stuck_after = agent.settings.stuck_after.0.unwrap_or(Duration::MAX);
+        for ((process, _), found) in &mut self.found {
+            if found.attached {
+                agent.confirm_rank(*process);
+                continue;
+            }
+            let buffer = found.mapping.buffer();
+            let knows_rank = buffer.tables.process.provisional.acquire() == 0
                 && !(is_own_waiting && is_bridged(found));
-            if knows_rank || has_ended(*process) || found.since.elapsed() > RANK_PATIENCE {
-                found.attached = agent.attach(&found.mapping);
+            // A launcher that gives no size has given no rank either, and `MPI_Init` is about to.
+            let is_about_to_know = buffer.tables.process.world_size.get() == 0
+                && buffer.open_calls().any(|open| open.in_runtime);
+            let patience = if is_about_to_know { stuck_after } else { Duration::ZERO };
+            let is_overdue = found.since.elapsed() > patience.max(RANK_PATIENCE);
+            if knows_rank || has_ended(*process) || is_overdue {
+                let id = found.writer.as_ref().and_then(|writer| writer.id);
+                found.attached = agent.attach_running(&found.mapping, id);
             }
         }
     }

@@ -44,8 +44,7 @@ impl Agent {
     pub(super) fn look_at_ranks(&mut self, alarm: &mut Alarm) -> bool {
         self.examine_waits();
         let running = self.processes.values().filter(|process| process.is_running());
-        let pids = Vec::from_iter(running.filter_map(|process| process.pid));
-        alarm.consider(&self.stalls, &self.settings.on_stuck, &self.ranks.run, &pids)
+        alarm.consider(&self.stalls, &Vec::from_iter(running), &self.settings, &self.ranks.run)
     }
 
     pub(super) fn observe_kernel(&mut self) {
@@ -75,7 +74,7 @@ impl Agent {
     }
 
     pub(super) fn status(&mut self) -> Status {
-        self.timeline.tick();
+        self.tick();
         self.examine_waits();
         let keys = self.process_keys();
         // A runtime's own trace stands for a rank only where that has no buffer of its own.
@@ -87,7 +86,7 @@ impl Agent {
                 let totals = process.totals(&mut self.sites, &self.timeline);
                 RankStatus {
                     rank: process.rank,
-                    pid: process.identity().pid,
+                    pid: process.id.map(|id| id.in_proc).or(process.identity().pid),
                     ..rank_status(&totals, stall)
                 }
             })

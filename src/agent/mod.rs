@@ -15,13 +15,16 @@ mod buffers;
 mod kernel;
 mod live;
 mod metrics;
+pub mod pid;
 mod process;
 mod rank;
 mod sampling;
+pub mod scheduling;
 mod sites;
 mod stalls;
 mod step;
 pub mod summary;
+mod suspension;
 mod symbols;
 mod thread;
 mod timeline;
@@ -34,6 +37,7 @@ use crate::export::resource::Run;
 use crate::export::{Exporter, Signal};
 use crate::model::settings::Settings;
 use metrics::{Health, Nodes, Totals};
+use pid::ProcessId;
 use process::{Process, Reading, STEPS_A_TURN};
 use rank::Ranks;
 use rustc_hash::FxHashMap;
@@ -45,6 +49,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use step::StepKey;
 use summary::Summary;
+use suspension::SuspensionWatch;
 pub use timeline::Timeline;
 use traces::Traces;
 use world::{Release, World};
@@ -70,6 +75,7 @@ pub struct Agent {
     nodes: Nodes,
     /// As of the last look.
     stalls: Vec<Stall>,
+    suspensions: SuspensionWatch,
     traces: Traces,
     exporter: Exporter,
     /// Calls of [`Agent::drain`] since steps were last released.
@@ -86,6 +92,7 @@ impl Agent {
             sampler: Sampler::new(timeline.is_replay()),
             nodes: Nodes::default(),
             stalls: Vec::new(),
+            suspensions: SuspensionWatch::default(),
             timeline,
             processes: FxHashMap::default(),
             worlds: Vec::new(),
@@ -98,11 +105,16 @@ impl Agent {
 
     /// Takes up a buffer. False if it has to wait for its process's first one.
     pub fn attach(&mut self, mapping: &Arc<Mapping>) -> bool {
+        self.attach_running(mapping, None)
+    }
+
+    /// The same, for a process of this node that the agent can see.
+    fn attach_running(&mut self, mapping: &Arc<Mapping>, id: Option<ProcessId>) -> bool {
         let header = &mapping.buffer().tables.header;
         if let Some(process) = self.processes.get_mut(&header.process.get()) {
             process.add_thread(mapping.clone());
         } else if header.lane.get() == 0 {
-            let mut process = Process::new(mapping.clone());
+            let mut process = Process::new(mapping.clone(), id);
             process.world = self.join_world(&process);
             process.catch_up(&self.launched, &self.settings);
             self.ranks.add(
@@ -138,6 +150,34 @@ impl Agent {
         place
     }
 
+    /// Moves a process to the rank that MPI has given it, if it was attached with its launcher's guess.
+    fn confirm_rank(&mut self, key: u64) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        let (guess, place) = (process.rank, process.world);
+        if !process.confirm_rank() {
+            return;
+        }
+        let world = &mut self.worlds[place];
+        while let Some(step) = world.next_ready(Release::Everything, None, 0) {
+            self.traces.export(step, world, &mut self.ranks, &mut self.exporter);
+        }
+        world.remove_rank(guess);
+        let Some(mut process) = self.processes.remove(&key) else { return };
+        process.world = self.join_world(&process);
+        self.processes.insert(key, process);
+        // Its identity may be all that the guessed rank has had.
+        self.ranks.remove_unless_retired(guess);
+        for process in self.processes.values() {
+            self.ranks.add(process.identity(), process.started(&self.timeline), false);
+        }
+    }
+
+    /// Moves the agent's time on.
+    fn tick(&mut self) {
+        self.timeline.tick();
+        self.look_for_suspensions();
+    }
+
     /// Reads all that one process has written, for a writer that waits for room.
     pub fn drain(&mut self, key: u64) {
         while self.advance(key) {}
@@ -152,7 +192,7 @@ impl Agent {
     /// Gives each process a turn, and exports the steps that are ready. Says whether there is more.
     pub fn poll(&mut self) -> bool {
         let before = self.timeline.now_ns();
-        self.timeline.tick();
+        self.tick();
         self.sampler.earn(
             self.timeline.now_ns().saturating_sub(before) as f64 * 1e-9,
             self.processes.len(),
@@ -245,7 +285,7 @@ impl Agent {
 
     /// The process is gone, and its buffers will not change any more.
     pub fn end_process(&mut self, key: u64) {
-        self.timeline.tick();
+        self.tick();
         if let Some(process) = self.processes.get_mut(&key) {
             process.end(&self.timeline);
         }
@@ -285,7 +325,9 @@ impl Agent {
         let health = (!self.timeline.is_replay()).then(|| Health {
             settings: self.settings.clone(),
             spans: self.traces.spans,
-            agent: kernel::Figures::of(std::process::id()).unwrap_or_default(),
+            agent: ProcessId::own()
+                .and_then(|own| kernel::Figures::of(own.in_proc))
+                .unwrap_or_default(),
         });
         self.nodes.export(&mut self.ranks, totals, health, (now, is_last), &mut self.exporter);
         self.exporter.flush(Signal::Metrics);

@@ -95,6 +95,11 @@ impl Ranks {
         });
     }
 
+    /// Forgets a rank, unless it has the totals of a process that has ended.
+    pub fn remove_unless_retired(&mut self, rank: u32) {
+        self.ranks.retain(|number, of| *number != rank || of.totals.lifetime_seconds > 0.0);
+    }
+
     /// Every process's rank is added before any of its calls is read.
     pub fn get(&self, rank: u32) -> &Rank {
         &self.ranks[&rank]

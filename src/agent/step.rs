@@ -52,6 +52,8 @@ pub struct Ending {
     pub arrival: Option<u64>,
     pub closing: Option<Arc<Site>>,
     pub compute_seconds: Option<f64>,
+    /// For how much of it a rank of the world was suspended.
+    pub suspended_seconds: f64,
     /// The process has ended or paused, so that the lack of calls says nothing.
     pub is_quiet: bool,
     /// The step goes on in another part.

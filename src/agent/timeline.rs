@@ -1,6 +1,7 @@
 //! Turns ticks into nanoseconds since 1970.
 
 use crate::buffer::clock::{self, Clock};
+use std::ops::Range;
 
 /// How often the counter is compared with the system's clock.
 const ANCHOR_SECONDS: f64 = 2.0;
@@ -11,7 +12,7 @@ const GREATEST_SLEW: f64 = 0.001;
 
 pub enum Timeline {
     /// This node's clock. The stretches of the past never change, so a tick has one time for good.
-    Live { clock: Clock, now: u64, stretches: Vec<Stretch> },
+    Live { clock: Clock, now: u64, round_began: u64, stretches: Vec<Stretch> },
     /// A recording, whose ticks are nanoseconds already, moved by `shift`.
     Replay { shift: i64 },
 }
@@ -43,7 +44,8 @@ impl Timeline {
         let clock = Clock::of_this_node();
         let ns_per_tick = clock.seconds_per_tick() * 1e9;
         let (ticks, ns) = clock.beside(clock::unix_ns);
-        Self::Live { clock, now: ticks, stretches: vec![Stretch { ticks, ns, ns_per_tick }] }
+        let stretches = vec![Stretch { ticks, ns, ns_per_tick }];
+        Self::Live { clock, now: ticks, round_began: ticks, stretches }
     }
 
     pub fn is_replay(&self) -> bool {
@@ -52,7 +54,7 @@ impl Timeline {
 
     /// Moves [`Timeline::now`] on.
     pub fn tick(&mut self) {
-        let Self::Live { clock, now, stretches } = self else { return };
+        let Self::Live { clock, now, stretches, .. } = self else { return };
         *now = clock.ticks();
         if let Some(last) = stretches.last()
             && now.saturating_sub(last.ticks) as f64 * clock.seconds_per_tick() > ANCHOR_SECONDS
@@ -70,7 +72,24 @@ impl Timeline {
         }
     }
 
-    /// The same in nanoseconds since 1970.
+    /// The ticks since this was last asked. A recording has none.
+    pub fn take_round(&mut self) -> Option<Range<u64>> {
+        let Self::Live { now, round_began, .. } = self else { return None };
+        Some(std::mem::replace(round_began, *now)..*now)
+    }
+
+    /// The length of some of the node's ticks.
+    pub fn seconds(&self, ticks: Range<u64>) -> f64 {
+        let Self::Live { clock, .. } = self else { return 0.0 };
+        ticks.end.saturating_sub(ticks.start) as f64 * clock.seconds_per_tick()
+    }
+
+    /// Whether these ticks have passed since the round began. Those of the future are a scribble.
+    pub fn is_after_round_start(&self, ticks: u64) -> bool {
+        matches!(self, Self::Live { clock, now, .. } if ticks > *now && ticks <= clock.ticks())
+    }
+
+    /// [`Timeline::now`] in nanoseconds since 1970.
     pub fn now_ns(&self) -> u64 {
         self.ns(self.now(), false)
     }

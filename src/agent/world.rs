@@ -117,6 +117,14 @@ impl World {
         self.size = self.size.max(size);
     }
 
+    /// The rank takes its count of steps along to another world.
+    pub fn remove_rank(&mut self, rank: u32) {
+        self.ranks.remove(&rank);
+        if self.ranks.is_empty() {
+            self.steps = 0;
+        }
+    }
+
     /// The low half of the step's trace ids, which is what sampling looks at.
     pub fn randomness(&self, step: StepKey) -> u64 {
         hash::words(&[self.salt, step.id, step.part])

@@ -102,6 +102,8 @@ fn reserved_file(path: &Path, size: usize) -> io::Result<File> {
     let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
     // The umask may have taken the owner's own rights away.
     let _ = file.set_permissions(PermissionsExt::from_mode(0o600));
+    // The mapping keeps this lock until the process ends, which tells an agent in another PID namespace.
+    let _ = file.lock_shared();
     system::reserve(&file, size).inspect_err(|_| drop(std::fs::remove_file(path)))?;
     Ok(file)
 }

@@ -3,10 +3,12 @@
 //! The process's library starts it, with a socket as its input and output.
 
 use super::meeting::{self, Meeting};
-use super::{daemon, orders::Orders, private, seat::Seat};
+use super::{daemon, orders::Orders, seat::Seat};
+use crate::agent::pid::{self, ProcessId};
+use crate::agent::scheduling::{Scheduling, State};
 use anyhow::Result;
 use std::io::{self, Read, Write};
-use std::os::unix::{fs::MetadataExt, process::CommandExt};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -37,7 +39,7 @@ pub fn serve(run_id: &str, program: u32) -> Result<()> {
         .and_then(|()| io::stdin().read_exact(&mut code))
         .is_ok();
     // The socket also closes when the program closes all its descriptors, and goes on.
-    while !has_exited && is_alive(program) {
+    while !has_exited && is_alive((program, pid::own_namespace())) {
         std::thread::sleep(LOOK_EVERY);
     }
     seat.leave(has_exited.then_some(code[0]));
@@ -57,11 +59,8 @@ pub fn settle() {
     }
 }
 
-/// Whether one of this user's processes has this id. One that waits for its parent to collect it is dead.
-pub(super) fn is_alive(pid: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let state = status.rsplit_once(") ").and_then(|(_, rest)| rest.chars().next());
-    let is_ours =
-        std::fs::metadata(format!("/proc/{pid}")).is_ok_and(|of| of.uid() == private::user_id());
-    is_ours && state.is_some_and(|state| !"ZX".contains(state))
+/// Whether one of this user's processes has this id in this PID namespace.
+fn is_alive((pid, namespace): (u32, u64)) -> bool {
+    let scheduling = ProcessId::in_namespace(pid, namespace).and_then(Scheduling::of);
+    scheduling.is_some_and(|it| it.state != State::Ended)
 }

@@ -4,7 +4,7 @@
 //!
 //! | File | Use |
 //! | --- | --- |
-//! | `members` | Each `run` or host holds a shared lock, and adds its task's process id. The agent takes the exclusive lock to close the meeting |
+//! | `members` | Each `run` or host holds a shared lock, and adds its task's process id and PID namespace. The agent takes the exclusive lock to close the meeting |
 //! | `agent` | The agent holds its lock. A member that can take it starts one. Its size counts those starts |
 //! | `log` | A pipe with the agent's words. It has no standard error of its own, because launchers wait for that to close |
 //! | `exit` | A line for each member that has left, with its exit code if it knows one |
@@ -14,6 +14,7 @@
 //! | `*.buffer` | The ranks' buffers |
 
 use super::private;
+use crate::agent::pid;
 use crate::buffer::local;
 use crate::model::variable;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
@@ -56,6 +57,11 @@ pub fn own_folders() -> Vec<(PathBuf, String)> {
         Some((entry.path(), entry.file_name().to_str()?.strip_prefix(&prefix())?.to_owned()))
     });
     named.filter(|(path, _)| private::check(path).is_ok()).collect()
+}
+
+fn parse_process(line: &str) -> Option<(u32, u64)> {
+    let (pid, namespace) = line.split_once(' ')?;
+    Some((pid.parse().ok()?, namespace.parse().ok()?))
 }
 
 /// Whether someone else holds the file's exclusive lock.
@@ -107,13 +113,13 @@ impl Meeting {
         };
         let mut members = (0..3).map(|_| attempt()).find(is_settled).unwrap_or_else(attempt)?;
         // If memory is full, the ranks will say so.
-        let _ = members.write_all(format!("{task}\n").as_bytes());
+        let _ = members.write_all(format!("{task} {}\n", pid::own_namespace()).as_bytes());
         Ok(members)
     }
 
-    /// The processes that the members stand for, and have stood for.
-    pub(super) fn tasks(&self) -> Vec<u32> {
-        self.read("members").lines().filter_map(|line| line.parse().ok()).collect()
+    /// The processes that the members stand for, and have stood for, each with its PID namespace.
+    pub(super) fn tasks(&self) -> Vec<(u32, u64)> {
+        self.read("members").lines().filter_map(parse_process).collect()
     }
 
     /// The agent's lock, if there should be an agent and is none, and how many there have been.

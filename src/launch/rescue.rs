@@ -1,8 +1,9 @@
 //! Exports and removes what runs have left in shared memory when they were killed with their agents.
 
 use super::meeting::{self, Meeting};
-use super::{host, orders::Orders, seat::Seat};
-use crate::buffer::{Mapping, local};
+use super::{orders::Orders, seat::Seat};
+use crate::agent::pid;
+use crate::buffer::local;
 use crate::model::say;
 use std::fs::{self, File};
 use std::path::Path;
@@ -38,8 +39,7 @@ fn has_living_rank(folder: &Path) -> bool {
     let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     paths
         .filter(|path| path.extension().is_some_and(|ending| ending == local::FILE_EXTENSION))
-        .filter_map(|path| Mapping::open(&path).ok()??.buffer().tables.process.pid.get_known())
-        .any(host::is_alive)
+        .any(|path| File::open(path).is_ok_and(|buffer| pid::has_writer(&buffer)))
 }
 
 fn remove_if_abandoned(path: &Path) {

@@ -39,6 +39,7 @@ pub const STEP_KEPT: &str = "hpc.step.kept";
 pub const STEP_NUMBER: &str = "hpc.step.number";
 pub const STEP_PARTIAL: &str = "hpc.step.partial";
 pub const STEP_COMPUTE_TIME: &str = "hpc.step.compute.time";
+pub const STEP_SUSPENDED_TIME: &str = "hpc.step.suspended.time";
 pub const STEP_DROPPED: &str = "rankspan.span.dropped";
 
 /// The `error.type` of a call that was still open when its rank died.
@@ -68,6 +69,8 @@ pub const OPERATION_SIZE: Metric =
 pub const SITE_TIME: Metric = metric("hpc.site.time", "s", "Time in operations, by source line");
 pub const PEER_IO: Metric = metric("hpc.peer.io", "By", "Payload moved, by the other rank");
 pub const COMPUTE_TIME: Metric = metric("hpc.compute.time", "s", "Time outside the runtime");
+pub const SUSPENDED_TIME: Metric =
+    metric("hpc.suspended.time", "s", "Time in which the rank was stopped or frozen");
 pub const PENDING_AGE: Metric = metric("hpc.pending.age", "s", "Time spent in the current call");
 pub const SPANS_DROPPED: Metric =
     metric("rankspan.span.dropped", "{span}", "Sampled spans that were lost");

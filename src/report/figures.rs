@@ -2,7 +2,9 @@
 
 use super::numbers::{to_seconds, total};
 use super::site::{Site, Sites};
+use crate::model::mpi::{self, Shape::Complete, Shape::Probe};
 use crate::model::{Category, Direction, ranges::Ranges};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
@@ -33,6 +35,8 @@ pub struct Rank {
     pub elapsed_seconds: f64,
     /// The longest that it was seen in one call. A call that never returned is in no counter.
     pub open_seconds: f64,
+    /// It is no part of the other times but `elapsed_seconds`.
+    pub suspended_seconds: f64,
     pub steps: Option<u64>,
     pub operations: BTreeMap<Rc<Site>, Tally>,
     pub site_seconds: BTreeMap<Rc<Site>, f64>,
@@ -48,6 +52,8 @@ pub struct Rank {
     pub unseen_libraries: BTreeSet<String>,
     /// The last time that it was reported stuck.
     pub stuck: Option<Stuck>,
+    /// For each operation, its last count and when that was first exported.
+    pub completions: BTreeMap<Rc<Site>, (u64, Reverse<u64>)>,
     pub history: History,
 }
 
@@ -75,6 +81,8 @@ pub struct Stuck {
     pub awaited: Ranges,
     /// Its own node saw it in a cycle.
     pub is_deadlocked: bool,
+    /// It completed a call later on.
+    pub has_recovered: bool,
     pub seconds: f64,
     pub seen_at: u64,
 }
@@ -123,6 +131,17 @@ impl Figures {
 }
 
 impl Rank {
+    /// Call it once all points of one process are read. Polls are counted while a rank is stuck too.
+    pub fn note_recovery(&mut self) {
+        let Some(stuck) = &mut self.stuck else { return };
+        let is_poll = |site: &Site| {
+            let shape = mpi::named(&site.operation.name).map(|function| function.shape);
+            matches!(shape, Some(Probe { polls: true, .. } | Complete { polls: true, .. }))
+        };
+        let mut completions = self.completions.iter().filter(|(site, _)| !is_poll(site));
+        stuck.has_recovered = completions.any(|(_, (_, Reverse(time)))| *time > stuck.seen_at);
+    }
+
     pub fn seconds_in(&self, counts: impl Fn(&Site) -> bool) -> f64 {
         let chosen = self.operations.iter().filter(|(operation, _)| counts(operation));
         chosen.fold(0.0, |sum, (_, tally)| sum + tally.seconds)
@@ -132,7 +151,7 @@ impl Rank {
     pub fn lifetime_seconds(&self) -> f64 {
         let inside = self.seconds_in(|site| site.operation.category != Category::User);
         (self.compute_seconds + inside + self.open_seconds)
-            .min(self.elapsed_seconds)
+            .min(self.elapsed_seconds - self.suspended_seconds)
             .max(self.compute_seconds)
     }
 

@@ -16,6 +16,9 @@ pub fn summable(totals: &Totals, points: &mut Points<'_>) {
             *spans,
         );
     }
+    if totals.suspended_seconds > 0.0 {
+        points.seconds(&names::SUSPENDED_TIME, [], totals.suspended_seconds);
+    }
     if let Some(kernel) = &totals.kernel {
         points.seconds(&names::CPU_TIME, [], kernel.cpu_seconds);
         let forced = (names::SWITCH_TYPE, Value::Text("involuntary"));

@@ -23,6 +23,8 @@ pub struct Totals {
     pub lifetime_seconds: f64,
     /// Those two are from a runtime's own trace. They give way to the rank's, which cover the same time.
     pub is_bridged: bool,
+    /// It is no part of the other times.
+    pub suspended_seconds: f64,
     /// The calls that its threads are in, each with its peer and its age in seconds.
     pub pending: Vec<(Arc<Site>, Option<u32>, f64)>,
     pub dropped: BTreeMap<DropReason, u64>,
@@ -230,6 +232,7 @@ impl Totals {
             self.lifetime_seconds += other.lifetime_seconds;
             self.steps = self.steps.saturating_add(other.steps);
         }
+        self.suspended_seconds += other.suspended_seconds;
         self.pending.extend(other.pending);
     }
 }

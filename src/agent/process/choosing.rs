@@ -86,7 +86,8 @@ impl Process {
         match end {
             Boundary::Mark { lane, mark } => {
                 let seconds = self.seconds(mark.end.saturating_sub(self.judge.began));
-                let is_slow = self.judge.usual.entry((lane, mark.site)).or_default().judge(seconds);
+                let is_slow = !self.was_held_up(self.judge.began..mark.end)
+                    && self.judge.usual.entry((lane, mark.site)).or_default().judge(seconds);
                 let failed = (mark.failed_at != self.judge.failed_at).then_some(Reason::Failed);
                 Some((failed.or(is_slow.then_some(Reason::Slow { seconds }))?, 0..=u64::MAX))
             }

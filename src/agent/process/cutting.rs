@@ -5,6 +5,7 @@
 use super::{Process, Reading, STEPS_A_TURN};
 use crate::agent::rank::DropReason;
 use crate::agent::step::StepKey;
+use crate::agent::suspension::GAP_SECONDS;
 use crate::agent::thread::Thread;
 use crate::agent::{Timeline, sampling};
 use crate::buffer::{reader::Until, record::Mark};
@@ -100,6 +101,15 @@ impl Process {
             let end = match self.next_boundary(reading.timeline) {
                 Some(Boundary::Mark { lane, mark })
                     if self.may_move(lane, mark, reading.timeline) =>
+                {
+                    return false;
+                }
+                // The agent may have been suspended since, which only its next round finds out.
+                Some(Boundary::Mark { mark, .. })
+                    if !self.replayed
+                        && reading.timeline.seconds(reading.timeline.now()..mark.end)
+                            > GAP_SECONDS
+                        && reading.timeline.is_after_round_start(mark.end) =>
                 {
                     return false;
                 }

@@ -9,6 +9,7 @@ mod choosing;
 mod cutting;
 mod history;
 mod reading;
+mod suspended;
 mod waiting;
 
 pub use waiting::{Target, Waiting};
@@ -16,10 +17,12 @@ pub use waiting::{Target, Waiting};
 use super::Timeline;
 use super::kernel::Observer;
 use super::metrics::Totals;
+use super::pid::ProcessId;
 use super::rank::Ranks;
 use super::sampling::Sampler;
 use super::sites::Sites;
 use super::step::StepKey;
+use super::suspension::Periods;
 use super::thread::Thread;
 use super::world::World;
 use crate::buffer::{Mapping, layout};
@@ -44,8 +47,13 @@ pub struct Reading<'a> {
 
 pub struct Process {
     pub rank: u32,
-    /// Known for a process that runs on this node. It is read once, before anything can overwrite it.
-    pub pid: Option<u32>,
+    /// The rank is its launcher's guess, because MPI had not given one when it was attached.
+    is_provisional: bool,
+    /// Known for a process that runs on this node, where the agent can see it.
+    pub id: Option<ProcessId>,
+    /// When any rank of its world was suspended.
+    pub world_suspended: Periods,
+    suspensions: suspended::Suspensions,
     pub world: usize,
     /// Its last turn left something to read.
     pub is_behind: bool,
@@ -68,15 +76,19 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(first: Arc<Mapping>) -> Self {
+    pub fn new(first: Arc<Mapping>, id: Option<ProcessId>) -> Self {
         let tables = first.buffer().tables;
         let replayed = tables.header.replayed.get() != 0;
-        let pid = tables.process.pid.get_known().filter(|_| !replayed);
+        let id = id.filter(|_| !replayed);
         let begin =
             Begin::resumed(&tables.bookmark).unwrap_or(Begin::first(tables.process.started.get()));
         Self {
+            // Before the rank, which MPI's confirmation publishes.
+            is_provisional: tables.process.provisional.acquire() != 0,
             rank: tables.process.rank.get() as u32,
-            pid,
+            id,
+            world_suspended: Periods::default(),
+            suspensions: suspended::Suspensions::default(),
             world: 0,
             is_behind: false,
             replayed,
@@ -85,7 +97,7 @@ impl Process {
             judge: choosing::Judge::new(begin.ticks),
             passed: VecDeque::new(),
             transitions: Vec::new(),
-            kernel: pid.map(Observer::new),
+            kernel: id.map(|id| Observer::new(id.in_proc)),
             was_seen_alive: false,
             end: None,
             finished: None,
@@ -121,9 +133,19 @@ impl Process {
         }
     }
 
-    /// Replayed ranks share no steps with those that run.
+    /// Replayed ranks share no steps with those that run, and neither do those that MPI has yet to number.
     pub fn launch(&self) -> u64 {
-        hash::mix(self.description().launch.get(), self.replayed.into())
+        let kind = u64::from(self.replayed) | u64::from(self.is_provisional) << 1;
+        hash::mix(self.description().launch.get(), kind)
+    }
+
+    /// Takes the rank that MPI has given since the process was attached. Says whether it has.
+    pub fn confirm_rank(&mut self) -> bool {
+        let is_new = self.is_provisional && self.description().provisional.acquire() == 0;
+        if is_new {
+            (self.is_provisional, self.rank) = (false, self.description().rank.get() as u32);
+        }
+        is_new
     }
 
     /// Whether it is a runtime's own trace of a rank that runs.
@@ -193,7 +215,7 @@ impl Process {
 
     pub fn totals(&mut self, sites: &mut Sites, timeline: &Timeline) -> Totals {
         let lifetime = self.description().started.get()..self.latest_ticks(timeline);
-        let totals = Totals::read(&mut self.threads, sites, lifetime, self.end.is_none());
+        let totals = self.active_totals(sites, lifetime);
         Totals {
             is_bridged: self.is_bridged(),
             steps: self.steps_ended(),

@@ -181,8 +181,10 @@ impl Process {
         let both =
             inside.ticks.zip(begin.inside.ticks).filter(|_| inside.lane == begin.inside.lane);
         let spent = both.map(|(after, before)| after.saturating_sub(before));
-        let outside =
-            spent.map(|spent| end.ticks().saturating_sub(begin.ticks).saturating_sub(spent));
+        let time = begin.ticks..end.ticks();
+        let active =
+            time.end.saturating_sub(time.start) - self.ticks_suspended_outside(time.clone());
+        let outside = spent.map(|spent| active.saturating_sub(spent));
         let mark = if let Boundary::Mark { mark, .. } = end { Some(mark) } else { None };
         let is_paused = self.threads[0].buffer().tables.settings.is_paused.get() != 0;
         let ending = Ending {
@@ -192,6 +194,7 @@ impl Process {
                 .filter(|mark| mark.site.is_some())
                 .map(|mark| timeline.ns(mark.arrival, replayed)),
             compute_seconds: outside.map(|ticks| self.seconds(ticks)),
+            suspended_seconds: self.seconds(self.world_suspended.overlap(time)),
             closing: mark.and_then(|mark| {
                 Some(self.threads[inside.lane].site(mark.site?, reading.sites)?.site.clone())
             }),

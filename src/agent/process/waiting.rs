@@ -14,6 +14,7 @@ pub struct Waiting {
     pub peer: Option<u32>,
     pub target: Target,
     pub is_polling: bool,
+    /// Without the time in which any rank of its world was suspended.
     pub seconds: f64,
     /// The part of those in which no other thread of the rank has made progress either.
     pub idle_seconds: f64,
@@ -58,7 +59,9 @@ impl Process {
             }
             thread.polled = Some((wait.call.start, target.clone()));
         }
-        let since = |ticks: u64| self.seconds(now.saturating_sub(ticks));
+        let since = |ticks: u64| {
+            self.seconds(now.saturating_sub(ticks) - self.world_suspended.overlap(ticks..now))
+        };
         let (seconds, idle_seconds) = (since(wait.call.start), since(progress));
         Some(Waiting {
             site,

@@ -1,10 +1,11 @@
 //! Tells the job's owner of stuck ranks, and does what `--on-stuck` says.
 
 use super::Stall;
-use crate::agent::process::Target;
+use crate::agent::process::{Process, Target};
 use crate::export::resource::Run;
-use crate::model::{ranges::Ranges, say, settings::OnStuck};
-use rustix::process::{Pid, Signal, kill_process};
+use crate::model::settings::{OnStuck, Settings};
+use crate::model::{ranges::Ranges, say};
+use rustix::process::Signal;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -22,21 +23,24 @@ type Picture = [Ranges; 2];
 pub struct Alarm {
     seen: Picture,
     told: Picture,
+    /// The ranks that have been reported as suspended for long.
+    suspended: Ranges,
     reports: u32,
     aborted: Option<Instant>,
 }
 
 impl Alarm {
-    /// `pids` are of all ranks that run on this node. Says whether there was news.
+    /// `running` are all processes that are alive on this node. Says whether there was news.
     pub fn consider(
         &mut self,
         stalls: &[Stall],
-        action: &OnStuck,
+        running: &[&Process],
+        settings: &Settings,
         run: &Run,
-        pids: &[u32],
     ) -> bool {
+        self.report_suspended(running, settings);
         if self.aborted.is_some_and(|since| since.elapsed() > GRACE) {
-            signal(pids, Signal::KILL);
+            signal(running, Signal::KILL);
         }
         let ranks = |is: fn(&Stall) -> bool| {
             stalls.iter().filter(|stall| is(stall)).map(|stall| stall.rank).collect()
@@ -49,7 +53,14 @@ impl Alarm {
         {
             return false;
         }
-        let was_quiet = std::mem::replace(&mut self.told, self.seen.clone()) == Picture::default();
+        let earlier = std::mem::replace(&mut self.told, self.seen.clone());
+        let was_quiet = earlier == Picture::default();
+        let is_free =
+            |rank| running.iter().any(|it| it.rank == rank) && !self.told[0].contains(rank);
+        let freed = earlier[1].runs().iter().cloned().flatten().all(is_free);
+        if freed && earlier[1].count() > 0 && self.reports < MOST_REPORTS {
+            say(format_args!("{} went on, and had only been waiting for long", named(&earlier[1])));
+        }
         self.reports += 1;
         match self.reports {
             ..=MOST_REPORTS => describe(stalls, &self.told[1]).into_iter().for_each(say),
@@ -58,10 +69,10 @@ impl Alarm {
             }
             _ => {}
         }
-        match action {
+        match &settings.on_stuck {
             OnStuck::Abort if was_quiet => {
                 say("ending the job's ranks on this node, as --on-stuck says");
-                signal(pids, Signal::TERM);
+                signal(running, Signal::TERM);
                 self.aborted = Some(Instant::now());
             }
             OnStuck::Command(line) if was_quiet => start(line, run, &self.told),
@@ -69,12 +80,25 @@ impl Alarm {
         }
         true
     }
+
+    /// A job that hangs for a rank which somebody has stopped and forgotten raises no other alarm.
+    fn report_suspended(&mut self, running: &[&Process], settings: &Settings) {
+        let Some(limit) = settings.stuck_after.0 else { return };
+        let long = running.iter().filter(|it| it.seconds_suspended_now() >= limit.as_secs_f64());
+        let ranks = Ranges::from_iter(BTreeSet::from_iter(long.map(|process| process.rank)));
+        let are_all_long = running.iter().all(|it| !it.is_suspended() || ranks.contains(it.rank));
+        if are_all_long && ranks != self.suspended {
+            if ranks.count() > self.suspended.count() {
+                let verb = if ranks.count() == 1 { "is" } else { "are" };
+                say(format_args!("{} {verb} suspended; the time is not counted", named(&ranks)));
+            }
+            self.suspended = ranks;
+        }
+    }
 }
 
-fn signal(pids: &[u32], signal: Signal) {
-    for pid in pids.iter().filter_map(|pid| Pid::from_raw((*pid).try_into().ok()?)) {
-        let _ = kill_process(pid, signal);
-    }
+fn signal(running: &[&Process], signal: Signal) {
+    running.iter().filter_map(|process| process.id).for_each(|id| id.signal(signal));
 }
 
 fn start(line: &str, run: &Run, [stuck, deadlocked]: &Picture) {

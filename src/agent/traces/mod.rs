@@ -133,8 +133,10 @@ impl Traces {
     ) {
         let (rank, row_id) = (ranks.get_mut(row.rank), frame.trace.rank_span_id(row.rank));
         let compute = row.ending.as_ref().and_then(|ending| ending.compute_seconds);
+        let suspended = row.ending.as_ref().map(|ending| ending.suspended_seconds);
         let attributes = known([
             (names::STEP_COMPUTE_TIME, compute.map(Value::Float)),
+            (names::STEP_SUSPENDED_TIME, suspended.filter(|it| *it > 0.0).map(Value::Float)),
             (names::STEP_DROPPED, (row.lost > 0).then_some(Value::count(row.lost))),
         ]);
         let (name, root) = (format!("rank {}", row.rank), frame.trace.root_span_id());

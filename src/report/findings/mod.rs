@@ -69,6 +69,7 @@ impl Basis {
 pub fn all(facts: &Facts<'_>) -> Vec<Finding> {
     let Facts { figures, sampled, .. } = facts;
     let mut found = facts.standstill.findings();
+    found.extend(stuck::suspended(figures));
     found.extend(faults::failed_calls(sampled));
     found.extend(facts.balance.map(|balance| balance.finding(figures, sampled)));
     found.extend(cores::shared(figures));

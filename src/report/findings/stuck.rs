@@ -23,6 +23,8 @@ struct Group<'a> {
     /// When it was seen stuck, on the first node's clock.
     time: Range<u64>,
     is_deadlocked: bool,
+    /// One of its ranks went on, so the wait was only long.
+    has_recovered: bool,
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
@@ -48,7 +50,14 @@ impl<'a> Standstill<'a> {
             let place = alike.iter().copied().find(|place| overlap(&groups[*place].time, &time));
             let place = place.unwrap_or_else(|| {
                 let (ranks, awaited, time) = (Vec::new(), BTreeSet::new(), time.clone());
-                groups.push(Group { first: stuck, ranks, awaited, time, is_deadlocked: false });
+                groups.push(Group {
+                    first: stuck,
+                    ranks,
+                    awaited,
+                    time,
+                    is_deadlocked: false,
+                    has_recovered: false,
+                });
                 alike.push(groups.len() - 1);
                 groups.len() - 1
             });
@@ -67,7 +76,7 @@ impl<'a> Standstill<'a> {
             let stand_in = |rank| {
                 let other = self.group_of.get(rank).map(|place| &self.groups[*place]);
                 other
-                    .filter(|other| overlap(&group.time, &other.time))
+                    .filter(|other| overlap(&group.time, &other.time) && !other.has_recovered)
                     .map_or(RUNS, |it| it.ranks[0])
             };
             let needs_all = group.first.communicator.is_some();
@@ -79,6 +88,7 @@ impl<'a> Standstill<'a> {
         let deadlocked = cycles::deadlocked(&self.groups.iter().map(needs).collect());
         for group in &mut self.groups {
             group.is_deadlocked |= deadlocked.contains(&group.ranks[0]);
+            group.is_deadlocked &= !group.has_recovered;
         }
     }
 
@@ -114,11 +124,25 @@ impl<'a> Standstill<'a> {
     }
 }
 
+pub fn suspended(figures: &Figures) -> Option<Finding> {
+    let suspended = || figures.ranks.iter().filter(|(_, rank)| rank.suspended_seconds > 0.0);
+    let longest = suspended().map(|(_, rank)| rank.suspended_seconds).reduce(f64::max)?;
+    let text = format!(
+        "{} {} {}.",
+        capitalized(&words::ranks(suspended().map(|(number, _)| *number))),
+        if suspended().count() == 1 { "was suspended for" } else { "were suspended for up to" },
+        seconds(longest)
+    );
+    let effect = "That is left out of a suspended rank's times. A rank that ran meanwhile may have waited for it.";
+    Some(Finding::new("suspended", Basis::Exact, text).because([effect]))
+}
+
 impl Group<'_> {
     fn add(&mut self, rank: u32, stuck: &Stuck, time: Range<u64>, figures: &Figures) {
         self.ranks.push(rank);
         self.time = self.time.start.min(time.start)..self.time.end.max(time.end);
         self.is_deadlocked |= stuck.is_deadlocked;
+        self.has_recovered |= stuck.has_recovered;
         // A collective's peer is its root, which is not what it waits for.
         self.awaited.extend(stuck.peer.filter(|_| stuck.communicator.is_none()));
         for range in stuck.awaited.runs() {
@@ -145,12 +169,13 @@ fn describe(groups: Vec<&Group<'_>>) -> Vec<String> {
         let awaited = (!group.awaited.is_empty())
             .then(|| format!(", waiting for {}", words::ranks(group.awaited.iter().copied())));
         format!(
-            "{} {} stuck in {} for {}{}.",
+            "{} {} stuck in {} for {}{}{}.",
             capitalized(&words::ranks(group.ranks.iter().copied())),
             if group.ranks.len() == 1 { "was" } else { "were" },
             group.first.site,
             seconds(group.seconds()),
-            awaited.unwrap_or_default()
+            awaited.unwrap_or_default(),
+            if group.has_recovered { ", and then went on" } else { "" }
         )
     };
     let groups = largest_first(groups, |group| group.ranks.len() as f64);

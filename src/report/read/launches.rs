@@ -59,7 +59,8 @@ impl Launches {
     pub fn finish(mut self) -> Figures {
         let mut processes = Vec::from_iter(self.processes);
         processes.sort_by_key(|(_, of)| of.history.intervals().next().map(|(time, _)| time.start));
-        for (Process { rank, .. }, later) in processes {
+        for (Process { rank, .. }, mut later) in processes {
+            later.note_recovery();
             let sum = match self.figures.ranks.remove(&rank) {
                 Some(earlier) => add_up(earlier, later),
                 None => later,
@@ -90,6 +91,7 @@ fn add_up(mut sum: Rank, later: Rank) -> Rank {
         compute_seconds: sum.compute_seconds + later.compute_seconds,
         elapsed_seconds: sum.elapsed_seconds + later.elapsed_seconds,
         open_seconds: sum.open_seconds + later.open_seconds,
+        suspended_seconds: sum.suspended_seconds + later.suspended_seconds,
         steps: counts(sum.steps, later.steps),
         unplaced_seconds: sum.unplaced_seconds + later.unplaced_seconds,
         unplaced_bytes: total([sum.unplaced_bytes, later.unplaced_bytes]),

@@ -66,6 +66,7 @@ fn add_number(
     let is_overflow = of.is_true(names::OVERFLOW);
 
     if is(&names::OPERATIONS) {
+        raise(rank.completions.entry(site()?).or_default(), (count, std::cmp::Reverse(time)));
         raise(&mut tally(rank, sites, of)?.count, count);
     } else if is(&names::OPERATION_TIME) {
         raise(&mut tally(rank, sites, of)?.seconds, value);
@@ -100,9 +101,12 @@ fn add_number(
             communicator: of.text(names::COMMUNICATOR).map(Into::into),
             awaited: of.text(names::AWAITED).and_then(|list| list.parse().ok()).unwrap_or_default(),
             is_deadlocked: of.is_true(names::DEADLOCK),
+            has_recovered: false,
             seconds: value,
             seen_at: time,
         });
+    } else if is(&names::SUSPENDED_TIME) {
+        raise(&mut rank.suspended_seconds, value);
     } else if is(&names::PENDING_AGE) {
         raise(&mut rank.open_seconds, value);
     } else if is(&names::SETTINGS) {

@@ -41,7 +41,8 @@ pub fn record(span: &Span, rank: u32, sites: &mut Sites) -> Option<Record> {
     } else if span.name.starts_with("rank ") {
         let compute_ns = of.float(names::STEP_COMPUTE_TIME).map(|seconds| (seconds * 1e9) as u64);
         let threshold = threshold(&span.trace_state).unwrap_or(0);
-        Part::Row(Row { rank, start, end, id, compute_ns, threshold })
+        let is_suspended = of.float(names::STEP_SUSPENDED_TIME).is_some();
+        Part::Row(Row { rank, start, end, id, compute_ns, threshold, is_suspended })
     } else {
         return None;
     };

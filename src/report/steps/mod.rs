@@ -120,13 +120,17 @@ impl Steps {
             if step.is_sequel {
                 return Ok(());
             }
-            kinds.add(step, &lanes, sites);
+            if !step.is_suspended() {
+                kinds.add(step, &lanes, sites);
+            }
             found.steps += 1;
             found.last_number = found.last_number.max(step.key.number);
             for (rank, lane) in &lanes {
                 let period = found.period.get_or_insert(lane.time.clone());
                 *period = period.start.min(lane.time.start)..period.end.max(lane.time.end);
-                rank_seconds += weight * lane.seconds();
+                // A suspended step counts without its waits.
+                let active = lane.compute_seconds.filter(|_| step.is_suspended());
+                rank_seconds += weight * active.unwrap_or(lane.seconds());
                 *found.compute_seconds.entry(*rank).or_default() +=
                     lane.compute_seconds.unwrap_or(0.0);
             }

@@ -51,6 +51,8 @@ pub struct Row {
     pub id: u64,
     pub compute_ns: Option<u64>,
     pub threshold: u64,
+    /// This rank or another was suspended for some of the time.
+    pub is_suspended: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -117,6 +119,15 @@ impl Step {
     pub fn weight(&self) -> f64 {
         let threshold = self.rows.iter().map(|row| row.threshold).min().unwrap_or(0);
         THRESHOLD_RANGE as f64 / THRESHOLD_RANGE.saturating_sub(threshold).max(1) as f64
+    }
+
+    /// Whether a rank was suspended while this call was open.
+    pub fn is_suspended_in(&self, call: &Call) -> bool {
+        self.rows.iter().any(|row| row.is_suspended && row.start < call.end && call.start < row.end)
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.rows.iter().any(|row| row.is_suspended)
     }
 
     pub fn shift(&mut self, ns_of_rank: impl Fn(u32) -> i64) {

@@ -78,7 +78,10 @@ impl Delay<'_> {
 
 impl Waits {
     pub fn add(&mut self, step: &Step, lanes: &BTreeMap<u32, Lane<'_>>, sites: &Sites) {
-        let (delays, weight) = (delays::find(step, lanes, sites), step.weight());
+        let (mut delays, weight) = (delays::find(step, lanes, sites), step.weight());
+        if step.is_suspended() {
+            delays.retain(|_, delay| !step.is_suspended_in(delay.waiting));
+        }
         for delay in delays.values() {
             let (sum, seconds) = (
                 self.0.entry((delay.kind, delay.waiting.site)).or_default(),

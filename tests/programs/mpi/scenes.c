@@ -110,6 +110,21 @@ static void absent(void) {
     MPI_Barrier(W);
 }
 
+static void add_when_told(void *from, void *to, int *count, MPI_Datatype *type) {
+    (void)from, (void)to, (void)count, (void)type;
+    while (access("stop", F_OK)) usleep(10000);
+}
+
+/* The reduction lasts until it is told to end. Meanwhile each rank seems to wait for the other. */
+static void long_reduction(void) {
+    MPI_Op slow;
+    MPI_Request request;
+    MPI_Op_create(add_when_told, 1, &slow);
+    MPI_Iallreduce(out, in, 1, MPI_INT, slow, W, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Allreduce(MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, W);
+}
+
 /* Rank 1 writes over its buffer, as a stray pointer would. Most of the words that matter come first. */
 static void scribble(void) {
     char line[4096];
@@ -137,6 +152,6 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(W, &rank);
     MPI_Comm_size(W, &ranks);
     SCENE(steady) SCENE(mishaps) SCENE(noisy) SCENE(crash) SCENE(flood) SCENE(burst)
-    SCENE(polls) SCENE(paused) SCENE(cycle) SCENE(absent) SCENE(scribble)
+    SCENE(polls) SCENE(paused) SCENE(cycle) SCENE(absent) SCENE(scribble) SCENE(long_reduction)
     return MPI_Finalize();
 }

@@ -3,6 +3,7 @@
 use super::distinct;
 use crate::support::job::steady;
 use crate::support::mpi::{Mpi, source, under_both};
+use crate::support::scene::Scene;
 use crate::support::{Finished, Sandbox, Telemetry};
 use std::collections::BTreeSet;
 
@@ -82,6 +83,24 @@ fn each_program_of_an_mpmd_launch_has_its_own_name(mpi: Mpi) {
     assert_eq!(BTreeSet::from_iter(programs), [(0, "app"), (1, "child"), (2, "child")].into());
     assert_eq!((distinct(&telemetry, "hpc.run.id").len(), telemetry.count("MPI_Send")), (1, 15));
     telemetry.assert_whole_traces();
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn ranks_get_their_numbers_however_long_mpi_init_takes() {
+    let (mpi, sandbox) = (Mpi::OpenMpi, with_app_and_child(Mpi::OpenMpi));
+    mpi.compile(&sandbox, &source("slow_init.c"), "-shared -fPIC -o slow.so");
+    sandbox.write("rank", "LD_PRELOAD=$LD_PRELOAD:./slow.so RANKSPAN_RANK=0 exec ./app");
+    let scene = Scene::start(&sandbox, "--sample all", "-n 3 sh rank");
+    // The agent shows them once it has stopped waiting for MPI's word.
+    scene.await_status(|status| status["ranks"][2]["rank"] == 0);
+    let (telemetry, finished) = scene.stop();
+    finished.says("3 ranks");
+    for rank in 0..3 {
+        let sends = format!("hpc.rank={rank} hpc.operation.name=MPI_Send");
+        assert_eq!(telemetry.total("hpc.operations", &sends), 5.0);
+    }
+    assert_eq!(crate::support::mpi::assert_links_fit(&telemetry), 15);
 }
 
 /// Debian's MPICH cannot spawn.

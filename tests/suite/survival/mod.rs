@@ -1,6 +1,8 @@
 //! Ranks and agents that die.
 
+mod as_root;
 mod other_users;
+pub mod suspension;
 
 use crate::run::signal;
 use crate::support::job::{Job, agents, processes, steady};

@@ -4,6 +4,7 @@ use crate::cluster::{assert_one_run_on_three_hosts, distinct};
 use crate::support::cluster::Cluster;
 use crate::support::mpi::{Mpi, under_both};
 use crate::support::{Finished, eventually};
+use crate::survival::suspension::{ABORTING, SUSPENSION, assert_not_counted};
 
 const SRUN: &str = "srun -N 3 -n 4";
 
@@ -78,6 +79,25 @@ fn a_job_at_its_time_limit_leaves_all_that_it_did() {
     let launch = format!("{SRUN} rankspan run --sample all --");
     let log = end_a_hung_job(&cluster, &launch, "scontrol update JobId=JOB EndTime=now+2");
     assert!(log.contains("DUE TO TIME LIMIT"), "{log}");
+}
+
+#[test]
+#[ignore = "needs Slurm and Open MPI"]
+fn a_job_that_slurm_suspends_is_not_stuck() {
+    let (cluster, began) = (Cluster::start(Mpi::OpenMpi).with_slurm(""), std::time::Instant::now());
+    let launch = format!("{SRUN} rankspan run {ABORTING} -- ./app linger");
+    cluster.run(&format!("sbatch -N 3 --exclusive -o log --wrap '{launch}'"));
+    let log = || std::fs::read_to_string(cluster.sandbox.path("log")).unwrap_or_default();
+    eventually("the job to run", || log().contains("ready").then_some(()));
+    cluster.run("scontrol suspend 1");
+    let stopped = || cluster.run("cat /proc/[0-9]*/stat || true").stdout.matches("(app) T").count();
+    eventually("the ranks to stop", || (stopped() == 4).then_some(()));
+    std::thread::sleep(SUSPENSION);
+    cluster.run("scontrol resume 1");
+    cluster.sandbox.write("stop", "");
+    eventually("the job to go", || cluster.run("squeue -h").stdout.is_empty().then_some(()));
+    assert!(log().contains("sum 6") && !log().contains("stuck"), "{}", log());
+    assert_not_counted(&cluster.sandbox, "rankspan-1", &[0, 1, 2, 3], began.elapsed());
 }
 
 #[test]
