@@ -21,6 +21,7 @@ fn main() {
         "moving" => moving(),
         "in-context" => in_context(),
         "replay" => replay(),
+        "steps" => steps(arguments[1..].iter().map(|word| word.parse().unwrap()).collect()),
         "flood" => {
             (0..400_000).for_each(|_| info!(target: "gasnet", op = "PUT", class = "P", bytes = 8))
         }
@@ -106,6 +107,24 @@ fn in_context() {
 fn replay() {
     for (rank, start_ns) in [(4, 1_000_000_000_u64), (6, 2_000_000_000)] {
         info!(target: "gasnet", op = "WAIT_SYNCNB", class = "S", rank, start_ns, end_ns = start_ns + 500);
+    }
+}
+
+/// Steps of 10 ms by their recorded times, so that the machine's load changes nothing. Each ends up
+/// to 3 ms late, by an amount that differs from rank to rank.
+fn steps(numbers: Vec<u64>) {
+    let [rank, steps, calls] = numbers[..] else {
+        panic!("give the rank, the steps and the calls")
+    };
+    let (mut random, mut start_ns) = (fastrand::Rng::with_seed(rank), 1_000_000_000_000_u64);
+    for step in 1..=steps {
+        let end_ns = 1_000_000_000_000 + step * 10_000_000 + random.u64(..3_000_000);
+        for start_ns in start_ns..start_ns + calls {
+            info!(target: "gasnet", op = "PUT", class = "P", rank, start_ns, end_ns = start_ns + 1);
+        }
+        info!(target: "gasnet", op = "BARRIER", class = "B", rank, start_ns = end_ns - 1_000, end_ns);
+        rankspan::step();
+        start_ns = end_ns;
     }
 }
 

@@ -4,7 +4,10 @@ use crate::run::signal;
 use crate::support::job::agents;
 use crate::support::mpi::{Mpi, assert_links_fit};
 use crate::support::scene::{Scene, WHOLE, outlines, stage};
-use crate::support::{Finished, Sandbox, Span, Telemetry, eventually, example_traces};
+use crate::support::{
+    Finished, Sandbox, Span, Telemetry, eventually, example_program, example_traces,
+};
+use std::collections::BTreeSet;
 
 fn run(options: &str, words: &str) -> (Telemetry, Finished) {
     Scene::start(&stage(Mpi::OpenMpi), options, words).wait()
@@ -93,10 +96,49 @@ fn a_flood_of_calls_with_no_collective_shows_something_every_few_seconds_within_
     ends.sort_unstable();
     let seconds = (ends[ends.len() - 1] - ends[0]) as f64 * 1e-9;
     assert!(ends.len() as f64 <= 21_000.0 + 2_000.0 * (seconds + 1.0), "{}", ends.len());
-    let parts = std::collections::BTreeSet::from_iter(
-        telemetry.steps().iter().map(|root| &root.trace[16..]),
-    );
+    let parts = BTreeSet::from_iter(telemetry.steps().iter().map(|root| &root.trace[16..]));
     assert!(parts.len() >= 3, "{parts:?}");
+}
+
+/// One node of a Slurm job, with an agent of its own. It has one rank, which takes these steps.
+fn node_of_three(rank: u32, steps: u32, calls: u32) -> (Telemetry, Finished) {
+    let slurm = format!(
+        "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_NODES=3 SLURM_STEP_NUM_TASKS=3 SLURM_PROCID={rank}"
+    );
+    Sandbox::new().export("run", |run| {
+        run.envs(slurm.split(' ').filter_map(|pair| pair.split_once('=')));
+        run.arg("--").arg(example_program("layered")).arg("steps");
+        run.args([rank, steps, calls].map(|number| number.to_string()))
+    })
+}
+
+#[test]
+fn nodes_that_time_each_step_differently_keep_the_same_steps_by_default() {
+    let kept = [0, 1, 2].map(|rank| {
+        let (telemetry, _) = node_of_three(rank, 4_000, 1);
+        BTreeSet::from_iter(telemetry.named("BARRIER").iter().map(|call| call.trace.clone()))
+    });
+    let anywhere = BTreeSet::from_iter(kept.iter().flatten());
+    let partial = anywhere.iter().filter(|trace| !kept.iter().all(|node| node.contains(**trace)));
+    // The first 64 steps, and five a second of the other 39 seconds.
+    assert!((200..320).contains(&anywhere.len()), "{}", anywhere.len());
+    // By each node's own timing of a step, about fifty would be missing somewhere.
+    let partial = partial.count();
+    assert!(partial <= 3, "{partial} of {} steps", anywhere.len());
+}
+
+#[test]
+fn steps_that_the_budget_refuses_are_counted_and_the_kept_ones_claim_no_certainty() {
+    let (telemetry, finished) = node_of_three(0, 40, 998);
+    let ranks = Vec::from_iter(telemetry.spans.iter().filter(|span| span.name == "rank 0"));
+    let dropped = telemetry.total("rankspan.span.dropped", "rankspan.drop.reason=budget") as usize;
+    let puts = telemetry.named("PUT");
+    assert!((19_000..22_000).contains(&puts.len()), "{}", puts.len());
+    // Each step has 999 calls and the rank's span. Another such span covers the rank's exit.
+    let steps = ranks.iter().filter(|span| span.end > span.start).count();
+    assert_eq!(telemetry.calls().len() + steps + dropped, 40_000);
+    assert!(puts.iter().all(|call| call.state != "ot=th:0"));
+    finished.says("too large for the node's budget");
 }
 
 #[test]
@@ -200,9 +242,7 @@ fn the_standard_sampler_counts_where_no_option_does() {
                 .env("OTEL_TRACES_SAMPLER", sampler)
                 .env("OTEL_TRACES_SAMPLER_ARG", argument)
         });
-        let states = std::collections::BTreeSet::from_iter(
-            telemetry.steps().iter().map(|root| root.state.clone()),
-        );
+        let states = BTreeSet::from_iter(telemetry.steps().iter().map(|root| root.state.clone()));
         (Vec::from_iter(states).join(" "), finished)
     };
     assert_eq!(states("", "parentbased_always_off", "").0, "");

@@ -3,7 +3,7 @@
 use super::cutting::Boundary;
 use super::{Process, Reading};
 use crate::agent::rank::DropReason;
-use crate::agent::sampling::{Finished, Reason, Usual};
+use crate::agent::sampling::{Decision, Finished, MeanDuration, Reason, Usual};
 use crate::buffer::layout::mpi_state;
 use crate::buffer::record::Position;
 use rustc_hash::FxHashMap;
@@ -17,16 +17,18 @@ const PARTS_BEFORE_EXIT: u64 = 8;
 pub struct Judge {
     /// By the lane and the site that end the step.
     usual: FxHashMap<(usize, Option<u16>), Usual>,
+    means: FxHashMap<(usize, Option<u16>), MeanDuration>,
     /// When the whole step began, and the latest failure before it.
     began: u64,
     failed_at: u64,
-    /// A kept step may take several turns, and is judged in the first.
+    /// The end of the current step has been looked at.
     is_done: bool,
 }
 
 impl Judge {
     pub fn new(began: u64) -> Self {
-        Self { usual: FxHashMap::default(), began, failed_at: 0, is_done: false }
+        let (usual, means) = Default::default();
+        Self { usual, means, began, failed_at: 0, is_done: false }
     }
 
     pub fn begin_after(&mut self, end: Boundary) {
@@ -43,27 +45,42 @@ impl Process {
         let step = self.begin.step;
         let settings = reading.world.eras.of(step);
         let (sample, has_rules) = (settings.sample, !settings.rules.admit_all());
+        // A kept step may take several turns, and its end is looked at in only one of them.
+        let new_end = end.filter(|_| !std::mem::replace(&mut self.judge.is_done, true));
+        let seconds = new_end.map(|end| self.sampling_seconds(end));
+        let mut is_over_budget = false;
         if self.taking.is_none() {
             let this = &*self;
-            let finished = end.map(|end| Finished {
-                seconds: match end {
-                    Boundary::Exit { .. } => f64::INFINITY,
-                    _ => self.seconds(end.ticks().saturating_sub(self.begin.ticks)),
-                },
+            let finished = new_end.zip(seconds).map(|(end, seconds)| Finished {
+                seconds,
                 // How many pass the rules shows only when they are read.
                 calls: move || if has_rules { 0 } else { this.calls_until(end) },
                 ranks: reading.world.ranks_expected_here(),
             });
             let chance = (step, reading.world.randomness(step));
-            let kept = reading.sampler.choose(sample, chance, finished, &mut reading.world.choices);
-            self.taking = kept.map(|kept| self.take(step, kept, end, reading));
+            let decision =
+                reading.sampler.choose(sample, chance, finished, &mut reading.world.choices);
+            self.taking = decision.kept().map(|kept| self.take(step, kept, end, reading));
+            is_over_budget = decision == Decision::OverBudget;
         }
-        if let Some(end) = end
-            && !std::mem::replace(&mut self.judge.is_done, true)
-            && let Some((reason, parts)) =
-                self.what_went_wrong(end).filter(|_| sample.is_selective())
-        {
-            self.note(reason, parts, end, reading);
+        let Some(end) = new_end else { return };
+        if let Some((reason, parts)) = self.what_went_wrong(end).filter(|_| sample.is_selective()) {
+            is_over_budget |= !self.note(reason, parts, end, reading);
+        }
+        if is_over_budget && self.taking.is_none() && !reading.world.notables.is_kept(step) {
+            reading.ranks.count_dropped(self.rank, DropReason::Budget, 1 + self.calls_until(end));
+        }
+    }
+
+    /// The duration by which a rate samples the current step.
+    fn sampling_seconds(&mut self, end: Boundary) -> f64 {
+        let seconds = self.seconds(end.ticks().saturating_sub(self.begin.ticks));
+        match end {
+            Boundary::Mark { lane, mark } if self.begin.step.part == 0 => {
+                self.judge.means.entry((lane, mark.site)).or_default().smooth(seconds)
+            }
+            Boundary::Exit { .. } => f64::INFINITY,
+            _ => seconds,
         }
     }
 
@@ -114,25 +131,25 @@ impl Process {
         }
     }
 
+    /// False if the budget does not allow the step to be kept for this reason.
     fn note(
         &self,
         reason: Reason,
         parts: RangeInclusive<u64>,
         end: Boundary,
         reading: &mut Reading<'_>,
-    ) {
+    ) -> bool {
         let (spans, ranks) = (1 + self.calls_until(end), reading.world.ranks_expected_here());
         let (number, notables) = (self.begin.step.number, &mut reading.world.notables);
         let has_missed_part = self.passed.back().is_some_and(|last| last.step().number == number);
         let is_sampled = self.taking.is_some() && !has_missed_part;
         let grant = || is_sampled || reading.sampler.grants(reason, spans.saturating_mul(ranks));
-        if !notables.note(number, parts, reason, grant) {
-            let spans = if self.taking.is_some() { 0 } else { spans };
-            reading.ranks.count_dropped(self.rank, DropReason::Budget, spans);
-        } else if reason == Reason::Crash {
+        let is_granted = notables.note(number, parts, reason, grant);
+        if is_granted && reason == Reason::Crash {
             for earlier in number.saturating_sub(STEPS_BEFORE_CRASH)..number {
                 notables.note(earlier, 0..=u64::MAX, reason, || true);
             }
         }
+        is_granted
     }
 }

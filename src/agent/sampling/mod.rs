@@ -1,10 +1,12 @@
 //! Chooses the steps that become spans, and keeps a node within its budgets.
 
 mod allowance;
+mod duration;
 mod eras;
 mod notable;
 mod threshold;
 
+pub use duration::MeanDuration;
 pub use eras::{Cut, Eras};
 pub use notable::{Notables, Reason, Usual};
 pub use threshold::Threshold;
@@ -24,8 +26,10 @@ const BURST_SPANS: f64 = 20_000.0;
 /// The same for steps that are kept after the fact.
 const NOTABLE_SPANS_A_SECOND: f64 = 2_000.0;
 const NOTABLE_BURST_SPANS: f64 = 200_000.0;
-/// When no step has fitted the budget for this long, the next one is kept with its last calls.
-const LONGEST_SILENCE_SECONDS: f64 = 2.0;
+/// Sampled steps come at random, so they aim at only this share of the budget, and nearly all fit whole.
+const BUDGET_USE: f64 = 0.75;
+/// However large the steps are, one is kept in about this many seconds, with its last calls.
+const SILENT_SECONDS: u64 = 2;
 /// A rank keeps this many calls of a kept step, whatever is left.
 const LEAST_CALLS: u64 = 256;
 const REMEMBERED_CHOICES: u64 = 4096;
@@ -39,7 +43,7 @@ struct Budgets {
     spans: SpanBudget,
     notable_spans: SpanBudget,
     notable_steps: notable::Budget,
-    silent_seconds: f64,
+    spans_a_rank_second: f64,
 }
 
 /// Why a step is kept, which says whose budget pays for it.
@@ -47,9 +51,23 @@ struct Budgets {
 pub enum Kept {
     /// By `all` or a ratio, which have no budget.
     Always(Threshold),
-    /// By a rate. If it did not fit, each rank gets this many calls.
-    ByRate(Threshold, Option<u64>),
+    /// By a rate.
+    ByRate {
+        /// `None` if the step does not stand for others, because it was not picked by chance.
+        threshold: Option<Threshold>,
+        /// Each rank's calls, if the whole step does not fit the budget.
+        quota: Option<u64>,
+    },
     AfterTheFact,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Decision {
+    Keep(Kept),
+    /// The sampler passes over the step, or cannot decide until the step has ended.
+    Skip,
+    /// The rate would have kept the step, but the budget of spans does not allow that many.
+    OverBudget,
 }
 
 /// What is known of a step once one rank has finished it.
@@ -65,12 +83,23 @@ pub struct Finished<F> {
 /// What a rate has chosen for one world. Ranks time a step a little differently, so the first to
 /// finish it decides for all of the node's.
 #[derive(Default)]
-pub struct Choices(Vec<Option<(StepKey, Option<Kept>)>>);
+pub struct Choices {
+    decisions: Vec<Option<(StepKey, Decision)>>,
+    /// The spans of the first steps that have been kept.
+    first_spans: u64,
+}
+
+impl Decision {
+    pub fn kept(self) -> Option<Kept> {
+        if let Self::Keep(kept) = self { Some(kept) } else { None }
+    }
+}
 
 impl Kept {
     pub fn threshold(self) -> Option<Threshold> {
         match self {
-            Self::Always(threshold) | Self::ByRate(threshold, _) => Some(threshold),
+            Self::Always(threshold) => Some(threshold),
+            Self::ByRate { threshold, .. } => threshold,
             Self::AfterTheFact => None,
         }
     }
@@ -82,7 +111,7 @@ impl Sampler {
             spans: SpanBudget::new(BURST_SPANS),
             notable_spans: SpanBudget::new(NOTABLE_BURST_SPANS),
             notable_steps: notable::Budget::new(),
-            silent_seconds: LONGEST_SILENCE_SECONDS,
+            spans_a_rank_second: SPANS_A_RANK_SECOND,
         };
         Self { budgets: (!is_replay).then_some(budgets) }
     }
@@ -94,63 +123,55 @@ impl Sampler {
             budgets.spans.earn(seconds * rate);
             budgets.notable_spans.earn(seconds * NOTABLE_SPANS_A_SECOND);
             budgets.notable_steps.earn(seconds);
-            budgets.silent_seconds += seconds;
+            budgets.spans_a_rank_second = rate / ranks.max(1) as f64;
         }
     }
 
-    /// `None` if the step is not kept, or not yet.
     pub fn choose(
         &mut self,
         sample: Sample,
         (step, randomness): (StepKey, u64),
         finished: Option<Finished<impl FnOnce() -> u64>>,
         choices: &mut Choices,
-    ) -> Option<Kept> {
-        let passes = |threshold: Threshold| threshold.admits(randomness).then_some(threshold);
-        let rate = match sample {
-            Sample::Off => return None,
-            Sample::All => return Some(Kept::Always(Threshold::EVERYTHING)),
-            Sample::Ratio(ratio) => {
-                return passes(Threshold::for_probability(ratio)).map(Kept::Always);
+    ) -> Decision {
+        let by_chance = |probability: f64| {
+            let threshold = Threshold::for_probability(probability);
+            match threshold.admits(randomness) {
+                true => Decision::Keep(Kept::Always(threshold)),
+                false => Decision::Skip,
             }
+        };
+        let rate = match sample {
+            Sample::Off => return Decision::Skip,
+            Sample::All => return by_chance(1.0),
+            Sample::Ratio(ratio) => return by_chance(ratio),
             Sample::Rate(_) if step.number < FIRST_STEPS && self.budgets.is_none() => {
-                return Some(Kept::Always(Threshold::EVERYTHING));
+                return by_chance(1.0);
             }
             Sample::Rate(rate) => rate,
         };
-        choices.0.resize(REMEMBERED_CHOICES as usize, None);
-        let choice =
-            &mut choices.0[(step.number.wrapping_add(step.part) % REMEMBERED_CHOICES) as usize];
+        let Choices { decisions, first_spans } = choices;
+        decisions.resize(REMEMBERED_CHOICES as usize, None);
+        let remembered =
+            &mut decisions[(step.number.wrapping_add(step.part) % REMEMBERED_CHOICES) as usize];
         let is_exit = finished.as_ref().is_some_and(|step| step.seconds.is_infinite());
-        if let Some((_, kept)) =
-            choice.filter(|(known, kept)| *known == step && (kept.is_some() || !is_exit))
+        if let Some((known, decision)) = *remembered
+            && known == step
+            && (decision.kept().is_some() || !is_exit)
         {
-            return kept;
+            return decision;
         }
         // Most of a program's steps are the microseconds between two reductions, and say little.
-        let finished = finished?;
+        let Some(finished) = finished else { return Decision::Skip };
         let probability = if step.number < FIRST_STEPS { 1.0 } else { finished.seconds * rate };
-        let kept = passes(Threshold::for_probability(probability));
-        let kept = kept.and_then(|threshold| self.fit(threshold, finished));
-        *choice = Some((step, kept));
-        kept
-    }
-
-    fn fit(&mut self, threshold: Threshold, step: Finished<impl FnOnce() -> u64>) -> Option<Kept> {
-        let Some(budgets) = &mut self.budgets else { return Some(Kept::Always(threshold)) };
-        let (calls, share) = ((step.calls)(), budgets.spans.unpromised() / step.ranks.max(1));
-        let is_due = budgets.silent_seconds >= LONGEST_SILENCE_SECONDS && share > 0;
-        let kept = match calls < share {
-            true => Kept::ByRate(threshold, None),
-            false if is_due => Kept::ByRate(threshold, Some(share)),
-            false if step.seconds.is_infinite() => {
-                Kept::ByRate(threshold, Some(share.max(LEAST_CALLS)))
+        let decision = match (by_chance(probability), &mut self.budgets) {
+            (Decision::Keep(_), Some(budgets)) => {
+                budgets.decide(rate, (step, randomness), finished, first_spans)
             }
-            false => return None,
+            (decision, _) => decision,
         };
-        budgets.silent_seconds = 0.0;
-        budgets.spans.promise((calls.min(share) + 1).saturating_mul(step.ranks));
-        Some(kept)
+        *remembered = Some((step, decision));
+        decision
     }
 
     /// Whether a step that was not sampled may be kept for this reason. `spans` is an estimate.
@@ -167,8 +188,10 @@ impl Sampler {
     pub fn quota(&self, kept: Kept) -> u64 {
         match (kept, &self.budgets) {
             (Kept::Always(_), _) | (_, None) => u64::MAX,
-            (Kept::ByRate(_, Some(calls)), _) => calls,
-            (Kept::ByRate(_, None), Some(budgets)) => budgets.spans.left().max(LEAST_CALLS),
+            (Kept::ByRate { quota: Some(calls), .. }, _) => calls,
+            (Kept::ByRate { quota: None, .. }, Some(budgets)) => {
+                budgets.spans.left().max(LEAST_CALLS)
+            }
             // Half, so that one rank never takes all.
             (Kept::AfterTheFact, Some(budgets)) => {
                 (budgets.notable_spans.left() / 2).max(LEAST_CALLS)
@@ -179,9 +202,49 @@ impl Sampler {
     pub fn spend(&mut self, kept: Kept, spans: u64) {
         match (kept, &mut self.budgets) {
             (Kept::Always(_), _) | (_, None) => {}
-            (Kept::ByRate(..), Some(budgets)) => budgets.spans.spend(spans),
+            (Kept::ByRate { .. }, Some(budgets)) => budgets.spans.spend(spans),
             (Kept::AfterTheFact, Some(budgets)) => budgets.notable_spans.spend(spans),
         }
+    }
+}
+
+impl Budgets {
+    /// Decides on a step that the rate wants. Only the quota depends on what is left of the budget,
+    /// so that nodes with like loads keep the same steps, and a threshold states a true probability.
+    fn decide(
+        &mut self,
+        rate: f64,
+        (step, randomness): (StepKey, u64),
+        Finished { seconds, calls, ranks }: Finished<impl FnOnce() -> u64>,
+        first_spans: &mut u64,
+    ) -> Decision {
+        let calls = calls();
+        let spans = (calls + 1).saturating_mul(ranks);
+        let threshold = if step.number < FIRST_STEPS && *first_spans < BURST_SPANS as u64 {
+            *first_spans = first_spans.saturating_add(spans);
+            let would_all_fit = spans <= BURST_SPANS as u64 / FIRST_STEPS;
+            would_all_fit.then_some(Threshold::EVERYTHING)
+        } else {
+            let threshold = Threshold::for_probability(seconds * rate.min(self.step_rate(calls)));
+            let is_due = step.part > 0 && step.part.is_multiple_of(SILENT_SECONDS);
+            match threshold.admits(randomness) {
+                true => Some(threshold),
+                false if is_due => None,
+                false => return Decision::OverBudget,
+            }
+        };
+        let share = self.spans.unpromised() / ranks.max(1);
+        let least = if seconds.is_infinite() { LEAST_CALLS } else { 0 };
+        let quota = (calls >= share).then_some(share.saturating_sub(1).max(least));
+        self.spans.promise((calls.min(share) + 1).saturating_mul(ranks));
+        Decision::Keep(Kept::ByRate { threshold, quota })
+    }
+
+    /// How many steps of this size the budget allows in a second. It is rounded down to a power of
+    /// two, so that nodes whose ranks make nearly as many calls get the same number.
+    fn step_rate(&self, calls: u64) -> f64 {
+        let rate = BUDGET_USE * self.spans_a_rank_second / (calls + 1) as f64;
+        rate.log2().floor().exp2().max(1.0 / SILENT_SECONDS as f64)
     }
 }
 
@@ -203,27 +266,36 @@ pub fn share_of(sample: Sample, steps: Range<u64>, spans: u64) -> u64 {
 mod tests {
     use super::*;
 
-    /// Runs steps of these durations on four ranks. Gives each kept step's place, start and spans.
-    fn run(durations: impl Iterator<Item = f64>, calls_a_second: f64) -> Vec<(usize, f64, u64)> {
+    struct KeptStep {
+        place: usize,
+        start: f64,
+        spans: u64,
+        threshold: Option<Threshold>,
+    }
+
+    /// Runs steps of these durations on a node with four ranks.
+    fn run(durations: impl Iterator<Item = f64>, calls_a_second: f64) -> Vec<KeptStep> {
         let (mut sampler, mut choices) = (Sampler::new(false), Choices::default());
         let (mut random, mut now, mut kept_steps) = (fastrand::Rng::with_seed(6), 0.0, Vec::new());
+        let mut mean = MeanDuration::default();
         for (place, seconds) in durations.enumerate() {
             let step =
                 (StepKey { number: FIRST_STEPS + place as u64, part: 0, id: 0 }, random.u64(..));
-            let calls = (seconds * calls_a_second) as u64;
+            let (calls, smoothed) = ((seconds * calls_a_second) as u64, mean.smooth(seconds));
             let finished = |seconds| Some(Finished { seconds, calls: move || calls, ranks: 4 });
-            let kept = sampler.choose(Sample::AUTO, step, finished(seconds), &mut choices);
+            let decision = sampler.choose(Sample::AUTO, step, finished(smoothed), &mut choices);
             assert_eq!(
-                sampler.choose(Sample::AUTO, step, finished(seconds * 3.0), &mut choices),
-                kept
+                sampler.choose(Sample::AUTO, step, finished(smoothed * 3.0), &mut choices),
+                decision
             );
-            if let Some(kept) = kept {
+            if let Some(kept) = decision.kept() {
                 let mut share = |_| {
                     let spans = calls.min(sampler.quota(kept)) + 1;
                     sampler.spend(kept, spans);
                     spans
                 };
-                kept_steps.push((place, now, (0..4).map(&mut share).sum()));
+                let (spans, threshold) = ((0..4).map(&mut share).sum(), kept.threshold());
+                kept_steps.push(KeptStep { place, start: now, spans, threshold });
             }
             sampler.earn(seconds, 4);
             now += seconds;
@@ -235,7 +307,7 @@ mod tests {
     fn auto_keeps_five_steps_a_second_by_their_duration_and_the_same_for_every_rank() {
         // Nine steps in ten are tiny, and all take 200 seconds.
         let kept = run((0..200_000).map(|place| if place % 10 == 0 { 0.01 } else { 1e-6 }), 1e3);
-        let tiny = kept.iter().filter(|(place, ..)| place % 10 != 0).count();
+        let tiny = kept.iter().filter(|step| step.place % 10 != 0).count();
         assert!(tiny < 10 && (900..1_100).contains(&kept.len()), "{tiny} of {}", kept.len());
     }
 
@@ -246,12 +318,15 @@ mod tests {
         for number in 0..FIRST_STEPS {
             let step = (StepKey { number, part: 0, id: 0 }, number);
             let finished = Finished { seconds: 0.01, calls: || 199, ranks };
-            if let Some(kept) = sampler.choose(Sample::AUTO, step, Some(finished), &mut choices) {
-                sampler.spend(kept, 200);
-                spans += 200 * ranks;
+            if let Decision::Keep(kept) =
+                sampler.choose(Sample::AUTO, step, Some(finished), &mut choices)
+            {
+                let of_rank = sampler.quota(kept).min(199) + 1;
+                sampler.spend(kept, of_rank);
+                spans += of_rank * ranks;
             }
         }
-        assert_eq!(spans, 19_200);
+        assert_eq!(spans, BURST_SPANS as u64);
     }
 
     #[test]
@@ -263,16 +338,20 @@ mod tests {
     }
 
     #[test]
-    fn auto_holds_its_budget_and_is_never_silent_for_long_whatever_the_rate_of_calls() {
+    fn auto_holds_its_budget_with_true_thresholds_whatever_the_rate_of_calls() {
         for (seconds, calls_a_second) in
-            [(1.0, 1e3), (1.0, 1e7), (0.01, 1e5), (0.01, 1e7), (0.2, 3e4)]
+            [(1.0, 1e3), (1.0, 1e7), (0.01, 1e5), (0.01, 1e7), (0.2, 3e4), (0.01, 3e4)]
         {
-            let kept =
-                run(std::iter::repeat_n(seconds, (300.0 / seconds) as usize), calls_a_second);
-            let spans: u64 = kept.iter().map(|(.., spans)| spans).sum();
-            assert!(spans as f64 <= BURST_SPANS + 300.0 * 4.0 * SPANS_A_RANK_SECOND, "{spans}");
-            let longest = kept.windows(2).map(|pair| pair[1].1 - pair[0].1).fold(0.0, f64::max);
-            assert!(kept.len() > 100 && longest < 4.0, "{longest} s at {calls_a_second}");
+            let steps = (1_000.0 / seconds) as usize;
+            let kept = run(std::iter::repeat_n(seconds, steps), calls_a_second);
+            let spans: u64 = kept.iter().map(|step| step.spans).sum();
+            assert!(spans as f64 <= BURST_SPANS + 1_000.0 * 4.0 * SPANS_A_RANK_SECOND, "{spans}");
+            let gaps = kept.windows(2).map(|pair| pair[1].start - pair[0].start);
+            let longest = gaps.fold(0.0, f64::max);
+            assert!(kept.len() > 400 && longest < 20.0, "{longest} s at {calls_a_second}");
+            let weights = kept.iter().map(|step| step.threshold.unwrap().weight());
+            let estimate = weights.sum::<f64>() / steps as f64;
+            assert!((0.9..1.1).contains(&estimate), "{estimate} at {calls_a_second}");
         }
     }
 }

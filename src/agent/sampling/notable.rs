@@ -151,6 +151,10 @@ impl Notables {
         (step.part == 0 || notable.parts.contains(&step.part)).then_some(notable.reason)
     }
 
+    pub fn is_kept(&self, step: StepKey) -> bool {
+        self.reason(step).is_some() && self.by_number[&step.number].is_kept
+    }
+
     /// The numbers of those that are kept.
     pub fn kept_among(&self, numbers: RangeInclusive<u64>) -> Vec<u64> {
         let kept = self.by_number.range(numbers).filter(|(_, notable)| notable.is_kept);

@@ -20,6 +20,11 @@ impl Threshold {
         randomness % RANGE >= self.0
     }
 
+    #[cfg(test)]
+    pub fn weight(self) -> f64 {
+        RANGE as f64 / (RANGE - self.0) as f64
+    }
+
     pub fn trace_state(self) -> String {
         let digits = format!("{:014x}", self.0);
         format!("ot=th:{}", &digits[..digits.trim_end_matches('0').len().max(1)])

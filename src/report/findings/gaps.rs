@@ -60,8 +60,7 @@ pub fn dropped_spans(figures: &Figures) -> impl Iterator<Item = Finding> {
     by_reason.into_iter().map(|(reason, by_rank)| {
         let spans = counted(total(by_rank.values().copied()), "span");
         let text = format!("{spans} dropped: {}.", explain_drop(reason).unwrap_or(reason));
-        let ranks =
-            format!("The kept steps are incomplete on {}.", words::ranks(by_rank.into_keys()));
+        let ranks = format!("Steps or calls are missing on {}.", words::ranks(by_rank.into_keys()));
         Finding::new("dropped_spans", Basis::Exact, text).because([ranks])
     })
 }
