@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 /// These serve a job that runs already, whose file may be in the middle of an edit.
-const SPARED: [&str; 5] = ["ctl", "top", "agent", "host", "settle"];
+const SPARED: [&str; 4] = ["ctl", "top", "host", "settle"];
 
 pub fn file<T: CommandFactory>() -> SettingsFile {
     let command = T::command();
@@ -21,11 +21,12 @@ pub fn file<T: CommandFactory>() -> SettingsFile {
 /// The arguments, and their options again as variables. Exits, as `clap` does, after help and on wrong usage.
 pub fn parse<T: Parser>() -> Result<(T, Vec<(String, OsString)>)> {
     let (command, source) = (T::command(), file::<T>());
-    let is_spared =
-        std::env::args_os().nth(1).is_some_and(|name| SPARED.iter().any(|spared| name == *spared));
-    let file = match source.read() {
-        Err(_) if is_spared => BTreeMap::new(),
-        read => read.map_err(WrongUsage)?,
+    let name = std::env::args_os().nth(1).unwrap_or_default();
+    let file = match name.to_str().unwrap_or_default() {
+        // Under `rankspan env`, the agent is the first to see the file in the job's folder.
+        "agent" => source.read_usable(),
+        name if SPARED.contains(&name) => source.read().unwrap_or_default(),
+        _ => source.read().map_err(WrongUsage)?,
     };
     let with_fallbacks = |option: Arg| {
         let Some(name) = option.get_long().map(str::to_owned) else { return option };

@@ -41,12 +41,31 @@ impl SettingsFile {
     }
 
     pub fn read(&self) -> Result<Values, String> {
+        self.parse(&self.text_or_empty()?)
+    }
+
+    /// For a job that has started already, and cannot be refused: reports what is wrong, and gives the rest.
+    pub fn read_usable(&self) -> Values {
+        match self.text_or_empty().and_then(|text| self.parse_known(&text)) {
+            Ok((values, unknown)) => {
+                unknown
+                    .iter()
+                    .for_each(|problem| say(format_args!("ignoring a setting: {problem}")));
+                values
+            }
+            Err(problem) => {
+                say(format_args!("ignoring the settings file: {problem}"));
+                Values::new()
+            }
+        }
+    }
+
+    fn text_or_empty(&self) -> Result<String, String> {
         match self.text() {
             Err(error) if !self.is_named && error.kind() == io::ErrorKind::NotFound => {
-                Ok(Values::new())
+                Ok(String::new())
             }
-            Err(error) => Err(self.unreadable(&error)),
-            Ok(text) => self.parse(&text),
+            read => read.map_err(|error| self.unreadable(&error)),
         }
     }
 
@@ -72,6 +91,12 @@ impl SettingsFile {
     }
 
     fn parse(&self, text: &str) -> Result<Values, String> {
+        let (values, unknown) = self.parse_known(text)?;
+        unknown.map_or(Ok(values), Err)
+    }
+
+    /// The values of the known keys, and a message that names any others.
+    fn parse_known(&self, text: &str) -> Result<(Values, Option<String>), String> {
         let path = &self.path;
         if text.len() as u64 > LONGEST {
             return Err(format!("{path} is larger than 1 MiB, so it is no settings file"));
@@ -84,21 +109,28 @@ impl SettingsFile {
                 error.message()
             )
         })?;
-        let entry = |(key, value): (String, toml::Value)| match key.replace('_', "-") {
-            name if self.keys.contains(&name) => Ok((name, as_argument(value))),
-            _ => Err(format!(
-                "{path} has the unknown key `{key}`; the keys are {}",
-                Vec::from_iter(self.keys.iter().map(String::as_str)).join(", ")
-            )),
-        };
-        table.into_iter().map(entry).collect()
+        let (mut values, mut unknown) = (Values::new(), Vec::new());
+        for (key, value) in table {
+            match key.replace('_', "-") {
+                name if self.keys.contains(&name) => drop(values.insert(name, as_argument(value))),
+                _ => unknown.push(format!("`{key}`")),
+            }
+        }
+        let problem = (!unknown.is_empty()).then(|| {
+            let keys = Vec::from_iter(self.keys.iter().map(String::as_str)).join(", ");
+            format!("{path} has the unknown key {}; the keys are {keys}", unknown.join(" and "))
+        });
+        Ok((values, problem))
     }
 
     /// What it holds now is in `launched` already, unless a flag or a variable has beaten that.
     pub(super) fn watch(self, launched: &Settings) -> Edits {
         let text = self.text().map_err(|error| self.unreadable(&error));
-        let last_good =
-            text.as_ref().ok().and_then(|text| self.parse(text).ok()).unwrap_or_default();
+        let last_good = text
+            .as_ref()
+            .ok()
+            .and_then(|text| Some(self.parse_known(text).ok()?.0))
+            .unwrap_or_default();
         let (default, mut fallback) =
             (Settings { sample: Sample::AUTO, ..Settings::default() }, launched.clone());
         for key in Key::live() {

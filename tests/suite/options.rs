@@ -110,3 +110,19 @@ fn the_default_folder_is_named_after_the_job_and_stays_in_place() {
         "../7"
     );
 }
+
+#[test]
+fn a_launch_under_env_reports_a_bad_settings_file_and_uses_what_is_good_in_it() {
+    for (content, words, folder) in [
+        ("smaple = 1\nout = 'mine'", "unknown key `smaple`", "work/mine"),
+        ("out = mine", "line 1 of rankspan.toml", "work/rankspan-7"),
+    ] {
+        let sandbox = crate::support::job::steady();
+        sandbox.write("work/rankspan.toml", content);
+        let line = r#"eval "$($0 env --job 7)" && cd work && ../app 3"#;
+        Finished::of(sandbox.command("sh").args(["-c", line, env!("CARGO_BIN_EXE_rankspan")]))
+            .expect_code(0)
+            .says_once(words);
+        assert_eq!(Telemetry::of_folder(&sandbox.path(folder)).count("work"), 3);
+    }
+}
