@@ -159,7 +159,7 @@ fn the_job_ends_well_whatever_happens_to_the_agent_or_the_bridge() {
             &if mark == GASNET { example_traces() } else { example_logs() }[..1],
         );
         kill_process(child_of(&job, victim), signal).unwrap();
-        let finished = Finished::from(job.wait_with_output().unwrap()).expect_code(7);
+        let finished = sandbox.wait(job).expect_code(7);
         finished.says("the job").says("not affected");
         sandbox.assert_no_shared_memory_is_left();
     }

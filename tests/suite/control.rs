@@ -168,7 +168,7 @@ fn ctl_reaches_the_other_nodes_and_a_ratio_keeps_the_same_steps_on_each() {
     };
     eventually("steps", || (traces(0).len() > 200 && traces(1).len() > 200).then_some(()));
     sandbox.write("stop", "");
-    Finished::from(job.wait_with_output().unwrap()).expect_code(0);
+    sandbox.wait(job).expect_code(0);
     let [first, second] = [traces(0), traces(1)].map(|all| all[all.len() - 100..].to_vec());
     assert!(first == second && first.iter().all(|(_, state)| state == "ot=th:8"));
 }

@@ -37,7 +37,7 @@ impl<'a> Following<'a> {
         signal
             .into_iter()
             .for_each(|signal| kill_process(Pid::from_child(&child), signal).unwrap());
-        let finished = child.wait_with_output().unwrap().into();
+        let finished = self.sandbox.wait(child);
         (Telemetry::of_folder(&self.sandbox.path("followed")), finished)
     }
 }

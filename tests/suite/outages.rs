@@ -127,7 +127,7 @@ fn a_new_agent_takes_over_the_backlog_and_mends_a_torn_line() {
 }
 
 #[test]
-fn run_ends_within_ten_seconds_and_prints_the_command_that_delivers_the_rest() {
+fn run_does_not_wait_for_a_silent_endpoint_and_prints_the_command_that_delivers_the_rest() {
     for options in ["", "--out rankspan-1"] {
         // It takes some requests, and then falls silent.
         let (sandbox, (wake, woken)) = (steady(), mpsc::channel::<()>());
@@ -139,8 +139,9 @@ fn run_ends_within_ten_seconds_and_prints_the_command_that_delivers_the_rest() {
         let job = Job::start(command.env("OTEL_EXPORTER_OTLP_TIMEOUT", "900000"));
         await_backlog(&sandbox);
         eventually("the silence", || (receiver.received().len() == 6).then_some(()));
-        let (finished, time) = job.stop(&sandbox);
-        assert!(time < Duration::from_secs(10), "{time:?}");
+        // The receiver stays silent until `run` has ended, and no timeout ends the request before.
+        let (finished, _) = job.stop(&sandbox);
+        finished.says("it had not finished when the job was over").does_not_say("no answer within");
 
         // The other signal's request has been waiting meanwhile, so it may arrive twice.
         drop(wake);
@@ -210,10 +211,10 @@ fn send_can_be_interrupted_and_then_delivers_only_the_rest() {
     });
     let mut send = sandbox.rankspan(&format!("send rankspan-1 --start now {}", receiver.options()));
     let first = send.stderr(Stdio::piped()).spawn().unwrap();
-    arrived.recv().unwrap();
+    eventually("the third request", || arrived.try_recv().ok());
     signal("INT", first.id());
     drop(go_on);
-    Finished::from(first.wait_with_output().unwrap()).expect_code(1).says("interrupted");
+    sandbox.wait(first).expect_code(1).says("interrupted");
     assert_eq!(receiver.received().len(), 3);
     Finished::of(sandbox.command("sh").args(["-c", "gzip rankspan-1/*.jsonl"])).expect_code(0);
     Finished::of(&mut send).expect_code(0).says("delivered before: 3");
@@ -236,7 +237,6 @@ fn the_folder_stops_at_its_limit_and_still_gets_the_totals() {
         .says("such as 4KiB or 500M");
     let job = Job::start(&mut run(&sandbox, "--out-limit 200K -- ./app"));
     eventually("the limit", || job.stderr().contains("limit of 200.00 KiB").then_some(()));
-    std::thread::sleep(Duration::from_secs(1));
     let (finished, _) = job.stop(&sandbox);
     finished.says_once("raise --out-limit").says("lost, because");
     let files = sandbox.path("rankspan-1").read_dir().unwrap();
@@ -302,7 +302,7 @@ mod as_root {
             "size=100k",
             "$0 run --sample all --out small -- ./app 200 && cp -r small copy",
         );
-        finished.says_once("cannot write").says("No space left").says("lost, because");
+        finished.says_once("its share of the free space").says("lost, because");
         assert_eq!(steps_of(&finished), 200);
         Finished::of(&mut sandbox.rankspan(&format!("send copy {}", receiver.options())))
             .expect_code(0);

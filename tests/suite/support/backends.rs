@@ -1,9 +1,10 @@
 //! The real Jaeger, Prometheus and Collector on free loopback ports, from the files in `deploy/`.
 
+use super::watchdog::COMMAND_LIMIT;
 use super::{Sandbox, Telemetry, eventually, repository};
 use serde_json::Value;
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU16, Ordering};
 
@@ -42,7 +43,9 @@ pub fn deployed(file: &str) -> PathBuf {
 }
 
 pub fn get(url: &str, query: &[(&str, &str)]) -> Option<Value> {
-    let agent = ureq::Agent::new_with_config(ureq::Agent::config_builder().proxy(None).build());
+    let agent = ureq::Agent::new_with_config(
+        ureq::Agent::config_builder().proxy(None).timeout_global(Some(COMMAND_LIMIT)).build(),
+    );
     let mut response = agent.get(url).query_pairs(query.iter().copied()).call().ok()?;
     Some(serde_json::from_reader(response.body_mut().as_reader()).unwrap_or(Value::Null))
 }
@@ -127,7 +130,11 @@ impl Jaeger {
 }
 
 impl Prometheus {
-    pub fn start(sandbox: &Sandbox, configuration: &std::path::Path) -> Self {
+    pub fn start(sandbox: &Sandbox, configuration: &Path) -> Self {
+        Self::with_feature(sandbox, configuration, "exemplar-storage")
+    }
+
+    pub fn with_feature(sandbox: &Sandbox, configuration: &Path, feature: &str) -> Self {
         let address = free_address();
         let mut command = sandbox.command("prometheus");
         command
@@ -139,7 +146,7 @@ impl Prometheus {
             "--web.listen-address",
             &address,
             "--web.enable-otlp-receiver",
-            "--enable-feature=exemplar-storage",
+            &format!("--enable-feature={feature}"),
         ]);
         let process = Process::start(sandbox, &mut command, || {
             get(&format!("http://{address}/-/ready"), &[]).is_some()

@@ -1,6 +1,7 @@
 //! Three hosts and a login host in namespaces, which share only their files. It needs root.
 
 use super::mpi::{Mpi, source};
+use super::watchdog::{COMMAND_LIMIT, Watchdog};
 use super::{Finished, Sandbox, Telemetry, eventually, repository};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use std::io::{BufRead, BufReader};
@@ -31,7 +32,9 @@ impl Cluster {
         unshare.args(["--pid", "--fork", "--mount-proc", "--net", "--uts", "--kill-child"]);
         unshare.arg(script("start")).stdin(Stdio::piped()).stdout(Stdio::piped());
         let (mut first, mut line) = (unshare.spawn().unwrap(), String::new());
+        let watchdog = Watchdog::start(&sandbox.tag, COMMAND_LIMIT);
         BufReader::new(first.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        watchdog.stop(|| line.clone());
         assert_eq!(line, "ready\n", "cannot make the cluster's namespaces");
         Self { sandbox, mpi, first }
     }
@@ -122,6 +125,8 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         drop(self.first.stdin.take());
+        let watchdog = Watchdog::start(&self.sandbox.tag, COMMAND_LIMIT);
         let _ = self.first.wait();
+        watchdog.stop(String::new);
     }
 }

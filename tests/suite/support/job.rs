@@ -1,6 +1,7 @@
 //! A job that a test watches while it runs.
 
 use super::linked::{build, libs};
+use super::watchdog::{COMMAND_LIMIT, ProcessTag, Watchdog};
 use super::{Finished, Sandbox};
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -9,6 +10,7 @@ use tempfile::NamedTempFile;
 
 pub struct Job {
     child: Child,
+    tag: ProcessTag,
     output: BufReader<ChildStdout>,
     errors: NamedTempFile,
     /// What followed the word `ready`.
@@ -47,14 +49,16 @@ pub fn agents(sandbox: &Sandbox) -> Vec<u32> {
 impl Job {
     /// Waits until it prints `ready`.
     pub fn start(command: &mut Command) -> Self {
-        let errors = NamedTempFile::new().unwrap();
+        let (errors, tag) = (NamedTempFile::new().unwrap(), ProcessTag::of(command));
+        let watchdog = Watchdog::start(&tag, COMMAND_LIMIT);
         let appending = std::fs::File::options().append(true).open(&errors).unwrap();
         let mut child = command.stdout(Stdio::piped()).stderr(appending).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
-        let mut job = Self { child, output, errors, said: String::new() };
+        let mut job = Self { child, tag, output, errors, said: String::new() };
         let said = (&mut job.output)
             .lines()
             .find_map(|line| Some(line.unwrap().strip_prefix("ready")?.trim().to_owned()));
+        watchdog.stop(|| job.stderr());
         job.said = said.unwrap_or_else(|| panic!("the job never got ready:\n{}", job.stderr()));
         job
     }
@@ -77,15 +81,20 @@ impl Job {
     }
 
     pub fn wait(mut self) -> Finished {
-        let mut stdout = String::new();
+        let (mut stdout, watchdog) = (String::new(), Watchdog::start(&self.tag, COMMAND_LIMIT));
         self.output.read_to_string(&mut stdout).unwrap();
-        Finished { status: self.child.wait().unwrap(), stdout, stderr: self.stderr() }
+        let status = self.child.wait().unwrap();
+        watchdog.stop(|| stdout.clone() + &self.stderr());
+        Finished { status, stdout, stderr: self.stderr() }
     }
 }
 
 /// For a test that fails. `run` passes the signal on.
 impl Drop for Job {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The job's standard error was:\n{}", self.stderr());
+        }
         if let Ok(None) = self.child.try_wait() {
             let pid = rustix::process::Pid::from_child(&self.child);
             let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);

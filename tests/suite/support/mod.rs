@@ -10,6 +10,7 @@ pub mod receiver;
 mod sandbox;
 pub mod scene;
 mod telemetry;
+mod watchdog;
 
 pub use sandbox::{Finished, Sandbox, example_program, example_traces, repository};
 pub use telemetry::{Span, Telemetry};

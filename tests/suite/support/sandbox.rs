@@ -1,15 +1,23 @@
 //! A folder of a test's own, and commands that run in it with none of the user's settings.
 
 use super::Telemetry;
+use super::watchdog::{COMMAND_LIMIT, ProcessTag, Watchdog};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 use tempfile::TempDir;
 
+/// Ends a test that waits for a process by other means than the helpers'.
+const TEST_LIMIT: Duration = COMMAND_LIMIT.saturating_mul(3);
+
+/// When it is dropped, all processes that came from its commands are killed.
 pub struct Sandbox {
     folder: TempDir,
     outputs: AtomicU32,
+    pub(super) tag: ProcessTag,
+    watchdog: Option<Watchdog>,
 }
 
 pub struct Finished {
@@ -38,7 +46,9 @@ impl Sandbox {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         std::fs::create_dir(folder.path().join("shm")).unwrap();
-        Self { folder, outputs: AtomicU32::new(0) }
+        let tag = ProcessTag::new();
+        let watchdog = Some(Watchdog::start(&tag, TEST_LIMIT));
+        Self { folder, outputs: AtomicU32::new(0), tag, watchdog }
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -60,7 +70,14 @@ impl Sandbox {
         command.current_dir(self.folder.path()).stdin(Stdio::null()).env_clear().envs(kept);
         command.env("TZ", "UTC").env("RANKSPAN_SHM", self.path("shm"));
         command.env("XDG_DATA_HOME", env!("CARGO_TARGET_TMPDIR"));
+        self.tag.apply(&mut command);
         command
+    }
+
+    /// Waits for the end of a process that one of its commands has started.
+    #[track_caller]
+    pub fn wait(&self, child: Child) -> Finished {
+        Finished::within(&self.tag, COMMAND_LIMIT, || child.wait_with_output().unwrap())
     }
 
     /// `words` is split at spaces.
@@ -100,11 +117,28 @@ impl Sandbox {
     }
 }
 
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.tag.kill_all();
+        self.watchdog.take().unwrap().stop(|| "not captured".into());
+    }
+}
+
 impl Finished {
+    #[track_caller]
     pub fn of(command: &mut Command) -> Self {
-        let output =
-            command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-        output.into()
+        Self::within(&ProcessTag::of(command), COMMAND_LIMIT, || {
+            command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
+        })
+    }
+
+    /// Fails with the output so far if `wait` takes longer than `limit`.
+    #[track_caller]
+    pub(super) fn within(tag: &ProcessTag, limit: Duration, wait: impl FnOnce() -> Output) -> Self {
+        let watchdog = Watchdog::start(tag, limit);
+        let finished = Self::from(wait());
+        watchdog.stop(|| format!("{}{}", finished.stdout, finished.stderr));
+        finished
     }
 
     #[track_caller]
@@ -132,8 +166,8 @@ impl Finished {
     }
 }
 
-impl From<std::process::Output> for Finished {
-    fn from(output: std::process::Output) -> Self {
+impl From<Output> for Finished {
+    fn from(output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }

@@ -1,6 +1,7 @@
 //! A job of `scenes.c` that runs while the test watches it.
 
 use super::mpi::{Mpi, source};
+use super::watchdog::{COMMAND_LIMIT, Watchdog};
 use super::{Finished, Sandbox, Span, Telemetry, eventually};
 use std::fs::File;
 use std::process::{Child, Command};
@@ -86,8 +87,14 @@ impl<'a> Scene<'a> {
 
 impl Drop for Scene<'_> {
     fn drop(&mut self) {
+        let watchdog = Watchdog::start(&self.sandbox.tag, COMMAND_LIMIT);
         self.terminate();
         let _ = self.job.wait();
+        let output = || self.log("out") + &self.log("err");
+        if std::thread::panicking() {
+            eprintln!("The job's output was:\n{}", output());
+        }
+        watchdog.stop(output);
     }
 }
 
