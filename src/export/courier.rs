@@ -1,9 +1,12 @@
 //! Delivers a request, tries again where OTLP allows it, and explains failures.
 
+use super::answer::NOT_OTLP_ADVICE;
+use super::baseline::Baseline;
 use super::endpoint::Endpoint;
 use super::transport::{Accepted, Failure, FailureKind, Transport};
-use super::{Parcel, Signal};
+use super::{Parcel, Signal, delta};
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
@@ -27,9 +30,12 @@ pub struct Courier {
     deadline: Deadline,
     /// It grows with each failure, and starts anew when the receiver has answered.
     backoff: Cell<Duration>,
+    /// Used only if the endpoint wants deltas.
+    baseline: Baseline,
 }
 
 /// The receiver has taken a request, but for some of its items.
+#[derive(Default)]
 pub struct Receipt {
     pub rejected: u64,
     pub complaint: Option<String>,
@@ -46,14 +52,42 @@ impl Courier {
     pub fn new(endpoint: Endpoint, deadline: Deadline) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let transport = runtime.block_on(async { Transport::new(&endpoint) })?;
-        Ok(Self { runtime, transport, endpoint, deadline, backoff: Cell::new(FIRST_WAIT) })
+        let (backoff, baseline) = (Cell::new(FIRST_WAIT), Baseline::default());
+        Ok(Self { runtime, transport, endpoint, deadline, backoff, baseline })
     }
 
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
 
+    /// Names the file that says which totals the endpoint has, if it wants deltas.
+    pub fn use_baseline(&mut self, path: PathBuf) -> anyhow::Result<()> {
+        if self.endpoint.wants_deltas {
+            self.baseline = Baseline::load(path)?;
+        }
+        Ok(())
+    }
+
+    /// Metrics in `request` are cumulative.
     pub fn deliver(&mut self, request: &Parcel) -> Result<Receipt, Setback> {
+        if !self.endpoint.wants_deltas {
+            return self.deliver_unchanged(request);
+        }
+        let (deltas, totals) = delta::convert(request, &self.baseline);
+        if deltas.items == 0 {
+            return Ok(Receipt::default());
+        }
+        let mut receipt = self.deliver_unchanged(&deltas)?;
+        if let Err(error) = self.baseline.update(totals) {
+            receipt.complaint.get_or_insert(format!(
+                "cannot note in the folder which deltas have been delivered ({error}), so `send` or \
+                 a new agent would deliver them again; name a folder that you may write to in --out"
+            ));
+        }
+        Ok(receipt)
+    }
+
+    fn deliver_unchanged(&mut self, request: &Parcel) -> Result<Receipt, Setback> {
         let result = self.runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -126,6 +160,7 @@ impl Courier {
             (FailureKind::Passing(_), _) => {
                 "Check that it runs, and that the address and --protocol are right."
             }
+            (FailureKind::NotOtlp, _) => NOT_OTLP_ADVICE,
             (FailureKind::NotServed, Signal::Traces) => {
                 "Prometheus takes only metrics: give it as --metrics-endpoint. \
                  Over HTTP, --traces-endpoint needs the whole path, such as http://jaeger:4318/v1/traces."
@@ -139,6 +174,10 @@ impl Courier {
             }
             _ if failure.message.contains("too far in the future") => {
                 "The times lie ahead of Prometheus's clock: add --start now."
+            }
+            _ if failure.message.contains("invalid temporality") => {
+                "Prometheus takes deltas only with --enable-feature=otlp-deltatocumulative; \
+                 else unset OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE."
             }
             // A Collector does not pass on Prometheus's reason.
             (_, Signal::Metrics) if failure.message.contains("Status Code 400") => {
@@ -172,7 +211,7 @@ pub fn knock(endpoint: Endpoint) -> Result<(), String> {
     let request = Parcel { signal: endpoint.signal, items: 0, protobuf: Default::default() };
     let mut courier =
         Courier::new(endpoint, Deadline::default()).map_err(|error| format!("{error:#}"))?;
-    let result = courier.deliver(&request);
+    let result = courier.deliver_unchanged(&request);
     courier.stop();
     result.map(drop).map_err(|setback| setback.problem)
 }

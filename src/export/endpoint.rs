@@ -32,6 +32,9 @@ pub struct Endpoint {
     pub headers: HeaderMap,
     pub timeout: Duration,
     pub gzip: bool,
+    /// The receiver of metrics wants each point to hold only what was counted since the last one.
+    #[cfg(feature = "cli")]
+    pub wants_deltas: bool,
     pub tls: Tls,
 }
 
@@ -80,8 +83,21 @@ impl EndpointOptions {
             headers: headers(&name("HEADERS"))?,
             timeout: milliseconds(&name("TIMEOUT")).unwrap_or(Duration::from_secs(10)),
             gzip: gzip.unwrap_or(false),
+            #[cfg(feature = "cli")]
+            wants_deltas: signal == Signal::Metrics && wants_deltas(),
         }))
     }
+}
+
+/// `lowmemory` asks for deltas of counters and histograms too, and rankspan has no other sums.
+#[cfg(feature = "cli")]
+fn wants_deltas() -> bool {
+    let parse = |text: &str| match text.to_lowercase().as_str() {
+        "delta" | "lowmemory" => Ok(true),
+        "cumulative" => Ok(false),
+        _ => Err(format!("`{text}` is no temporality; use cumulative, delta or lowmemory")),
+    };
+    choice("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", parse).unwrap_or(false)
 }
 
 /// One of a few values. A bad one gives a warning, as OpenTelemetry specifies.

@@ -3,6 +3,7 @@
 use super::batch::Batch;
 use super::courier::{Courier, Deadline};
 use super::endpoint::Endpoint;
+use super::limits::LimitOptions;
 use super::outbox::Outbox;
 use super::protobuf::{Span, SpanHead};
 use super::receipts::Addressee;
@@ -15,6 +16,7 @@ use super::{Parcel, Signal, request};
 use prost::Message;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 /// How long delivery may go on after a live job has ended.
@@ -39,6 +41,8 @@ pub struct Destination {
 pub enum Pace {
     /// The source is a file, and can wait.
     Wait,
+    /// The source is a file that a running job writes. It can wait, but the job needs the disk too.
+    Follow,
     /// The source is a running job.
     Live,
 }
@@ -68,6 +72,7 @@ pub struct Exporter {
     destination: Destination,
     pace: Pace,
     deadline: Deadline,
+    has_job_ended: Arc<AtomicBool>,
     /// By signal. A signal that is switched off has none.
     routes: [Option<Route>; 2],
     spans: Batch,
@@ -88,14 +93,21 @@ impl Exporter {
         let (deadline, problems, mut routes) =
             (Deadline::default(), Problems::default(), [None, None]);
         let Destination { endpoints, folder, full_copy, limit, textfile } = &destination;
+        let limits = LimitOptions { bytes: *limit, is_beside_job: pace != Pace::Wait };
+        let has_job_ended = Arc::<AtomicBool>::default();
         for signal in Signal::BOTH.into_iter().filter(|signal| signal.is_enabled()) {
             let endpoint = endpoints[signal as usize].clone();
             let addressee = endpoint.as_ref().map(|endpoint| Addressee::new(endpoint, 0));
-            let courier =
+            let mut courier =
                 endpoint.map(|endpoint| Courier::new(endpoint, deadline.clone())).transpose()?;
-            let store = folder.as_ref().map(|folder| Store::new(folder, signal, writer, *limit));
+            let store = folder.as_ref().map(|folder| Store::new(folder, signal, writer, limits));
+            if let (Some(courier), Some(store), Some(addressee)) = (&mut courier, &store, addressee)
+                && let Err(error) = courier.use_baseline(store.baseline_path(addressee))
+            {
+                problems.note(format!("{error:#}"));
+            }
             if courier.is_some() || store.is_some() {
-                let outbox = Outbox::new(store, addressee, deadline.clone(), problems.clone());
+                let outbox = Outbox::new(store, addressee, has_job_ended.clone(), problems.clone());
                 routes[signal as usize] =
                     Some(Route::start(outbox, courier, pace, *full_copy, problems.clone())?);
             }
@@ -104,7 +116,7 @@ impl Exporter {
         let textfile = textfile.map(|folder| Textfile::new(folder, writer, problems));
         let (spans, metrics) =
             (Batch::new(Signal::Traces), Audience::ALL.map(|_| Batch::new(Signal::Metrics)));
-        Ok(Self { destination, pace, deadline, routes, spans, metrics, textfile })
+        Ok(Self { destination, pace, deadline, has_job_ended, routes, spans, metrics, textfile })
     }
 
     #[inline]
@@ -171,6 +183,7 @@ impl Exporter {
 
     /// The job has ended: from now on a slow endpoint gets only a few more seconds.
     pub fn hurry(&self) {
+        self.has_job_ended.store(true, Ordering::Relaxed);
         if self.pace == Pace::Live {
             let _ = self.deadline.set(Instant::now() + LAST_CALL);
         }

@@ -43,6 +43,14 @@ pub(super) fn append_to(path: &Path) -> io::Result<File> {
     File::options().create(true).read(true).append(true).custom_flags(no_links).open(path)
 }
 
+/// The same, in a folder that may not exist yet.
+pub(super) fn create_and_append_to(path: &Path) -> io::Result<File> {
+    let create =
+        || path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| append_to(path));
+    // Another writer may clear the folder away just as it is made.
+    create().or_else(|_| create())
+}
+
 /// Text made safe to be part of a file's name.
 pub fn file_name(text: &str) -> String {
     let safe = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };

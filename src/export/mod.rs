@@ -1,19 +1,26 @@
 //! OTLP: where it goes, how it is sent, and the folder that takes what is not.
 
+pub mod answer;
 pub mod endpoint;
 pub mod resource;
 pub mod tls;
 
 #[cfg(feature = "cli")]
+mod baseline;
+#[cfg(feature = "cli")]
 mod batch;
 #[cfg(feature = "cli")]
 mod courier;
+#[cfg(feature = "cli")]
+mod delta;
 #[cfg(feature = "cli")]
 mod exporter;
 #[cfg(feature = "cli")]
 pub mod folder;
 #[cfg(feature = "cli")]
 mod json;
+#[cfg(feature = "cli")]
+mod limits;
 #[cfg(feature = "cli")]
 mod outbox;
 #[cfg(feature = "cli")]
@@ -26,6 +33,8 @@ mod request;
 pub mod resend;
 #[cfg(feature = "cli")]
 mod route;
+#[cfg(feature = "cli")]
+mod space;
 #[cfg(feature = "cli")]
 mod store;
 #[cfg(feature = "cli")]

@@ -10,11 +10,13 @@
 //! that is on its way. So the file is in order too, which Prometheus needs when `send` delivers it.
 
 use super::Parcel;
-use super::courier::{Deadline, Receipt};
+use super::courier::Receipt;
 use super::receipts::Addressee;
-use super::store::{Line, Store};
+use super::store::{Line, Removed, Store};
 use super::tally::{Problems, Tally};
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Requests that may wait in memory, where one takes under a MiB.
 const MOST_FRESH: usize = 3;
@@ -23,7 +25,7 @@ pub struct Outbox {
     store: Option<Store>,
     /// `None` without an endpoint.
     addressee: Option<Addressee>,
-    deadline: Deadline,
+    has_job_ended: Arc<AtomicBool>,
     problems: Problems,
     backlog: VecDeque<Line>,
     fresh: VecDeque<Fresh>,
@@ -43,11 +45,20 @@ impl Outbox {
     pub fn new(
         store: Option<Store>,
         addressee: Option<Addressee>,
-        deadline: Deadline,
+        has_job_ended: Arc<AtomicBool>,
         problems: Problems,
     ) -> Self {
         let (backlog, fresh, tally) = Default::default();
-        Self { store, addressee, deadline, problems, backlog, fresh, is_file_needed: false, tally }
+        Self {
+            store,
+            addressee,
+            has_job_ended,
+            problems,
+            backlog,
+            fresh,
+            is_file_needed: false,
+            tally,
+        }
     }
 
     /// Takes over the backlog of an agent that was killed.
@@ -76,6 +87,7 @@ impl Outbox {
 
     /// Writes a request that is for the folder alone. `is_withheld` keeps `send` from sending it.
     pub fn keep(&mut self, request: &Parcel, is_withheld: bool) {
+        self.give_space_back();
         self.is_file_needed = true;
         match self.write(request) {
             Some(line) if is_withheld => self.sign(Addressee::ANY, line),
@@ -86,6 +98,7 @@ impl Outbox {
     }
 
     pub fn push(&mut self, request: Parcel, wants_copy: bool) {
+        self.give_space_back();
         self.is_file_needed |= wants_copy;
         let line = if wants_copy { self.write(&request) } else { None };
         self.fresh.push_back(Fresh { request, line, wants_copy });
@@ -160,7 +173,31 @@ impl Outbox {
         while let Some(first) = self.fresh.pop_front() {
             self.give_up(&first);
         }
+        if let (Some(store), Some(addressee)) = (&self.store, self.addressee) {
+            store.remove_unneeded_baseline(addressee);
+        }
         self.tally.clone()
+    }
+
+    /// Lets the job have the file's space when little else is left, and counts what that costs.
+    fn give_space_back(&mut self) {
+        // The first line of the backlog may be on its way, so that one has to stay.
+        let earliest = self.backlog.front().map_or(0, |line| line.start + 1);
+        let store = self.store.as_mut().filter(|_| !self.has_job_ended.load(Ordering::Relaxed));
+        let Some(removed) = store.and_then(|store| store.shrink_if_needed(earliest)) else {
+            return;
+        };
+        let Removed { from, settled, mut unsettled, problem } = removed;
+        self.problems.note(problem);
+        self.tally.stored -= settled + unsettled;
+        for fresh in &mut self.fresh {
+            unsettled -= fresh.line.take_if(|line| line.start >= from).map_or(0, |line| line.items);
+        }
+        let waiting = self.backlog.iter().filter(|line| line.start >= from);
+        self.tally.undelivered += waiting.map(|line| line.items).sum::<u64>();
+        self.backlog.retain(|line| line.start < from);
+        self.tally.uncopied += settled;
+        self.tally.lost += unsettled;
     }
 
     fn give_up(&mut self, fresh: &Fresh) {
@@ -172,7 +209,8 @@ impl Outbox {
     }
 
     fn write(&mut self, request: &Parcel) -> Option<Line> {
-        let written = self.store.as_mut()?.append(request, self.deadline.get().is_some());
+        let written =
+            self.store.as_mut()?.append(request, self.has_job_ended.load(Ordering::Relaxed));
         let line = written.inspect_err(|error| self.problems.note(format!("{error:#}"))).ok()?;
         self.tally.stored += line.items;
         Some(line)

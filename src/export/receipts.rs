@@ -49,6 +49,12 @@ impl Receipts {
         Self { path: plain.with_extension(EXTENSION), file: None }
     }
 
+    /// The file of this receiver's [`Baseline`](super::baseline::Baseline). It has the receipts'
+    /// extension, so that whoever removes `*.sent` to send everything again removes both.
+    pub fn baseline_path(&self, Addressee(to): Addressee) -> PathBuf {
+        self.path.with_extension(format!("totals-1-{to:016x}.{EXTENSION}"))
+    }
+
     /// The requests that this receiver is not to get again.
     pub fn settled(&self, addressee: Addressee) -> Result<HashSet<Digest>> {
         let bytes = match std::fs::read(&self.path) {

@@ -111,6 +111,10 @@ impl Sender<'_> {
         let mut receipts = Receipts::beside(path);
         let [traces, metrics] = Signal::BOTH.map(|signal| receipts.settled(self.addressee(signal)));
         let settled = [traces?, metrics?];
+        let baseline = receipts.baseline_path(self.addressee(Signal::Metrics));
+        if let Some(courier) = &mut self.couriers[Signal::Metrics as usize] {
+            courier.use_baseline(baseline)?;
+        }
         folder::read_lines(path, |line| {
             if self.interrupt.load(Ordering::Relaxed) {
                 return;

@@ -1,10 +1,10 @@
 //! One writer's file of one signal in the output folder. It only ever holds whole lines.
 
+use super::limits::{LimitOptions, Limits};
 use super::receipts::{Addressee, Digest, Receipts};
 use super::{Parcel, Signal, folder};
 use crate::model::say;
-use anyhow::{Result, anyhow, bail};
-use indicatif::BinaryBytes;
+use anyhow::{Result, anyhow};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -16,24 +16,43 @@ pub struct Store {
     /// Made on first use.
     file: Option<File>,
     receipts: Receipts,
-    /// For the files of both signals together.
-    limit: Option<u64>,
+    limits: Limits,
+    /// The lines that this process has written, and may take back.
+    written: Vec<Written>,
+}
+
+struct Written {
+    start: u64,
+    end: u64,
+    items: u64,
+    is_settled: bool,
 }
 
 /// Where a request stands in the file.
 #[derive(Clone, Copy)]
 pub struct Line {
-    start: u64,
+    pub start: u64,
     length: usize,
     digest: Digest,
     pub items: u64,
 }
 
+/// The lines from one place in the file to its end.
+pub struct Removed {
+    pub from: u64,
+    /// The items of the lines that have a receipt, and of the others.
+    pub settled: u64,
+    pub unsettled: u64,
+    /// A sentence for the user.
+    pub problem: String,
+}
+
 impl Store {
     /// `writer` tells this file from those of other runs and nodes in the same folder.
-    pub fn new(folder: &Path, signal: Signal, writer: &str, limit: Option<u64>) -> Self {
+    pub fn new(folder: &Path, signal: Signal, writer: &str, limits: LimitOptions) -> Self {
         let path = folder.join(format!("{}-{}.jsonl", signal.name(), folder::file_name(writer)));
-        Self { folder: folder.into(), receipts: Receipts::beside(&path), path, file: None, limit }
+        let (receipts, limits) = (Receipts::beside(&path), Limits::new(limits, folder, signal));
+        Self { folder: folder.into(), receipts, path, file: None, limits, written: Vec::new() }
     }
 
     /// The lines that an earlier agent of this run has left and not delivered. `None` if it left no file.
@@ -55,29 +74,45 @@ impl Store {
         Ok(Some(lines))
     }
 
-    /// Each signal may fill half of the limit. The last quarter of that is kept for the job's end,
-    /// which has the totals, and the step that a crash happened in.
     pub fn append(&mut self, request: &Parcel, has_job_ended: bool) -> Result<Line> {
         let start = self.open().and_then(File::metadata).map(|found| found.len());
         let (start, mut text) = (start.map_err(|error| self.explain(&error))?, request.to_json());
-        if let Some(limit) = self.limit
-            && start + text.len() as u64 >= limit / 8 * if has_job_ended { 4 } else { 3 }
-        {
-            bail!(
-                "{} has reached its limit of {} for this run and node, so it takes only the job's end; \
-                 raise --out-limit, or lower --sample",
-                self.folder.display(),
-                BinaryBytes(limit)
-            );
-        }
         let line =
             Line { start, length: text.len(), digest: Digest::of(&text), items: request.items };
         text.push(b'\n');
-        // Half a line would also spoil the next one.
-        let written = self
-            .open()
-            .and_then(|mut file| file.write_all(&text).inspect_err(|_| drop(file.set_len(start))));
-        written.map(|()| line).map_err(|error| self.explain(&error))
+        let mut file = self.file.as_ref().expect("bug: the file has just been opened");
+        self.limits.check(file, start, text.len() as u64, has_job_ended)?;
+        if let Err(error) = file.write_all(&text) {
+            // Half a line would also spoil the next one.
+            let _ = file.set_len(start);
+            if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
+                self.limits.note_full(start);
+            }
+            return Err(self.explain(&error));
+        }
+        let end = start + text.len() as u64;
+        self.written.push(Written { start, end, items: line.items, is_settled: false });
+        Ok(line)
+    }
+
+    /// Removes the newest lines if the job is running out of space, but none that starts before `earliest`.
+    pub fn shrink_if_needed(&mut self, earliest: u64) -> Option<Removed> {
+        let file = self.file.as_ref()?;
+        let target = self.limits.size_to_shrink_to(file, file.metadata().ok()?.len())?;
+        let stays = |line: &Written| line.end <= target || line.start < earliest;
+        let first = self.written.partition_point(stays);
+        let from = self.written.get(first)?.start;
+        file.set_len(from).ok()?;
+        let mut items = [0; 2];
+        self.written
+            .drain(first..)
+            .for_each(|line| items[usize::from(line.is_settled)] += line.items);
+        let problem = format!(
+            "the space for {} is nearly used up, so most of what the folder held has been removed to \
+             leave it to the job; name a folder with more room in --out",
+            self.folder.display()
+        );
+        Some(Removed { from, settled: items[1], unsettled: items[0], problem })
     }
 
     pub fn read(&mut self, line: Line) -> Result<Parcel> {
@@ -91,6 +126,9 @@ impl Store {
     }
 
     pub fn sign(&mut self, addressee: Addressee, line: Line) -> Result<()> {
+        if let Ok(place) = self.written.binary_search_by_key(&line.start, |line| line.start) {
+            self.written[place].is_settled = true;
+        }
         self.receipts.add(addressee, line.digest).map_err(|error| self.explain(&error))
     }
 
@@ -99,20 +137,27 @@ impl Store {
         if self.file.take().is_some() {
             let _ = fs::remove_file(&self.path);
             self.receipts.remove();
+            self.written.clear();
+            let _ = fs::remove_dir(&self.folder);
+        }
+    }
+
+    pub fn baseline_path(&self, addressee: Addressee) -> PathBuf {
+        self.receipts.baseline_path(addressee)
+    }
+
+    /// Removes the receiver's baseline if no request is left that `send` would need it for.
+    pub fn remove_unneeded_baseline(&self, addressee: Addressee) {
+        if !self.path.exists() && fs::remove_file(self.baseline_path(addressee)).is_ok() {
             let _ = fs::remove_dir(&self.folder);
         }
     }
 
     fn open(&mut self) -> io::Result<&File> {
-        let create = || {
-            fs::create_dir_all(&self.folder)?;
-            folder::append_to(&self.path)
-        };
         match &mut self.file {
             Some(file) => Ok(file),
             empty => {
-                // Another writer may clear the folder away just as it is made.
-                let file = create().or_else(|_| create())?;
+                let file = folder::create_and_append_to(&self.path)?;
                 if cut_torn_line(&file)? {
                     say(format_args!(
                         "the last line of {} was torn when its writer died, and has been removed",

@@ -1,8 +1,9 @@
 //! The certificates that the standard variables name, for both kinds of client.
 
 use super::{Signal, endpoint::standard_name};
-use crate::model::variable;
+use crate::model::{launcher, variable};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use std::net::IpAddr;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 /// PEM files' contents.
@@ -59,6 +60,10 @@ impl Tls {
             reqwest::Client::builder().user_agent(concat!("rankspan/", env!("CARGO_PKG_VERSION")));
         // A redirect would take the headers to a host that the user never named.
         client = client.redirect(reqwest::redirect::Policy::none());
+        if is_this_host(url) {
+            // A proxy would see the headers, and would take the address for its own loopback.
+            client = client.no_proxy();
+        }
         if let Some(pem) = &self.authority {
             client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(pem)?);
         } else if url.scheme() == "http" {
@@ -70,5 +75,31 @@ impl Tls {
                 .identity(reqwest::Identity::from_pem(&[certificate, &b"\n"[..], key].concat())?);
         }
         Ok(client)
+    }
+}
+
+fn is_this_host(url: &reqwest::Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
+    match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
+        Ok(address) => address.is_loopback() || address.is_unspecified(),
+        Err(_) => {
+            ["localhost", "localhost.localdomain", "ip6-localhost"].contains(&host)
+                || host.ends_with(".localhost")
+                || launcher::host_name().is_some_and(|own| own.eq_ignore_ascii_case(host))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_this_host_is_known() {
+        let is_local = |host: &str| is_this_host(&format!("http://{host}:4318").parse().unwrap());
+        let local =
+            "127.0.0.1 127.8.9.1 127.1 0.0.0.0 [::1] [::ffff:127.0.0.1] LocalHost. a.localhost";
+        assert!(local.split(' ').all(is_local) && is_local(&launcher::host_name().unwrap()));
+        assert!(!"192.0.2.1 [2001:db8::1] localhost.example notlocalhost".split(' ').any(is_local));
     }
 }

@@ -1,5 +1,6 @@
 //! [`init`]: the layer, and OpenTelemetry's SDK behind it for a process that has no agent.
 
+mod losses;
 mod pipeline;
 mod selected;
 

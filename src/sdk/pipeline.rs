@@ -1,7 +1,9 @@
 //! The SDK's providers and `opentelemetry-otlp`'s exporters, aimed where the agent would aim.
 
+use super::losses::{Counted, Losses};
 use crate::buffer::local;
 use crate::export::Signal;
+use crate::export::answer::{Answer, NOT_OTLP_ADVICE};
 use crate::export::endpoint::{Endpoint, EndpointOptions, Protocol, choice};
 use crate::export::resource::{RankIdentity, Run};
 use crate::layer::mirror;
@@ -18,7 +20,7 @@ use opentelemetry_sdk::trace::{
     BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider,
 };
 use opentelemetry_sdk::{Resource, error::OTelSdkResult};
-use std::error::Error;
+use std::{error::Error, sync::Arc};
 use tokio::runtime::{Handle, Runtime};
 
 /// As many spans as a rank's ring holds calls. The SDK's default of 2,048 drops an ordinary burst.
@@ -36,7 +38,8 @@ macro_rules! exporter {
     ($kind:ident, $endpoint:expr, $runtime:expr) => {{
         let endpoint: Endpoint = $endpoint;
         let gzip = endpoint.gzip.then_some(Compression::Gzip);
-        if endpoint.protocol == Protocol::Grpc {
+        let losses = Losses::new(&endpoint);
+        let exporter = if endpoint.protocol == Protocol::Grpc {
             let mut builder = $kind::builder().with_tonic();
             if endpoint.url.scheme() == "https" {
                 builder = builder.with_tls_config(endpoint.tls.for_grpc());
@@ -49,12 +52,15 @@ macro_rules! exporter {
                 _ => opentelemetry_otlp::Protocol::HttpBinary,
             };
             let http = endpoint.tls.for_http(&endpoint.url)?.timeout(endpoint.timeout).build()?;
-            let builder = $kind::builder()
-                .with_http()
-                .with_http_client(OnRuntime(http, $runtime.handle().clone()));
+            let builder = $kind::builder().with_http().with_http_client(OnRuntime(
+                http,
+                $runtime.handle().clone(),
+                losses.clone(),
+            ));
             let builder = gzip.into_iter().fold(builder, WithHttpConfig::with_compression);
             builder.with_protocol(protocol).with_endpoint(endpoint.url.as_str()).build()?
-        }
+        };
+        Counted(exporter, losses)
     }};
 }
 
@@ -170,12 +176,28 @@ impl Drop for Pipeline {
 
 /// The SDK exports from plain threads, and the HTTP client needs a runtime.
 #[derive(Debug)]
-struct OnRuntime(reqwest::Client, Handle);
+struct OnRuntime(reqwest::Client, Handle, Arc<Losses>);
 
 #[async_trait::async_trait]
 impl HttpClient for OnRuntime {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let client = self.0.clone();
-        self.1.spawn(async move { client.send_bytes(request).await }).await?
+        let mut response = self.1.spawn(async move { client.send_bytes(request).await }).await??;
+        let answer = match response.status() {
+            status if status.is_success() => Answer::from_http(response.headers(), response.body()),
+            status if status.is_redirection() => Err(status.to_string()),
+            _ => return Ok(response),
+        };
+        match answer {
+            Ok(answer) => {
+                self.2.count_rejected(answer.partial_success.unwrap_or_default().rejected)
+            }
+            Err(problem) => {
+                self.2.explain(problem, NOT_OTLP_ADVICE);
+                // The SDK takes this status for a failure that is not worth another try.
+                *response.status_mut() = reqwest::StatusCode::MISDIRECTED_REQUEST;
+            }
+        }
+        Ok(response)
     }
 }

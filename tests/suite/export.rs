@@ -3,8 +3,9 @@
 use crate::gasnet::trace;
 use crate::import_files::gzip;
 use crate::support::backends::free_address;
-use crate::support::receiver::Receiver;
-use crate::support::{Finished, Sandbox, Telemetry, example_traces};
+use crate::support::job::{Job, steady};
+use crate::support::receiver::{Received, Receiver};
+use crate::support::{Finished, Sandbox, Telemetry, eventually, example_program, example_traces};
 use std::io::Read;
 use std::process::Command;
 
@@ -179,4 +180,67 @@ fn a_folder_that_cannot_be_written_is_an_error_that_counts_the_loss() {
         .expect_code(1)
         .says("cannot write in file/out")
         .says("spans lost");
+}
+
+/// Each kind of HTTP client that rankspan has, aimed at `url`. The sandbox is a [`steady`] one.
+fn clients(sandbox: &Sandbox, url: &str) -> [Command; 5] {
+    Finished::of(&mut import(sandbox, "--out saved")).expect_code(0);
+    let mut program = sandbox.command(example_program("layered"));
+    program.arg("mixed");
+    let commands = ["run --job 8 -- ./app 3", "send saved", "doctor"];
+    let [run, send, doctor] = commands.map(|words| sandbox.rankspan(words));
+    [run, import(sandbox, ""), send, doctor, program].map(|mut command| {
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", url);
+        command
+    })
+}
+
+#[test]
+fn a_proxy_gets_no_request_for_a_loopback_endpoint_but_those_for_other_hosts() {
+    let (sandbox, receiver, proxy) = (steady(), Receiver::accepting(), Receiver::accepting());
+    let url = receiver.url.replace("127.0.0.1", "localhost");
+    for mut client in clients(&sandbox, &url) {
+        let before = receiver.received().len();
+        Finished::of(client.env("http_proxy", &proxy.url).env("ALL_PROXY", &proxy.url));
+        assert!(receiver.received().len() >= before + 2, "{client:?}");
+    }
+    let mut run = sandbox.rankspan(&format!("run --sampling-endpoint {} -- ./app", receiver.url));
+    let job = Job::start(run.env("http_proxy", &proxy.url));
+    let is_poll = |request: &Received| request.path.contains("/sampling");
+    eventually("a request for a strategy", || {
+        [&receiver, &proxy].iter().any(|server| server.received().iter().any(is_poll)).then_some(())
+    });
+    job.stop(&sandbox);
+    assert_eq!(proxy.received().len(), 0);
+
+    // Only the proxy would look this name up.
+    let mut import = import(&sandbox, "--endpoint http://collector.invalid");
+    Finished::of(import.env("http_proxy", &proxy.url)).expect_code(0);
+    assert_eq!(proxy.received().len(), 2);
+}
+
+#[test]
+fn a_web_page_or_a_redirect_is_no_delivery_and_the_data_is_kept() {
+    let page = "<html>Please sign in</html>";
+    for (status, header, body) in [
+        (200, "content-type: Text/HTML; charset=utf-8", page),
+        (200, "content-type: text/html", ""),
+        (200, "content-type: application/json", page),
+        (200, "content-type: application/x-protobuf", page),
+        (202, "content-type: text/plain", "Please sign in"),
+        (302, "location: /login", ""),
+    ] {
+        let sandbox = steady();
+        let site = Receiver::answering_with(header, move |_| (status, body.into()));
+        let [run, import, send, doctor, program] =
+            clients(&sandbox, &site.url).map(|mut client| Finished::of(&mut client));
+        assert!(doctor.expect_code(1).stdout.contains("A login page"));
+        let others = [(run, 0), (import, 1), (send, 1), (program, 0)];
+        for finished in others.map(|(finished, code)| finished.expect_code(code)) {
+            finished.says("A login page").says("spans not delivered").does_not_say("sent to");
+        }
+        let kept = Telemetry::of_folder(&sandbox.path("rankspan-8"));
+        assert_eq!((kept.count("work"), kept.named("work").len()), (3, 3));
+        assert!(site.received().iter().all(|request| request.path.starts_with("/v1/")));
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::{Accepted, Answer, Failure, FailureKind, root_cause};
 use crate::export::Parcel;
+use crate::export::answer::media_type;
 use crate::export::endpoint::{Endpoint, Protocol};
 use prost::Message;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
@@ -9,7 +10,7 @@ use std::io::Read;
 use std::time::Duration;
 
 /// An answer is read up to here. Prometheus repeats its complaint for every sample.
-const LONGEST_ANSWER: usize = 64 * 1024;
+const LONGEST_ANSWER: usize = 4 << 20;
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";
 
@@ -50,21 +51,15 @@ impl Client {
             answer.extend_from_slice(&chunk);
         }
         let (status, headers) = (response.status(), response.headers());
-        let is = |kind: &str| {
-            headers
-                .get(CONTENT_TYPE)
-                .is_some_and(|found| found.as_bytes().starts_with(kind.as_bytes()))
-        };
         if status.is_success() {
-            let parsed = if is(JSON) {
-                serde_json::from_slice(&answer).ok()
-            } else {
-                Answer::decode(&answer[..]).ok()
-            };
-            return Ok(parsed.unwrap_or_default().into());
+            let not_otlp = |message| Failure { message, kind: FailureKind::NotOtlp };
+            return Answer::from_http(headers, &answer).map(Into::into).map_err(not_otlp);
+        }
+        if status.is_redirection() {
+            return Err(Failure { message: status.to_string(), kind: FailureKind::NotOtlp });
         }
         let text = match tonic_types::Status::decode(&answer[..]) {
-            Ok(status) if is(PROTOBUF) => status.message,
+            Ok(status) if media_type(headers) == PROTOBUF => status.message,
             _ => String::from_utf8_lossy(&answer).into_owned(),
         };
         let kind = match status.as_u16() {

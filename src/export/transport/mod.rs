@@ -4,6 +4,7 @@ mod grpc;
 mod http;
 
 use super::Parcel;
+use super::answer::Answer;
 use super::endpoint::{Endpoint, Protocol};
 use std::time::Duration;
 
@@ -30,6 +31,8 @@ pub enum FailureKind {
     Passing(Option<Duration>),
     /// The receiver does not take this signal at this address.
     NotServed,
+    /// The answer is a web page or a redirect, so the request has probably reached no receiver.
+    NotOtlp,
     Refused,
 }
 
@@ -53,34 +56,6 @@ impl Transport {
 /// The innermost cause, which is the one that says something: "Connection refused".
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
-}
-
-/// Both signals' answers have this shape, with their own name for the count.
-#[derive(Clone, PartialEq, prost::Message, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Answer {
-    #[prost(message, optional, tag = "1")]
-    partial_success: Option<PartialSuccess>,
-}
-
-#[derive(Clone, PartialEq, prost::Message, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PartialSuccess {
-    #[prost(uint64, tag = "1")]
-    #[serde(
-        rename = "rejectedSpans",
-        alias = "rejectedDataPoints",
-        deserialize_with = "number_or_text"
-    )]
-    rejected: u64,
-    #[prost(string, tag = "2")]
-    error_message: String,
-}
-
-/// OTLP/JSON allows a 64-bit number in either form.
-fn number_or_text<'de, D: serde::Deserializer<'de>>(source: D) -> Result<u64, D::Error> {
-    let value: serde_json::Value = serde::Deserialize::deserialize(source)?;
-    Ok(value.as_u64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0))
 }
 
 impl From<Answer> for Accepted {

@@ -1,0 +1,102 @@
+//! The output folder leaves the disk to the job.
+
+use crate::support::job::steady;
+use crate::support::{Finished, Sandbox, Telemetry, example_traces};
+
+/// Runs a shell's line, in which `$0` is rankspan. Metrics come so often that they need much space.
+fn shell(sandbox: &Sandbox, words: &[&str], line: &str) -> Finished {
+    let mut command = sandbox.command(words[0]);
+    command.args(&words[1..]).args(["-c", line, env!("CARGO_BIN_EXE_rankspan")]);
+    Finished::of(command.env("OTEL_METRIC_EXPORT_INTERVAL", "10")).expect_code(0)
+}
+
+#[test]
+fn an_import_under_a_limit_on_file_size_keeps_its_totals_and_counts_the_rest() {
+    let sandbox = Sandbox::new();
+    let puts = String::from_iter((1..3_000).map(|second| format!("{second} (P) PUT: sz = 8\n")));
+    sandbox.write("trace", crate::gasnet::trace(0, 1, &puts));
+    shell(&sandbox, &["bash"], "ulimit -f 64; $0 import --out out trace; [ $? = 1 ]")
+        .says_once("raise `ulimit -f`")
+        .says("spans lost");
+    assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("PUT"), 2_999);
+
+    let line = format!(
+        "ulimit -f 1; $0 import --start now - <{}; [ $? = 1 ]",
+        example_traces()[0].display()
+    );
+    shell(&sandbox, &["bash"], &line).says("File too large");
+}
+
+mod as_root {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// The same, with a file system of this size on `disk`. The folder `disk/out` is copied to `out`.
+    fn on_disk(sandbox: &Sandbox, size: u64, line: &str) -> Finished {
+        let line = format!(
+            "mkdir disk && mount -t tmpfs -o size={size} tmpfs disk && {{ {line}; }} && cp -r disk/out out"
+        );
+        shell(sandbox, &["unshare", "--mount", "bash"], &line)
+    }
+
+    fn folder_bytes(sandbox: &Sandbox) -> u64 {
+        let files = sandbox.path("out").read_dir().unwrap();
+        files.map(|file| file.unwrap().metadata().unwrap().len()).sum()
+    }
+
+    /// A shell's line that runs the program until rankspan has written these words to `log`.
+    fn app_until(words: &str) -> String {
+        format!("./app & until grep -q \"{words}\" log; do sleep 0.1; done; touch stop; wait")
+    }
+
+    fn assert_totals_are_kept(sandbox: &Sandbox, finished: &Finished) {
+        let steps = finished.stdout.lines().filter_map(|line| line.parse::<u64>().ok());
+        assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("work"), steps.sum::<u64>());
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn on_a_nearly_full_disk_the_job_has_room_for_its_result_and_the_totals_are_kept() {
+        let sandbox = steady();
+        let job = format!("{}; head -c 900K /dev/zero >disk/result", app_until("its share"));
+        let line =
+            format!("$0 run --sample all --out disk/out -- sh -c '{job}' 2>log && cat log >&2");
+        let finished = on_disk(&sandbox, MIB, &line);
+        finished.says_once("its share of the free space").says("lost, because");
+        assert_totals_are_kept(&sandbox, &finished);
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn many_agents_together_take_one_share_of_the_disk() {
+        let sandbox = steady();
+        let line = "for agent in 1 2 3 4 5 6; do $0 run --out disk/out -- ./app 2>log$agent & done
+            until [ $(cat log? | grep -c 'its share') = 6 ]; do sleep 0.1; done; touch stop; wait";
+        let finished = on_disk(&sandbox, 16 * MIB, line);
+        assert!(folder_bytes(&sandbox) < 16 * MIB / 10, "{}", folder_bytes(&sandbox));
+        assert_totals_are_kept(&sandbox, &finished);
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn space_is_given_back_when_the_job_fills_the_disk_and_the_loss_is_counted() {
+        let sandbox = steady();
+        // The job leaves less than the folder has, and then needs more than it has left.
+        sandbox.write(
+            "job",
+            "./app & until grep -q 'its share' log; do sleep 0.1; done
+            head -c $(($(stat -f -c %a*%S disk) - 200000)) /dev/zero >disk/result || exit
+            until grep -q 'has been removed' log; do sleep 0.1; done
+            head -c 400000 /dev/zero >>disk/result || exit; touch stop; wait",
+        );
+        let line = "$0 run --sample all --out disk/out -- bash job 2>log && cat log >&2";
+        let finished = on_disk(&sandbox, 16 * MIB, line);
+        assert_totals_are_kept(&sandbox, &finished);
+        let points = Telemetry::of_folder(&sandbox.path("out")).points.len();
+        finished
+            .says_once("has been removed to leave it to the job")
+            .says("metric points lost")
+            .says(&format!("{} metric points in disk/out", indicatif::HumanCount(points as u64)));
+    }
+}
