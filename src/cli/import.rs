@@ -10,6 +10,7 @@ use crate::model::{launcher, settings::Sample};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::{Arc, atomic::AtomicBool};
 use std::time::{Duration, Instant};
 
 /// Work that is over sooner shows no bar.
@@ -45,6 +46,8 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Run::new(launcher::new_run_id(), output.job.clone().or_else(launcher::job_id), Vec::new());
     let destination = output.destination(&run)?;
     let settings = selection.settings(Sample::All);
+    // Past `ulimit -f`, writing a temporary copy of the input then gives an error, and does not kill us.
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)))?;
     let linked = run.clone();
     let (found, remarks) = match (follow, start) {
         (true, Some(_)) => {

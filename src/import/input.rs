@@ -31,6 +31,8 @@ pub struct Input {
     start: usize,
     end: usize,
     is_exhausted: bool,
+    /// The last line ended in CR, so an LF that comes next belongs to that line.
+    is_after_cr: bool,
     /// Why reading stopped early.
     pub error: Option<io::Error>,
     /// Lines consumed, how many of them were no records, and the first of those.
@@ -88,6 +90,7 @@ impl Input {
             start: 0,
             end: 0,
             is_exhausted: false,
+            is_after_cr: false,
             error: None,
             lines: 0,
             skipped: 0,
@@ -141,11 +144,21 @@ impl Input {
     /// The next whole line without its ending, and its length with it. It stays next until consumed.
     #[inline]
     pub fn peek_line(&mut self) -> Option<(&[u8], usize)> {
-        let length = match memchr::memchr(b'\n', self.ahead()) {
+        let length = match self.line_length() {
             Some(length) => length,
             None => self.read_to_line_end()?,
         };
         Some((self.buffer[self.start..self.start + length].trim_ascii_end(), length + 1))
+    }
+
+    /// The length of the next line without its ending, if that has been read ahead.
+    #[inline]
+    fn line_length(&mut self) -> Option<usize> {
+        if self.is_after_cr {
+            self.start += usize::from(*self.ahead().first()? == b'\n');
+            self.is_after_cr = false;
+        }
+        memchr::memchr2(b'\n', b'\r', self.ahead())
     }
 
     #[cold]
@@ -162,7 +175,7 @@ impl Input {
                 }
                 return None;
             }
-            if let Some(length) = memchr::memchr(b'\n', self.ahead()) {
+            if let Some(length) = self.line_length() {
                 return Some(length);
             }
         }
@@ -172,6 +185,7 @@ impl Input {
     #[inline]
     pub fn consume_line(&mut self, length: usize, was_record: bool) {
         self.start += length;
+        self.is_after_cr = self.buffer[self.start - 1] == b'\r';
         self.lines += 1;
         if !was_record {
             self.skipped += 1;
@@ -210,7 +224,7 @@ impl Input {
     /// Skips the lines that have been read ahead, or half of one that fills the buffer.
     pub fn skip_ahead(&mut self) -> usize {
         let before = self.start;
-        while let Some(length) = memchr::memchr(b'\n', self.ahead()) {
+        while let Some(length) = self.line_length() {
             let is_blank = self.ahead()[..length].trim_ascii().is_empty();
             self.consume_line(length + 1, is_blank);
         }

@@ -26,7 +26,7 @@ use crate::export::{Destination, Exporter, Pace, milliseconds};
 use crate::layer::Layer;
 use crate::layer::replay::{self, Consumer, Lanes};
 use crate::model::{mask::Mask, settings::Settings};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tracing_subscriber::layer::SubscriberExt;
@@ -65,11 +65,16 @@ pub struct Import {
 #[derive(Default)]
 pub struct Remarks {
     pub notes: Vec<String>,
-    /// A file could not be read to its end.
+    /// A file could not be read to its end, or nothing was imported.
     pub failed: bool,
 }
 
 impl Remarks {
+    /// Reports how many records were repaired or left out, if any were.
+    fn count(&mut self, what: &str, count: u64) {
+        self.notes.extend((count > 0).then(|| format!("{what}: {count}")));
+    }
+
     fn pass_over(&mut self, names: &[String]) {
         self.notes.extend(names.split_first().map(|(first, rest)| match rest.len() {
             0 => format!("passed over {first}, which is no trace"),
@@ -80,13 +85,32 @@ impl Remarks {
 }
 
 fn within_limits(lanes: &Mutex<Lanes>) -> Result<()> {
+    let lanes = replay::lock(lanes);
+    if let Some((buffers, error)) = &lanes.mapping_failure {
+        bail!(
+            "there is memory for only {buffers} of the input's ranks and threads ({error}); \
+             raise `ulimit -v` or the job's memory, or import the input in parts"
+        );
+    }
     ensure!(
-        replay::lock(lanes).refused == 0,
+        lanes.refused == 0,
         "the input has more than {} ranks and threads, or a rank above {}; import it in parts",
         replay::MOST_LANES,
         replay::HIGHEST_RANK
     );
     Ok(())
+}
+
+/// Reports what is wrong with the events of any format, once all have been emitted.
+fn remark_on_events(lanes: &Mutex<Lanes>, remarks: &mut Remarks) {
+    let lanes = replay::lock(lanes);
+    remarks.count("events that end before they start, and were given no duration", lanes.reversed);
+    if lanes.is_empty() {
+        remarks.failed = true;
+        remarks
+            .notes
+            .push("the input has no whole record of any rank, so nothing was imported".into());
+    }
 }
 
 /// `rank 3`, or `rank 3 and 5 more`.
@@ -144,6 +168,7 @@ impl Import {
                 within_limits(&lanes)
             })
         })?;
+        remark_on_events(&lanes, &mut remarks);
         Ok((agent.finish(), remarks))
     }
 }

@@ -90,3 +90,14 @@ impl<'a> Scan<'a> {
         self.0.is_empty().then_some(())
     }
 }
+
+/// A line ends in LF, in CR or in both.
+pub fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+/// The lines that have their end, without blanks at their end. CRLF gives an empty line too.
+pub fn whole_lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    let lines = bytes.split_inclusive(is_line_end);
+    lines.filter(|text| text.last().is_some_and(is_line_end)).map(<[u8]>::trim_ascii_end)
+}

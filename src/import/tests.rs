@@ -79,7 +79,9 @@ fn every_line_of_a_damaged_file_is_taken_or_counted_however_it_arrives() {
         for seed in 0..60 {
             let mut random = Rng::with_seed(seed);
             let bytes = damaged(&sample, &mut random);
-            let lines = bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            let lines =
+                String::from_utf8_lossy(&bytes).replace("\r\n", "\n").matches(['\n', '\r']).count()
+                    as u64;
             let whole = read(format, io::Cursor::new(bytes.clone()));
             assert!(whole == read(format, Trickle(io::Cursor::new(bytes), random)), "seed {seed}");
             if let Some((events, read, skipped)) = whole {

@@ -27,7 +27,7 @@ use crate::buffer::selection::Selection;
 use crate::buffer::writer::{Origin, StepEnd, Writer};
 use crate::buffer::{Capacity, Mapping, clock, local};
 use crate::model::settings::{Sample, Settings};
-use crate::model::{Direction, attributes::Value, hash, launcher};
+use crate::model::{Direction, attributes::Value, hash, launcher, say};
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -36,6 +36,9 @@ pub const RANK_TARGET: &str = "rankspan::rank";
 /// The highest rank, and the most ranks and threads together. Each lane takes about 100 KiB.
 pub const HIGHEST_RANK: u32 = (1 << 24) - 1;
 pub const MOST_LANES: usize = 1 << 15;
+
+/// The size of a buffer that is mapped only to see that some more memory is left.
+const HEADROOM: Capacity = Capacity { marks: 8, records: 1 << 18 };
 
 /// How many finished calls a lane remembers, to take their time off a call that turns out to enclose them.
 const REMEMBERED_CALLS: usize = 256;
@@ -60,6 +63,10 @@ pub struct Lanes {
     lanes: usize,
     /// Events of ranks and threads past the limits.
     pub refused: u64,
+    /// Events that ended before they started.
+    pub reversed: u64,
+    /// How many lanes there were when the memory for another could not be had, and why.
+    pub mapping_failure: Option<(usize, std::io::Error)>,
 }
 
 struct Lane {
@@ -98,6 +105,8 @@ impl Lanes {
             high_ranks: BTreeMap::new(),
             lanes: 0,
             refused: 0,
+            reversed: 0,
+            mapping_failure: None,
         }))
     }
 
@@ -121,6 +130,9 @@ impl Lanes {
         }
         let start = start_ns.or(end_ns).unwrap_or_else(clock::unix_ns);
         let end = end_ns.unwrap_or(start).max(start);
+        if end_ns.is_some_and(|stated| stated < start) {
+            self.count_reversed();
+        }
         let Some((rank, lane)) = self.find(values, start) else { return };
         let lanes = &mut self.ranks[rank];
         let ticks = start_ns.and(end_ns).map(|_| end - start);
@@ -152,6 +164,19 @@ impl Lanes {
         if let Some(consumer) = &mut self.consumer {
             lane.make_room(consumer.as_mut());
         }
+    }
+
+    /// An import gives the count in its summary. A program's own events have none, so it is told here.
+    #[cold]
+    fn count_reversed(&mut self) {
+        self.reversed += 1;
+        if self.reversed == 1 && self.consumer.is_none() && self.bridged.is_none() {
+            say("an event's end_ns is before its start_ns; such events are given no duration");
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lanes == 0
     }
 
     fn add_message(&mut self, values: &Values) {
@@ -190,7 +215,7 @@ impl Lanes {
                 lanes.iter().map(|lane| lane.mapping.buffer().tables.activity.latest.get());
             writer(lanes, 0).end_step(StepEnd::Marked, latest.max().unwrap_or(0));
         }
-        self.lanes > 0
+        !self.is_empty()
     }
 
     #[inline(always)]
@@ -217,7 +242,7 @@ impl Lanes {
 
     #[cold]
     fn add(&mut self, rank: u32, place: usize, values: &Values, start: u64) -> Option<usize> {
-        if rank > HIGHEST_RANK || self.lanes == MOST_LANES {
+        if rank > HIGHEST_RANK || self.lanes == MOST_LANES || self.mapping_failure.is_some() {
             return None;
         }
         let (thread, process) = (values.numbers.thread, hash::mix(self.key, rank.into()));
@@ -230,10 +255,12 @@ impl Lanes {
         }
         let lane = lanes.len();
         let mapping = Arc::new(match self.consumer {
-            Some(_) if self.settings.sample.is_selective() => {
-                Mapping::create(None, Capacity::FURTHER).ok()?
+            Some(_) => {
+                let is_selective = self.settings.sample.is_selective();
+                let capacity = if is_selective { Capacity::FURTHER } else { Capacity::SMALL };
+                let failed = |error| self.mapping_failure = Some((self.lanes, error));
+                map_with_headroom(capacity).map_err(failed).ok()?
             }
-            Some(_) => Mapping::create(None, Capacity::SMALL).ok()?,
             None => local::new_mapping(process, lane as u64, Capacity::FURTHER)?,
         });
         lanes.push(Lane {
@@ -274,6 +301,12 @@ impl Lanes {
         }
         Some(lane)
     }
+}
+
+/// Fails while there is still memory for the heap, whose exhaustion would abort the process.
+fn map_with_headroom(capacity: Capacity) -> std::io::Result<Mapping> {
+    let _headroom = Mapping::create(None, HEADROOM)?;
+    Mapping::create(None, capacity)
 }
 
 #[inline(always)]

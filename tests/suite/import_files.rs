@@ -1,6 +1,7 @@
 //! Files as people keep them.
 
 use crate::gasnet::trace;
+use crate::mpich::{example_logs, log};
 use crate::support::{Finished, Sandbox, example_traces, unix_ns};
 use std::io::Write;
 
@@ -177,4 +178,68 @@ fn start_moves_the_recording() {
         (moved, moved + recorded_end - recorded_start)
     );
     assert!((before..unix_ns() + 1_000_000_000).contains(&period("--start now").1));
+}
+
+const PICL: &str = "-3 -901 0.000000 0 0 0\n-3 -21 0.000010 0 0 3 2 64 5 0\n-4 -21 0.000020 0 0 0\n\
+                    -4 -901 0.000030 0 0 0\n";
+
+#[test]
+fn every_text_format_gives_the_same_result_with_any_line_end() {
+    let logs = example_logs().into_iter().map(|path| std::fs::read_to_string(path).unwrap());
+    for texts in [example(), logs.collect(), vec![PICL.into()]] {
+        let results = ["\n", "\r", "\r\n"].map(|end| {
+            let sandbox = Sandbox::new();
+            for (rank, text) in texts.iter().enumerate() {
+                let text = text.replacen('\n', "\n\n", 1) + "output\n";
+                sandbox.write(&format!("job/{rank}"), text.replace('\n', end));
+            }
+            let (telemetry, finished) = sandbox.import("", &["job".into()]);
+            let skipped = finished.stderr.lines().find(|line| line.contains("skipped"));
+            (telemetry.outline(), telemetry.counters(), skipped.map(String::from))
+        });
+        assert!(!results[0].0.is_empty() && results.iter().all(|result| *result == results[0]));
+    }
+}
+
+#[test]
+fn an_input_that_gives_no_rank_is_a_failure() {
+    let sandbox = Sandbox::new();
+    sandbox.write("trace", "0 1.000000s> (P) PUT: sz = 8");
+    Finished::of(&mut sandbox.rankspan("import trace")).expect_code(1).says("nothing was imported");
+}
+
+#[test]
+fn what_an_import_repairs_is_counted() {
+    let reversed = "end before they start, and were given no duration: 1";
+    let gasnet = |body| trace(0, 1, body);
+    let mpich = log(0, ">internal_Barrier\n1 a\n<internal_Barrier");
+    for (text, words) in [
+        (PICL.replace("0.000020", "0.000004"), reversed),
+        (mpich.replace("0.000030", "0.000004"), reversed),
+        (
+            format!("{PICL}-103 -1 0.000030 0 0 1 \"%d%d\" -22 -5\n"),
+            "no numbers, and were left out: 1",
+        ),
+        (
+            gasnet("1 (A) AMREQUEST_SHORT_HANDLER: handler execution complete"),
+            "and have no duration: 1",
+        ),
+        (gasnet("1 (P) PUT: sz = 8,  peer = TM0:7"), "no rank of the job, and was left out: 1"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.import("", &[sandbox.write("trace", text)]).1.says(words);
+    }
+}
+
+#[test]
+fn an_import_that_runs_out_of_address_space_names_that_cause() {
+    let sandbox = Sandbox::new();
+    let lines = (0..4_000).map(|rank| format!("{rank} 1.000000s> (P) PUT: sz = 8\n"));
+    sandbox.write("trace", String::from_iter(lines));
+    let line = r#"ulimit -v 400000 && exec "$0" import --out out trace"#;
+    Finished::of(sandbox.command("sh").args(["-c", line, env!("CARGO_BIN_EXE_rankspan")]))
+        .expect_code(1)
+        .says("there is memory for only")
+        .says("raise `ulimit -v`")
+        .does_not_say("32768");
 }

@@ -5,17 +5,19 @@ use super::reading::Reading;
 use crate::buffer::clock::unix_ns;
 use crate::import::format::Parser;
 use crate::import::input::Input;
-use crate::import::{Format, Remarks, gasnet, mpich};
+use crate::import::{Format, Remarks, gasnet, mpich, remark_on_events};
 use crate::layer::{Layer, replay::Lanes};
 use crate::model::settings::Settings;
 use anyhow::Result;
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use tracing::subscriber::DefaultGuard;
 use tracing_subscriber::layer::SubscriberExt;
 
 pub struct Live {
     reading: Reading,
+    lanes: Arc<Mutex<Lanes>>,
     _subscribed: DefaultGuard,
 }
 
@@ -27,7 +29,8 @@ impl Live {
         program: String,
         is_beside_probe: bool,
     ) -> Self {
-        let layer = Layer::replaying(Lanes::bridging(settings.clone(), program));
+        let lanes = Lanes::bridging(settings.clone(), program);
+        let layer = Layer::replaying(lanes.clone());
         let settings = settings.clone();
         let new_parser = move |format| -> Box<dyn Parser> {
             match format {
@@ -40,6 +43,7 @@ impl Live {
         };
         Self {
             reading: Reading::new(Some(format), Box::new(new_parser)),
+            lanes,
             _subscribed: tracing::subscriber::set_default(
                 tracing_subscriber::registry().with(layer),
             ),
@@ -62,6 +66,7 @@ impl Live {
     pub fn finish(self) -> Vec<String> {
         let mut remarks = Remarks::default();
         self.reading.finish(&mut remarks);
+        remark_on_events(&self.lanes, &mut remarks);
         remarks.notes
     }
 }

@@ -8,7 +8,7 @@ mod reading;
 pub use live::Live;
 pub use paths::is_provisional;
 
-use super::{Format, Remarks, SharedAgent, within_limits};
+use super::{Format, Remarks, SharedAgent, remark_on_events, within_limits};
 use crate::agent::{Agent, Timeline, summary::Summary};
 use crate::buffer::clock::unix_ns;
 use crate::export::resource::Run;
@@ -46,7 +46,7 @@ impl Follow {
             signal_hook::flag::register_conditional_default(signal, is_ending.clone())?;
             signal_hook::flag::register(signal, is_ending.clone())?;
         }
-        let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
+        let exporter = Exporter::start(destination, &self.run.id, Pace::Follow)?;
         let timeline = Timeline::Replay { shift: 0 };
         let agent =
             SharedAgent::new(Agent::new(self.run.clone(), &self.settings, timeline, exporter));
@@ -66,6 +66,7 @@ impl Follow {
         let notes = Vec::from_iter(result.err().map(|error| format!("{error:#}")));
         let mut remarks = Remarks { failed: !notes.is_empty(), notes };
         reading.finish(&mut remarks);
+        remark_on_events(&lanes, &mut remarks);
         Ok((agent.finish(), remarks))
     }
 

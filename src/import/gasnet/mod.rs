@@ -17,6 +17,7 @@ use super::Remarks;
 use super::format::{self, Likeness, Reached};
 use super::input::Input;
 use super::scan::Scan;
+use crate::import::scan::is_line_end;
 use crate::layer::replay::HIGHEST_RANK;
 use crate::model::Level;
 use crate::model::settings::{Sample, Settings};
@@ -39,7 +40,7 @@ const LINES_A_TURN: usize = 512;
 
 pub fn likeness(bytes: &[u8]) -> Likeness {
     let mut events = 0;
-    for text in bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end) {
+    for text in bytes.split(is_line_end).map(<[u8]>::trim_ascii_end) {
         let starts = std::iter::once(0).chain(line::later_starts(text, |_| true));
         match starts.into_iter().find_map(|start| line::parse(&text[start..])) {
             Some(Line::Event(_)) if events == 2 => return Likeness::Clear,
@@ -66,6 +67,7 @@ pub struct Parser {
     repeats: Option<Repeats>,
     statistics: Statistics,
     unplaced_peers: u64,
+    impossible_peers: u64,
     /// Files that repeat another's lines.
     copies: usize,
 }
@@ -141,12 +143,19 @@ impl format::Parser for Parser {
             .filter(|(number, rank)| rank.is_real() || self.statistics.has(**number))
             .collect();
         ranks.sort_unstable_by_key(|(number, _)| **number);
-        let mut unended = Vec::new();
+        let (mut unended, mut unpaired) = (Vec::new(), 0);
         for (&number, rank) in ranks {
             rank.finish(number, &self.job);
+            unpaired += rank.unpaired_handlers();
             self.statistics.emit(number, |input| self.inputs[input].is_shared);
             unended.extend(rank.run_time.is_none().then_some(number));
         }
+        remarks.count(
+            "operations whose peer is no rank of the job, and was left out",
+            self.impossible_peers,
+        );
+        remarks
+            .count("handlers that lack their start or their end, and have no duration", unpaired);
         let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
         let who = match unended[..] {
             [only] => format!("rank {only} has"),
@@ -192,6 +201,7 @@ impl Parser {
             teams: Teams::default(),
             statistics: Statistics::default(),
             unplaced_peers: 0,
+            impossible_peers: 0,
             copies: 0,
         }
     }
@@ -284,7 +294,11 @@ impl Parser {
                 self.unplaced_peers += 1;
                 None
             }
-            Some((_, Ok(peer))) => peer.filter(|peer| *peer < self.rank_limit()),
+            Some((_, Ok(Some(peer)))) if peer >= self.rank_limit() => {
+                self.impossible_peers += 1;
+                None
+            }
+            Some((_, Ok(peer))) => peer,
             None => None,
         };
         self.inputs[input].continues = Continues::No;
@@ -426,7 +440,7 @@ impl Parser {
     /// Where ranks share an input, the awaited member's line may be further down in it.
     fn learn_teams_ahead(&mut self, input: &mut Input) {
         input.fill();
-        for text in input.ahead().split(|&byte| byte == b'\n') {
+        for text in input.ahead().split(is_line_end) {
             if let Some(Line::Event(event @ EventLine { letter: b'O', .. })) =
                 line::parse(line::without_label(text))
             {

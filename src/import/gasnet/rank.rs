@@ -67,6 +67,10 @@ impl Rank {
         (self.steps, self.step_end) = (self.steps + 1, self.latest);
     }
 
+    pub fn unpaired_handlers(&self) -> u64 {
+        self.threads.iter().map(|thread| thread.unpaired_handlers).sum()
+    }
+
     pub fn reached(&self) -> Reached {
         Reached { steps: self.steps, ns: self.latest.saturating_sub(self.step_end) }
     }

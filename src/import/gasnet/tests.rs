@@ -52,7 +52,9 @@ fn every_line_of_a_damaged_trace_is_either_taken_or_counted() {
             };
             bytes.splice(place..place + random.usize(..40), patch);
         }
-        let lines = bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        let lines =
+            String::from_utf8_lossy(&bytes).replace("\r\n", "\n").matches(['\n', '\r']).count()
+                as u64;
         let mut inputs =
             [Input::of(Box::new(std::io::Cursor::new(bytes)), "trace".into(), 1 << 14)];
         merge::read(

@@ -30,6 +30,8 @@ pub struct Thread {
     notified: Option<u64>,
     /// The barrier or the wait for one that it has entered.
     blocked: Option<Begun>,
+    /// Handlers with a start and no end, or an end and no start.
+    pub unpaired_handlers: u64,
 }
 
 /// An operation whose last line is yet to come.
@@ -163,6 +165,8 @@ impl Thread {
                     let event =
                         Event { end_ns: Some(now), ..self.event(operation, &line, begun.ns) };
                     emit_message(&event, message, name.as_deref(), None);
+                } else {
+                    self.unpaired_handlers += 1;
                 }
             }
             Body::BarrierStart => self.blocked = Some(Begun::new(operation, line, now)),
@@ -264,6 +268,7 @@ impl Thread {
 
     /// Handlers without an end are instants: a mask changed, or the rank died in them.
     fn end_handlers(&mut self, rank: u32, death: Option<u64>) {
+        self.unpaired_handlers += if death.is_none() { self.handlers.len() as u64 } else { 0 };
         for (begun, message, name) in std::mem::take(&mut self.handlers) {
             let line = begun.line(rank);
             emit_message(

@@ -114,7 +114,7 @@ impl Job {
         match record.routine() {
             Some(Routine::Entering(name)) => {
                 if let Some(routine) = self.routines.get(name, record.file) {
-                    return thread.enter(routine);
+                    return thread.enter(routine, process);
                 }
             }
             Some(Routine::Leaving(name)) => {

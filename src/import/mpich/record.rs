@@ -1,6 +1,6 @@
 //! One line of the log: `WORLD RANK THREAD[PID] CLASS SECONDS FILE LINE MESSAGE`, with tabs between.
 
-use crate::import::scan::Scan;
+use crate::import::scan::{Scan, whole_lines};
 
 /// Who wrote a record. Most lines repeat that of the line before.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,8 +80,7 @@ pub fn label(before: &[u8]) -> Option<u32> {
 
 /// The records among some whole lines.
 pub fn all(bytes: &[u8]) -> impl DoubleEndedIterator<Item = Record<'_>> {
-    let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|text| text.ends_with(b"\n"));
-    lines.filter_map(|text| parse(find(text.trim_ascii_end())?.2))
+    whole_lines(bytes).filter_map(|text| parse(find(text)?.2))
 }
 
 impl<'a> Record<'a> {

@@ -64,9 +64,9 @@ impl Thread {
     }
 
     #[inline]
-    pub fn enter(&mut self, routine: Rc<Routine>) {
+    pub fn enter(&mut self, routine: Rc<Routine>, process: &mut Process) {
         if self.stack.len() == DEEPEST {
-            self.stack.drain(..DEEPEST / 2);
+            process.unpaired += self.stack.drain(..DEEPEST / 2).len() as u64;
             self.call_depth = self.call_depth.and_then(|depth| depth.checked_sub(DEEPEST / 2));
         }
         let mut is_folded = self.stack.last().is_some_and(|outer| outer.is_folded);

@@ -9,6 +9,7 @@ mod statistics;
 use super::event::RankDescription;
 use super::format::{self, Likeness, Reached};
 use super::input::Input;
+use super::scan::whole_lines;
 use super::{Remarks, mpi, some_ranks};
 use crate::layer::replay::HIGHEST_RANK;
 use anyhow::{Result, bail};
@@ -28,8 +29,7 @@ const LINES_IN_ANY_ORDER: u64 = 1 << 17;
 const MOST_KINDS: usize = 1 << 16;
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let whole = bytes.split_inclusive(|&byte| byte == b'\n').filter(|text| text.ends_with(b"\n"));
-    whole.map(<[u8]>::trim_ascii).filter(|text| !text.is_empty())
+    whole_lines(bytes).map(<[u8]>::trim_ascii).filter(|text| !text.is_empty())
 }
 
 /// A file of 1.x counts as PICL too, so that it can be refused by its name.
@@ -105,7 +105,8 @@ impl format::Parser for Parser {
     }
 
     fn finish(&mut self, remarks: &mut Remarks) {
-        let (mut interrupted, mut unpaired, mut unplaced) = (Vec::new(), 0, 0);
+        let (mut interrupted, mut unpaired, mut unplaced, mut unread_totals) =
+            (Vec::new(), 0, 0, 0);
         let mut ranks: Vec<_> = self.ranks.iter_mut().collect();
         ranks.sort_unstable_by_key(|(number, _)| **number);
         for (&number, Rank { processor, start, recorded, statistics, .. }) in ranks {
@@ -118,12 +119,14 @@ impl format::Parser for Parser {
             }
             .emit(number);
             unpaired += processor.unpaired;
+            unread_totals += statistics.unread;
             unplaced += processor.unplaced_collectives;
         }
         remarks.notes.extend(some_ranks(interrupted).map(|ranks| {
             format!("the trace ends inside an event on {ranks}: killed, or the file is cut short")
         }));
         remarks.notes.extend(mpi::unplaced_collectives(unplaced));
+        remarks.count("totals that are negative or no numbers, and were left out", unread_totals);
         let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
         let (copies, losses) = (self.copies.len(), self.losses);
         note(self.is_unsorted, "the trace is not sorted by time, so links are missing; import the output of `sort -s -g -k3,3`".into());

@@ -11,7 +11,11 @@ const MOST_EVENTS: usize = 1024;
 
 /// One processor's, by event.
 #[derive(Default)]
-pub struct Statistics(BTreeMap<i32, Totals>);
+pub struct Statistics {
+    totals: BTreeMap<i32, Totals>,
+    /// Figures that could not be used.
+    pub unread: u64,
+}
 
 #[derive(Default)]
 struct Totals {
@@ -25,12 +29,12 @@ impl Statistics {
     /// The data are pairs of an event and its figure.
     pub fn take(&mut self, record: &Record<'_>) {
         let mut data = record.data();
-        while self.0.len() < MOST_EVENTS
+        while self.totals.len() < MOST_EVENTS
             && let Some(event) = record::integer(&mut data)
         {
             let read = if record.kind == record::TIMES { record::time } else { record::integer };
-            let Some(figure) = read(&mut data) else { return };
-            let totals = self.0.entry(event).or_default();
+            let Some(figure) = read(&mut data) else { return self.unread += 1 };
+            let totals = self.totals.entry(event).or_default();
             let place = match record.kind {
                 record::TIMES => &mut totals.ns,
                 record::COUNTS => &mut totals.count,
@@ -39,6 +43,7 @@ impl Statistics {
                 _ => return,
             };
             // Byte totals are printed in 32 bits, and may have overflowed.
+            self.unread += u64::from(figure < 0);
             *place = figure.try_into().unwrap_or(0);
         }
     }
@@ -47,7 +52,7 @@ impl Statistics {
     /// stand for one operation.
     pub fn emit(&self, rank: u32, ns: u64, recorded: &FxHashSet<i32>) {
         let mut by_name: BTreeMap<String, (Kind, Totals)> = BTreeMap::new();
-        for (&event, more) in self.0.iter().filter(|(event, _)| **event != TRACING) {
+        for (&event, more) in self.totals.iter().filter(|(event, _)| **event != TRACING) {
             let kind = Kind::new(event, None);
             let (_, sum) = by_name.entry(kind.name.clone()).or_insert((kind, Totals::default()));
             sum.count = sum.count.saturating_add(more.count);

@@ -108,6 +108,8 @@ impl Ranks {
             let halves = &mut rank.halves[usize::from(half.receives)];
             if halves.len() < MOST_HALVES {
                 halves.push(Reverse(half));
+            } else {
+                self.unlinked += 1;
             }
         }
     }
