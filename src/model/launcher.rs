@@ -1,18 +1,32 @@
 //! What launchers and schedulers tell a process about its place in the job.
 
-use super::{hash, variable};
+use super::{hash, hydra, variable};
 use std::sync::LazyLock;
 
 /// Each launcher's variables for rank and size. Slurm's come last, because ranks that `mpiexec`
 /// starts inherit the batch script's own.
-const PLACES: [(&str, &str); 6] = [
-    ("RANKSPAN_RANK", "RANKSPAN_WORLD_SIZE"),
+const PLACES: [(&str, &str); 5] = [
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
     ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
     ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 ];
+
+/// What has started this process. Of several, the innermost counts, and so they are listed from there.
+#[derive(Clone, Copy, PartialEq)]
+enum Launcher {
+    Torchrun,
+    /// Open MPI's, or another that names its launch in PMIx.
+    Pmix,
+    IntelHydra,
+    Hydra,
+    Pals,
+    Flux,
+    Slurm,
+    /// The task of `srun --pty bash`. What it starts has the step's variables, and is no rank of that.
+    SlurmShell,
+}
 
 const SLURM_ATTRIBUTES: [(&str, &str); 5] = [
     ("slurm.job.id", "SLURM_JOB_ID"),
@@ -39,12 +53,60 @@ fn number(name: &str) -> Option<u32> {
     variable(name)?.trim().parse().ok()
 }
 
+fn launcher() -> Option<Launcher> {
+    static FOUND: LazyLock<Option<Launcher>> = LazyLock::new(|| {
+        let has = |name| variable(name).is_some();
+        let is_pmix = variable("PMIX_NAMESPACE").is_some_and(|name| !name.starts_with("slurm"));
+        let signs = [
+            (Launcher::Torchrun, has("TORCHELASTIC_RUN_ID") && has("RANK")),
+            (Launcher::Pmix, is_pmix && (has("OMPI_COMM_WORLD_RANK") || !has("PALS_APID"))),
+            (Launcher::IntelHydra, has("I_MPI_HYDRA_UUID") && has("PMI_RANK")),
+            (Launcher::Hydra, ["MPI_LOCALNRANKS", "PMI_RANK", "PMI_FD"].into_iter().all(has)),
+            (Launcher::Pals, has("PALS_APID") && has("PALS_RANKID")),
+            (Launcher::Flux, has("FLUX_TASK_RANK") && has("FLUX_JOB_ID")),
+            (Launcher::SlurmShell, is_under_slurm_shell()),
+            (Launcher::Slurm, has("SLURM_STEP_ID")),
+        ];
+        signs.into_iter().find_map(|(launcher, is_there)| is_there.then_some(launcher))
+    });
+    *FOUND
+}
+
+/// Steps that the shell starts inherit `SLURM_PTY_PORT`, and `srun --pty` may also start real ranks.
+/// Only the shell's task has a terminal, has no arguments but options, and is not this process.
+fn is_under_slurm_shell() -> bool {
+    const INTERACTIVE_STEP: u32 = 0xffff_fffa;
+    let is_rank = |task: u32| {
+        let read =
+            |file| std::fs::read_to_string(format!("/proc/{task}/{file}")).unwrap_or_default();
+        let (stat, line) = (read("stat"), read("cmdline"));
+        let terminal = stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(4));
+        task == std::process::id()
+            || terminal.is_none_or(|number| number == "0")
+            || line.split_terminator('\0').skip(1).any(|word| !word.starts_with('-'))
+    };
+    number("SLURM_STEP_ID") == Some(INTERACTIVE_STEP)
+        || (variable("SLURM_PTY_PORT").is_some() && !number("SLURM_TASK_PID").is_some_and(is_rank))
+}
+
+/// The variables for rank and size that count here, the first of which is the user's own.
+fn places() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let of_launcher: &[_] = match launcher() {
+        // Other programs use these names too.
+        Some(Launcher::Torchrun) => &[("RANK", "WORLD_SIZE")],
+        Some(Launcher::Pals) => &[("PALS_RANKID", "PMI_SIZE")],
+        Some(Launcher::SlurmShell) => &[],
+        _ => &PLACES,
+    };
+    [("RANKSPAN_RANK", "RANKSPAN_WORLD_SIZE")].into_iter().chain(of_launcher.iter().copied())
+}
+
 pub fn rank() -> u32 {
-    PLACES.iter().find_map(|(rank, _)| number(rank)).unwrap_or(0)
+    places().find_map(|(rank, _)| number(rank)).unwrap_or(0)
 }
 
 pub fn world_size() -> Option<u32> {
-    PLACES.iter().find_map(|(_, size)| number(size))
+    places().find_map(|(_, size)| number(size))
 }
 
 /// The scheduler's bare job id: PBS appends its server's name, and under Flux each launch within
@@ -82,7 +144,12 @@ pub fn new_run_id() -> String {
 
 /// Whether a launcher has started this process as one of several.
 pub fn is_one_of_many() -> bool {
-    world_size() > Some(1) && launch().is_some()
+    match launcher() {
+        None | Some(Launcher::SlurmShell) => false,
+        // It gives no size.
+        Some(Launcher::Pals) => world_size() != Some(1),
+        Some(_) => world_size() > Some(1),
+    }
 }
 
 /// Whether `MPI_Comm_spawn` has started this process, in a world that numbers its ranks anew.
@@ -92,7 +159,12 @@ pub fn is_spawned() -> bool {
 
 /// Whether this process is one of a launch that has more on other nodes.
 pub fn spans_nodes() -> bool {
-    let here = number("OMPI_COMM_WORLD_LOCAL_SIZE").or_else(|| number("MPI_LOCALNRANKS"));
+    let here = match launcher() {
+        Some(Launcher::Torchrun) => number("LOCAL_WORLD_SIZE"),
+        Some(Launcher::Pals) if world_size().is_none() => return true,
+        Some(Launcher::Pals) => number("PALS_LOCAL_SIZE"),
+        _ => number("OMPI_COMM_WORLD_LOCAL_SIZE").or_else(|| number("MPI_LOCALNRANKS")),
+    };
     let nodes = || number("FLUX_JOB_NNODES").or_else(|| number("SLURM_STEP_NUM_NODES"));
     is_one_of_many() && if here.is_some() { here < world_size() } else { nodes() > Some(1) }
 }
@@ -106,33 +178,39 @@ pub fn own_run_id() -> &'static str {
 
 /// A number that all ranks of one launch share, on every node, and no other launch has.
 pub fn launch() -> Option<u64> {
-    let with =
-        |name: String, other: &str| format!("{name}/{}", variable(other).unwrap_or_default());
-    let in_job = |name: String| format!("{name}/{}", job_id().unwrap_or_default());
-    // Open MPI 4's namespace has only 16 bits, but its key is random. The job's id may not reach
-    // the other nodes.
-    let pmix = variable("PMIX_NAMESPACE").map(|name| match name.starts_with("slurm") {
-        true => with(in_job(name), "SLURM_RESTART_COUNT"),
-        false => with(name, "OMPI_MCA_orte_precondition_transports"),
-    });
-    // Hydra's port may come round again, but under Slurm its step does not.
-    let hydra = || Some(with(hydra_launch()?, "SLURM_STEP_ID"));
-    let flux = || variable("FLUX_TASK_RANK").and(variable("FLUX_JOB_ID"));
-    let slurm = || Some(with(variable("SLURM_STEP_ID")?, "SLURM_RESTART_COUNT"));
-    let name = pmix.or_else(|| hydra().or_else(flux).or_else(slurm).map(in_job))?;
-    Some(hash::text(&name))
+    static LAUNCH: LazyLock<Option<u64>> = LazyLock::new(|| Some(hash::text(&launch_name()?)));
+    *LAUNCH
 }
 
-/// Hydra sets no variable for this, but its proxy, an ancestor of every rank, has it as arguments.
-fn hydra_launch() -> Option<String> {
-    variable("PMI_RANK")?;
-    let parent_of = |pid: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+fn launch_name() -> Option<String> {
+    let joined = |names: &[&str]| {
+        Vec::from_iter(names.iter().map(|name| variable(name).unwrap_or_default())).join("/")
     };
-    std::iter::successors(Some(std::os::unix::process::parent_id()), parent_of).find_map(|pid| {
-        let line = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
-        let value_of = |option: &str| line.split('\0').skip_while(|word| *word != option).nth(1);
-        Some(format!("{}/{}", value_of("--control-port")?, value_of("--pgid")?))
+    let in_job = |name: String| format!("{name}/{}", job_id().unwrap_or_default());
+    Some(match launcher()? {
+        Launcher::Torchrun => {
+            let name = in_job(joined(&["TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"]));
+            format!("{name}/{}", torchrun_attempt().unwrap_or_default())
+        }
+        // Open MPI 4's namespace has only 16 bits, but its key is random. The job's id may not reach
+        // the other nodes.
+        Launcher::Pmix => joined(&["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"]),
+        // A spawned world has its parent's UUID.
+        Launcher::IntelHydra => joined(&["I_MPI_HYDRA_UUID", "HYDRA_BSTRAP_PGID"]),
+        Launcher::Hydra => in_job(hydra::launch_name()?),
+        Launcher::Pals => in_job(joined(&["PALS_APID"])),
+        Launcher::Flux => in_job(joined(&["FLUX_JOB_ID"])),
+        Launcher::Slurm => in_job(joined(&["SLURM_STEP_ID", "SLURM_RESTART_COUNT"])),
+        Launcher::SlurmShell => return None,
     })
+}
+
+/// What tells launches apart that have `torchrun`'s default id and port, as far as all their nodes know it.
+fn torchrun_attempt() -> Option<String> {
+    if spans_nodes() {
+        return variable("SLURM_STEP_ID").filter(|_| number("SLURM_STEP_NUM_NODES") > Some(1));
+    }
+    // It is `TEMPORARY/attempt_N/LOCAL_RANK/error.json`.
+    let file = std::path::PathBuf::from(variable("TORCHELASTIC_ERROR_FILE")?);
+    Some(file.ancestors().nth(2)?.display().to_string())
 }

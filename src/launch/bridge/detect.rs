@@ -12,6 +12,8 @@ const GASNET: &str = "$GASNetCoreLibraryName: ";
 const GASNET_TRACING: &str = "$GASNetTracingEnabled: 1 $";
 const GASNET_STATISTICS: &str = "$GASNetStatisticsEnabled: 1 $";
 const MPICH_LOGGING: &str = "MPICH_DBG_FILENAME";
+/// Intel MPI has the options of that logging, but writes no log of its calls.
+const INTEL_MPI: &str = "I_MPI_DEBUG";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runtime {
@@ -46,15 +48,15 @@ pub fn program(command: &[OsString]) -> Option<Program> {
 }
 
 fn runtime_in(path: &Path, is_shared: bool) -> Option<Runtime> {
-    let [gasnet, traces, counts, logs] = holds(
+    let [gasnet, traces, counts, logs, is_intel] = holds(
         path,
         &[".rodata", ".data"],
-        [GASNET, GASNET_TRACING, GASNET_STATISTICS, MPICH_LOGGING],
+        [GASNET, GASNET_TRACING, GASNET_STATISTICS, MPICH_LOGGING, INTEL_MPI],
     )?;
     if gasnet || traces || counts {
         return Some(Runtime::Gasnet { traces, counts });
     }
-    logs.then_some(Runtime::Mpich { is_shared })
+    (logs && !is_intel).then_some(Runtime::Mpich { is_shared })
 }
 
 /// Only the loader knows which libraries a program gets.

@@ -1,14 +1,19 @@
 //! What tells jobs, runs and worlds apart.
 
 use super::distinct;
+use crate::support::backends::free_address;
 use crate::support::job::steady;
-use crate::support::mpi::{Mpi, source, under_both};
+use crate::support::mpi::{Mpi, source, under_both, under_every_mpi};
 use crate::support::scene::Scene;
 use crate::support::{Finished, Sandbox, Telemetry};
 use std::collections::BTreeSet;
 
-under_both! {
+under_every_mpi! {
     two_runs_in_one_allocation_share_no_trace_and_no_series,
+    under_env_each_launch_is_one_run,
+}
+
+under_both! {
     each_program_of_an_mpmd_launch_has_its_own_name,
 }
 
@@ -74,6 +79,58 @@ fn two_runs_in_one_allocation_share_no_trace_and_no_series(mpi: Mpi) {
             .expect_code(0);
     }
     assert_two_runs_apart(&Telemetry::of_folder(&sandbox.path("rankspan-5")));
+}
+
+fn under_env_each_launch_is_one_run(mpi: Mpi) {
+    let sandbox = with_app_and_child(mpi);
+    // Both launches of Hydra have the same port.
+    let port = free_address().to_string().rsplit(':').next().unwrap().to_owned();
+    let line = r#"eval "$("$0" env --sample all --out out)"; "$@" && "$@""#;
+    let mut shell = sandbox.command("sh");
+    shell.args(["-c", line, env!("CARGO_BIN_EXE_rankspan")]);
+    if matches!(mpi, Mpi::Mpich | Mpi::Mvapich) {
+        shell.env("MPIEXEC_PORT_RANGE", format!("{port}:{port}"));
+    }
+    Finished::of(mpi.launch(&mut shell, "-n 2 ./app")).expect_code(0);
+    assert_two_runs_apart(&Telemetry::of_folder(&sandbox.path("out")));
+}
+
+#[test]
+#[ignore = "needs Intel MPI"]
+fn intel_mpi_is_not_taken_for_an_mpich_that_logs() {
+    let (telemetry, finished) = Mpi::Intel.trace(&with_app_and_child(Mpi::Intel), "-n 2 ./app");
+    finished.does_not_say("own tracing");
+    assert_eq!(telemetry.count("MPI_Send"), 10);
+}
+
+/// Starts two launches of two ranks. `RANK` and `LAUNCH` in the values stand for their numbers.
+#[track_caller]
+fn assert_launches_are_told_apart(variables: &str) {
+    let sandbox = steady();
+    for (launch, rank) in [("1", "0"), ("1", "1"), ("2", "0"), ("2", "1")] {
+        let pairs = variables.split_whitespace().filter_map(|pair| pair.split_once('='));
+        let own = pairs
+            .map(|(name, value)| (name, value.replace("RANK", rank).replace("LAUNCH", launch)));
+        Finished::of(sandbox.rankspan("run --sample all --out out -- ./app 1").envs(own))
+            .expect_code(0);
+    }
+    let telemetry = Telemetry::of_folder(&sandbox.path("out"));
+    let counts = ["hpc.run.id", "service.instance.id"].map(|key| distinct(&telemetry, key).len());
+    assert_eq!((counts, distinct(&telemetry, "hpc.rank")), ([2, 4], vec!["0", "1"]));
+}
+
+#[test]
+fn ranks_of_one_launch_of_pals_are_one_run() {
+    assert_launches_are_told_apart("PALS_APID=c0ffee-LAUNCH PALS_RANKID=RANK PALS_LOCAL_SIZE=2");
+}
+
+#[test]
+fn ranks_of_one_launch_of_torchrun_are_one_run_even_in_a_step_of_slurm() {
+    assert_launches_are_told_apart(
+        "TORCHELASTIC_RUN_ID=none MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 RANK=RANK WORLD_SIZE=2 \
+         LOCAL_WORLD_SIZE=2 TORCHELASTIC_ERROR_FILE=/tmp/torchelastic_LAUNCH/none_x/attempt_0/RANK/error.json \
+         SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1",
+    );
 }
 
 fn each_program_of_an_mpmd_launch_has_its_own_name(mpi: Mpi) {

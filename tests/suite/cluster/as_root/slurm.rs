@@ -38,6 +38,27 @@ fn run_works_inside_and_outside_srun_and_around_mpiexec(mpi: Mpi) {
     assert_eq!(std::collections::BTreeSet::from_iter(runs).len(), 4);
 }
 
+#[test]
+#[ignore = "needs Slurm, MPICH and script"]
+fn each_launch_from_a_shell_of_srun_is_a_run_of_its_own() {
+    let cluster = Cluster::start(Mpi::Mpich).with_slurm("");
+    let typed = format!(
+        r#"for turn in 1 2; do rankspan run --sample all --out outside -- mpiexec.mpich -launcher fork -hosts n1 -n 2 ./app; done
+        eval "$(rankspan env --sample all --out nested)"
+        for turn in 1 2; do {SRUN} --overlap ./app; done; exit"#
+    );
+    cluster.sandbox.write("typed", typed);
+    cluster.run(&format!(
+        "(echo . ./typed; until [ -e over ]; do sleep 0.1; done) | script -qec '{SRUN} --exclusive --pty bash --norc; touch over' /dev/null"
+    ));
+    for (folder, ranks) in [("outside", 2), ("nested", 4)] {
+        let telemetry = cluster.telemetry(folder);
+        let counts =
+            ["hpc.run.id", "service.instance.id"].map(|key| distinct(&telemetry, key).len());
+        assert_eq!(counts, [2, 2 * ranks], "{folder}");
+    }
+}
+
 /// Submits a job whose ranks hang, has `end` end it, and checks what is there the moment it is gone.
 fn end_a_hung_job(cluster: &Cluster, launch: &str, end: &str) -> String {
     let job = cluster.run(&format!(
