@@ -5,6 +5,9 @@
 #[path = "src/model/mod.rs"]
 mod model;
 
+#[path = "build/glibc.rs"]
+mod glibc;
+
 use model::mpi::{FUNCTIONS, Function};
 use std::env;
 use std::fmt::Write;
@@ -44,7 +47,7 @@ fn entry_points() -> Result<String, std::fmt::Error> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for folder in ["src/model", "src/buffer", "src/probe", "proto"] {
+    for folder in ["build", "src/model", "src/buffer", "src/probe", "proto"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     println!("cargo::rustc-check-cfg=cfg(archive)");
@@ -66,7 +69,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let stand_in = [shared[0], shared[2], "--cfg=archive", "-Copt-level=0", "-Cstrip=symbols"];
     let compilers = [
         compile("src/probe/lib.rs", &stand_in, &out, "librankspan_link.so")?,
-        compile("src/probe/lib.rs", &shared, &out, "librankspan.so")?,
+        compile(
+            "src/probe/lib.rs",
+            &[&shared[..], &glibc::LINKER_OPTIONS].concat(),
+            &out,
+            "librankspan.so",
+        )?,
         compile("src/probe/lib.rs", &archive, &out, "librankspan.a")?,
         compile("src/probe/gasp/overrides.rs", &["--crate-type=rlib"], &out, "librankspan_gasp.a")?,
     ];
@@ -75,7 +83,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             return Err("the probe did not compile".into());
         }
     }
-    Ok(())
+    glibc::drop_newer_versions(&out.join("librankspan.so"))
 }
 
 fn compile(

@@ -34,7 +34,7 @@ mod world;
 
 use crate::buffer::Mapping;
 use crate::export::resource::Run;
-use crate::export::{Exporter, Signal};
+use crate::export::{Exporter, Outcome, Signal};
 use crate::model::settings::Settings;
 use metrics::{Health, Nodes, Totals};
 use pid::ProcessId;
@@ -334,7 +334,16 @@ impl Agent {
     }
 
     /// Reads what is left, and exports it. `exit_code` is the job's, where there was one.
-    pub fn finish(mut self, exit_code: Option<i32>) -> Summary {
+    pub fn finish(self, exit_code: Option<i32>) -> Summary {
+        self.finish_with(exit_code, Exporter::finish)
+    }
+
+    /// The same, where `close` decides how long the delivery is waited for.
+    fn finish_with(
+        mut self,
+        exit_code: Option<i32>,
+        close: impl FnOnce(Exporter) -> Outcome,
+    ) -> Summary {
         self.exporter.hurry();
         self.process_keys().into_iter().for_each(|key| self.end_process(key));
         while self.poll() || !self.processes.is_empty() {}
@@ -347,6 +356,6 @@ impl Agent {
         // Spans first, so that an exemplar never points at a trace that has not arrived.
         self.flush_spans();
         self.export_totals(true);
-        Summary::new(self.ranks, &self.worlds, period, self.exporter.finish())
+        Summary::new(self.ranks, &self.worlds, period, close(self.exporter))
     }
 }

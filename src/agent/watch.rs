@@ -2,7 +2,7 @@
 
 use super::{Agent, buffers::Buffers, stalls::Alarm, summary::Summary};
 use crate::control::{Control, Event};
-use crate::export::milliseconds;
+use crate::export::{Exporter, Outcome, milliseconds};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -138,9 +138,13 @@ impl Watch {
         self.buffers.is_empty()
     }
 
-    pub fn finish(mut self, exit_code: Option<i32>) -> Summary {
+    pub fn finish(
+        mut self,
+        exit_code: Option<i32>,
+        close: impl FnOnce(Exporter) -> Outcome,
+    ) -> Summary {
         self.control.take().into_iter().for_each(Control::stop);
         self.buffers.attach_all(&mut self.agent);
-        self.agent.finish(exit_code)
+        self.agent.finish_with(exit_code, close)
     }
 }

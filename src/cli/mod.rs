@@ -20,6 +20,8 @@ mod send;
 mod summary;
 mod top;
 
+pub use crate::launch::inherited::record as record_inherited;
+
 use crate::model::say;
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};

@@ -7,7 +7,7 @@ use super::limits::LimitOptions;
 use super::outbox::Outbox;
 use super::protobuf::{Span, SpanHead};
 use super::receipts::Addressee;
-use super::route::Route;
+use super::route::{ClosedRoute, Route};
 use super::store::Store;
 use super::tally::{Problems, Tally};
 use super::textfile::Textfile;
@@ -189,12 +189,28 @@ impl Exporter {
         }
     }
 
-    pub fn finish(mut self) -> Outcome {
+    fn close(mut self) -> (Destination, [Option<ClosedRoute>; 2]) {
         self.hurry();
         Signal::BOTH.into_iter().for_each(|signal| self.flush(signal));
         // Both are closed before either is waited for, so that their last tries run side by side.
-        let closed = self.routes.map(|route| route.map(Route::close));
-        let tallies = closed.map(|finish| finish.map(|finish| finish()).unwrap_or_default());
-        Outcome { destination: self.destination, tallies }
+        (self.destination, self.routes.map(|route| route.map(Route::close)))
+    }
+
+    pub fn finish(self) -> Outcome {
+        let (destination, routes) = self.close();
+        let tallies = routes.map(|route| route.map(ClosedRoute::finish).unwrap_or_default());
+        Outcome { destination, tallies }
+    }
+
+    /// Returns once an endpoint stops answering and the folder has the rest. The function that it
+    /// gives waits for the last tries, which may still deliver what the outcome calls undelivered.
+    pub fn finish_early(self) -> (Outcome, impl FnOnce()) {
+        let ((destination, mut routes), since) = (self.close(), Instant::now());
+        let tallies = routes.each_mut().map(|route| {
+            let stored = route.as_ref().and_then(|route| route.store_rest(since));
+            stored.or_else(|| route.take().map(ClosedRoute::finish)).unwrap_or_default()
+        });
+        let finish = || routes.into_iter().flatten().for_each(|route| _ = route.finish());
+        (Outcome { destination, tallies }, finish)
     }
 }

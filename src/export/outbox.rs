@@ -77,6 +77,17 @@ impl Outbox {
         self.backlog.is_empty() && self.fresh.is_empty()
     }
 
+    /// Whether all that waits is in the folder.
+    pub fn is_stored(&self) -> bool {
+        self.fresh.is_empty()
+    }
+
+    /// With the backlog as undelivered.
+    pub fn tally_if_closed(&self) -> Tally {
+        let waiting: u64 = self.backlog.iter().map(|line| line.items).sum();
+        Tally { undelivered: self.tally.undelivered + waiting, ..self.tally.clone() }
+    }
+
     pub fn is_behind(&self) -> bool {
         !self.backlog.is_empty()
     }

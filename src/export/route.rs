@@ -9,14 +9,25 @@ use crate::model::say;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long a live job's request may wait for room in memory, before it goes to the folder.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// How long a job that has ended waits for an endpoint that has not answered yet, and for one that has.
+const FIRST_ANSWER: Duration = Duration::from_millis(750);
+const FURTHER_ANSWER: Duration = Duration::from_secs(2);
 
 pub struct Route {
     queue: SyncSender<(Parcel, Audience)>,
     intake: JoinHandle<()>,
+    delivery: Option<JoinHandle<()>>,
+    shared: Arc<Shared>,
+    pace: Pace,
+}
+
+/// It takes no more requests, and may still be delivering.
+pub struct ClosedRoute {
+    has_panicked: bool,
     delivery: Option<JoinHandle<()>>,
     shared: Arc<Shared>,
     pace: Pace,
@@ -74,22 +85,47 @@ impl Route {
     }
 
     /// Waits until no more will be stored. Delivery goes on.
-    pub fn close(self) -> impl FnOnce() -> Tally {
+    pub fn close(self) -> ClosedRoute {
         drop(self.queue);
-        let intake = self.intake.join();
+        let has_panicked = self.intake.join().is_err();
         self.shared.lock().is_closed = true;
         self.shared.changed.notify_all();
-        move || {
-            // A scheduler may kill us before the last try has ended.
-            let is_busy = |state: &mut State| !state.outbox.is_empty();
-            if self.pace == Pace::Live {
-                self.shared.wait_while(PATIENCE, is_busy).outbox.spill();
+        ClosedRoute { has_panicked, delivery: self.delivery, shared: self.shared, pace: self.pace }
+    }
+}
+
+impl ClosedRoute {
+    /// Waits while the endpoint keeps answering, and then moves what is left to the folder. Gives the
+    /// tally that holds if we are killed now, unless the folder cannot take the rest.
+    pub fn store_rest(&self, mut since: Instant) -> Option<Tally> {
+        loop {
+            let delivered = self.shared.lock().outbox.tally_if_closed().delivered;
+            let patience = if delivered == 0 { FIRST_ANSWER } else { FURTHER_ANSWER };
+            let is_unchanged =
+                |state: &mut State| state.outbox.tally_if_closed().delivered == delivered;
+            let mut state =
+                self.shared.wait_while(patience.saturating_sub(since.elapsed()), |state| {
+                    !state.outbox.is_empty() && !state.is_down && is_unchanged(state)
+                });
+            if state.outbox.is_empty() || is_unchanged(&mut state) {
+                state.outbox.spill();
+                return state.outbox.is_stored().then(|| state.outbox.tally_if_closed());
             }
-            if intake.and(self.delivery.map_or(Ok(()), JoinHandle::join)).is_err() {
-                say("the export stopped early; this is a bug in rankspan");
-            }
-            self.shared.lock().outbox.close()
+            since = Instant::now();
         }
+    }
+
+    /// Waits for the last try.
+    pub fn finish(self) -> Tally {
+        // A scheduler may kill us before the last try has ended.
+        let is_busy = |state: &mut State| !state.outbox.is_empty();
+        if self.pace == Pace::Live {
+            self.shared.wait_while(PATIENCE, is_busy).outbox.spill();
+        }
+        if self.delivery.map_or(Ok(()), JoinHandle::join).is_err() || self.has_panicked {
+            say("the export stopped early; this is a bug in rankspan");
+        }
+        self.shared.lock().outbox.close()
     }
 }
 

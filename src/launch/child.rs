@@ -1,18 +1,37 @@
 //! Runs the job's command so that, seen from outside, `rankspan run` behaves as the command would.
 
+use super::inherited;
 use crate::model::say;
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
-use signal_hook::consts::{
-    SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU,
-};
+use rustix::process::{self, Pid, Resource, Rlimit};
+use signal_hook::consts::signal::*;
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithOrigin};
-use signal_hook::low_level::{emulate_default_handler, siginfo::Cause};
+use signal_hook::low_level::{raise, siginfo::Cause};
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
-/// The signals that users and schedulers send to a job.
-const FORWARDED: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU];
+/// The signals that users and schedulers send to a job, besides the real-time ones.
+const FORWARDED: [i32; 14] = [
+    SIGHUP,
+    SIGINT,
+    SIGQUIT,
+    SIGABRT,
+    SIGTERM,
+    SIGUSR1,
+    SIGUSR2,
+    SIGALRM,
+    SIGXCPU,
+    SIGVTALRM,
+    SIGPROF,
+    SIGURG,
+    SIGIO,
+    libc::SIGPWR,
+];
+
+/// Under `ulimit -f`, a write of ours must fail, and not end `run` before the job has started.
+pub fn survive_file_size_limit() {
+    let _ = signal_hook::flag::register(SIGXFSZ, std::sync::Arc::default());
+}
 
 /// The command's status, and whether it could be started. If not, the status is a shell's.
 pub fn run(mut command: Command) -> (ExitStatus, bool) {
@@ -27,39 +46,47 @@ pub fn run(mut command: Command) -> (ExitStatus, bool) {
 }
 
 fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
-    // Catching a signal that we inherited as ignored, as under `nohup`, would arm it in the child.
-    let ignored = ignored_signals();
-    let caught = FORWARDED.into_iter().filter(|signal| ignored >> (signal - 1) & 1 == 0);
-    let mut signals = SignalsInfo::<WithOrigin>::new(caught.chain([SIGCHLD]))?;
-    let mut child = command.spawn()?;
-    // SIGCHLD may be blocked in the mask that we inherited, so the exit is waited for apart from it.
-    let (pid, handle) = (Pid::from_child(&child), signals.handle());
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            for origin in signals.forever().filter(|origin| FORWARDED.contains(&origin.signal)) {
-                // The terminal signals the whole process group, so the child has had that one.
-                let from_terminal =
-                    origin.cause == Cause::Kernel && matches!(origin.signal, SIGINT | SIGQUIT);
-                if let Some(signal) =
-                    Signal::from_named_raw(origin.signal).filter(|_| !from_terminal)
-                {
-                    let _ = process::kill_process(pid, signal);
-                }
-            }
+    inherited::pass_on_to(command);
+    let forwarded = FORWARDED.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    let (started, child_id) = std::sync::mpsc::channel();
+    // If SIGCHLD stayed ignored, the kernel would discard the child's status.
+    let forwarding =
+        SignalsInfo::<WithOrigin>::new(forwarded.chain([SIGCHLD])).and_then(|signals| {
+            let handle = signals.handle();
+            let forward = move || child_id.recv().map(|pid| forward(signals, pid));
+            Ok((handle, std::thread::Builder::new().spawn(forward)?))
         });
-        // Not reaped until forwarding has stopped, so that its id cannot go to another process.
-        let exited = process::WaitIdOptions::EXITED | process::WaitIdOptions::NOWAIT;
-        let _ = rustix::io::retry_on_intr(|| process::waitid(process::WaitId::Pid(pid), exited));
-        handle.close();
-    });
+    let spawned = forwarding.and_then(|forwarding| Ok((forwarding, command.spawn()?)));
+    let ((handle, forwarder), mut child) = match spawned {
+        // The job has room for itself within its limits, but not for `run` as well.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::EAGAIN)) => {
+            say(format_args!(
+                "cannot stay beside the job ({error}), so the output may be incomplete"
+            ));
+            return Err(command.exec());
+        }
+        other => other?,
+    };
+    let pid = Pid::from_child(&child);
+    let _ = started.send(pid);
+    // Not reaped until forwarding has stopped, so that its id cannot go to another process.
+    let exited = process::WaitIdOptions::EXITED | process::WaitIdOptions::NOWAIT;
+    let _ = rustix::io::retry_on_intr(|| process::waitid(process::WaitId::Pid(pid), exited));
+    handle.close();
+    let _ = forwarder.join();
     child.wait()
 }
 
-/// One bit for each signal, from 1 up.
-fn ignored_signals() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+/// Even a signal that was inherited as ignored or blocked is passed on: the job may have changed that.
+fn forward(mut signals: SignalsInfo<WithOrigin>, child: Pid) {
+    inherited::unblock_signals();
+    for origin in signals.forever().filter(|origin| origin.signal != SIGCHLD) {
+        // The terminal signals the whole process group, so the child has had that one.
+        if !(origin.cause == Cause::Kernel && matches!(origin.signal, SIGINT | SIGQUIT)) {
+            // SAFETY: it only sends a signal. rustix has no safe way to name the real-time ones.
+            unsafe { libc::kill(child.as_raw_pid(), origin.signal) };
+        }
+    }
 }
 
 /// The number that a shell would show.
@@ -72,7 +99,10 @@ pub fn pass_on(status: ExitStatus) -> ExitCode {
     if let Some(signal) = status.signal() {
         // Our own core file would replace the job's.
         let _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-        let _ = emulate_default_handler(signal);
+        inherited::unblock_signals();
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        let _ = raise(signal);
     }
     exit_code(status).into()
 }

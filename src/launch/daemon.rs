@@ -45,6 +45,7 @@ pub fn serve(
     );
     // If memory is full, there will be nothing to rescue either.
     let _ = Orders::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&meeting);
+    let _ = meeting.announce_agent();
     let exporter = Exporter::start(destination, &writer, Pace::Live)?;
     let control =
         Control::start(&run, settings, file, meeting.folder(), super::probe::relay_folder());
@@ -61,12 +62,22 @@ pub fn serve(
             _ => {}
         }
     };
-    let summary = watch.finish(meeting.exit_code());
+    let mut last_tries = None;
+    let summary = watch.finish(meeting.exit_code(), |exporter| {
+        // Whoever has typed `run` wants the data. Other launches must not all wait for an endpoint's outage.
+        if meeting.is_attended() {
+            return exporter.finish();
+        }
+        let (outcome, finish) = exporter.finish_early();
+        last_tries = Some(finish);
+        outcome
+    });
     let traced_nothing = summary.ranks.is_empty();
     if !traced_nothing {
         report(&summary);
     }
     closed.into_iter().for_each(|closed| closed.finish(traced_nothing));
+    last_tries.into_iter().for_each(|finish| finish());
     Ok(())
 }
 
@@ -86,7 +97,7 @@ pub(super) fn detach() -> io::Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ] {
         signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
     }
-    if launcher::world_size().is_some() {
+    if launcher::world_size().is_some() || launcher::is_one_of_many() {
         // On one rank's core it would make that rank late. The kernel keeps it within the job's cores.
         let mut everywhere = CpuSet::new();
         (0..CpuSet::MAX_CPU).for_each(|core| everywhere.set(core));

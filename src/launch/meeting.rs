@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | `members` | Each `run` or host holds a shared lock, and adds its task's process id and PID namespace. The agent takes the exclusive lock to close the meeting |
 //! | `agent` | The agent holds its lock. A member that can take it starts one. Its size counts those starts |
+//! | `agents` | Each agent adds its process id and PID namespace |
 //! | `log` | A pipe with the agent's words. It has no standard error of its own, because launchers wait for that to close |
 //! | `exit` | A line for each member that has left, with its exit code if it knows one |
 //! | `attended` | A `run` is here, so the ranks need no host |
@@ -133,6 +134,25 @@ impl Meeting {
         Ok((earlier < MOST_AGENTS).then_some((lock, earlier)))
     }
 
+    /// For the agent, so that the members can see whether it runs.
+    pub(super) fn announce_agent(&self) -> io::Result<()> {
+        let line = format!("{} {}\n", std::process::id(), pid::own_namespace());
+        self.open("agents")?.write_all(line.as_bytes())
+    }
+
+    /// The latest agent's process id and PID namespace.
+    pub(super) fn agent(&self) -> Option<(u32, u64)> {
+        parse_process(self.read("agents").lines().next_back()?)
+    }
+
+    pub(super) fn has_agent(&self) -> bool {
+        File::open(self.folder.join("agent")).is_ok_and(|lock| is_exclusive(&lock))
+    }
+
+    pub(super) fn is_attended(&self) -> bool {
+        self.folder.join(local::ATTENDED_FILE).exists()
+    }
+
     pub(super) fn stop_electing(&self) {
         let _ = self.open("agent").and_then(|lock| lock.set_len(MOST_AGENTS));
     }
@@ -163,11 +183,6 @@ impl Meeting {
         members.try_lock().ok().map(|()| Closed { meeting: self.clone(), _members: members })
     }
 
-    /// Whether the agent has closed it, and is exporting the rest.
-    pub(super) fn is_closing(&self) -> bool {
-        File::open(self.folder.join("members")).is_ok_and(|members| is_exclusive(&members))
-    }
-
     /// Whether a member has seen its task end.
     pub fn has_seen_an_end(&self) -> bool {
         self.folder.join("exit").exists()
@@ -185,13 +200,18 @@ impl Meeting {
 }
 
 impl Closed {
-    /// Gives the memory back, and then lets the last member go.
-    pub fn finish(self, traced_nothing: bool) {
-        let folder = &self.meeting.folder;
-        let is_unexplained = traced_nothing && !folder.join(local::NO_ROOM_FILE).exists();
+    /// Gives the memory back.
+    pub fn remove(self) {
         // Renamed first, so that a latecomer never finds half a folder.
-        let doomed = folder.with_extension(std::process::id().to_string());
-        let _ = fs::rename(folder, &doomed).and_then(|()| fs::remove_dir_all(doomed));
+        let doomed = self.meeting.folder.with_extension(std::process::id().to_string());
+        let _ = fs::rename(&self.meeting.folder, &doomed).and_then(|()| fs::remove_dir_all(doomed));
+    }
+
+    /// The same for the agent, which then lets the last member go.
+    pub fn finish(self, traced_nothing: bool) {
+        let is_unexplained =
+            traced_nothing && !self.meeting.folder.join(local::NO_ROOM_FILE).exists();
+        self.remove();
         let _ = io::stderr().write_all(&[if is_unexplained { TRACED_NOTHING } else { FINISHED }]);
     }
 }

@@ -10,9 +10,11 @@ mod child;
 pub mod daemon;
 pub mod doctor;
 pub mod host;
+pub mod inherited;
 pub mod linking;
 mod meeting;
 mod orders;
+mod platforms;
 mod private;
 mod probe;
 mod remote;
@@ -42,6 +44,7 @@ pub struct Job {
 
 impl Job {
     pub fn run(self) -> ExitStatus {
+        child::survive_file_size_limit();
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         let seat = self

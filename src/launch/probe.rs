@@ -1,6 +1,6 @@
 //! The probe that this binary carries: unpacks it, and has a command load it.
 
-use super::private;
+use super::{platforms, private};
 use crate::model::{hash, variable};
 use anyhow::{Context, Result, bail};
 use rustix::fs::StatVfsMountFlags;
@@ -64,6 +64,7 @@ fn unpack_in(base: &Path) -> Result<PathBuf> {
         if rustix::fs::statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             bail!("its file system is mounted noexec");
         }
+        platforms::install(&folder, NAME)?;
         Ok(private::install(&path, LIBRARY)?)
     };
     write().with_context(|| format!("cannot unpack the probe in {}", base.display()))?;
@@ -85,7 +86,7 @@ pub fn preload(command: &mut Command, library: &Path) {
                 .join(":".as_ref()),
         );
     };
-    before("LD_PRELOAD", library.as_os_str());
-    // AddressSanitizer refuses to start behind any preloaded library. Ours replaces none of its functions.
+    before("LD_PRELOAD", platforms::preload_path(library).as_os_str());
+    // The probe has the same as a default, which a program's own `__asan_default_options` replaces.
     before("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
 }

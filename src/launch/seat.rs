@@ -1,22 +1,30 @@
 //! A member's place at a meeting. While it sits there, it passes the agent's words on, and sees to it
 //! that there is an agent.
 
-use super::meeting::{FINISHED, Meeting, TRACED_NOTHING};
+use super::meeting::{Closed, FINISHED, Meeting, TRACED_NOTHING};
 use super::orders::Orders;
 use super::{daemon, rescue};
+use crate::agent::pid::{self, ProcessId};
+use crate::agent::scheduling::Scheduling;
 use crate::model::say;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
-use std::fs::{self, File};
+use rustix::process::Signal;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-/// How long the last to leave waits for an agent that has stopped answering.
+const AWAIT_EVERY: Duration = Duration::from_millis(100);
+/// How long the last to leave waits for an agent that works,
 const PATIENCE: Duration = Duration::from_secs(60);
+/// for one that uses no CPU time, as when its file system hangs,
+const IDLE_PATIENCE: Duration = Duration::from_secs(10);
+/// and for one that stays suspended although it was told to continue.
+const SUSPENDED_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Seat {
     members: File,
@@ -36,6 +44,35 @@ struct Minder {
     log: File,
 }
 
+/// What the last to leave has seen of the agent, each with the time since when.
+#[derive(Default)]
+struct Progress {
+    began: Option<Instant>,
+    cpu_seconds: Option<(f64, Instant)>,
+    suspended: Option<Instant>,
+}
+
+impl Progress {
+    /// Continues an agent that is stopped, because the job that it may have been stopped with has ended.
+    fn is_worth_waiting_for(&mut self, meeting: &Meeting) -> bool {
+        let now = Instant::now();
+        let agent =
+            meeting.agent().and_then(|(pid, namespace)| ProcessId::in_namespace(pid, namespace));
+        let found = agent.and_then(|id| Some((id, Scheduling::of(id)?)));
+        let suspended = found.filter(|(id, scheduling)| scheduling.is_suspended(*id));
+        suspended.inspect(|(id, _)| id.signal(Signal::CONT));
+        self.suspended = suspended.map(|_| self.suspended.unwrap_or(now));
+        self.cpu_seconds = found.map(|(_, Scheduling { cpu_seconds, .. })| {
+            self.cpu_seconds
+                .filter(|(before, _)| *before == cpu_seconds)
+                .unwrap_or((cpu_seconds, now))
+        });
+        now - *self.began.get_or_insert(now) < PATIENCE
+            && self.cpu_seconds.is_none_or(|(_, since)| now - since < IDLE_PATIENCE)
+            && self.suspended.is_none_or(|since| now - since < SUSPENDED_PATIENCE)
+    }
+}
+
 impl Seat {
     /// `task` is the process whose end the launcher waits for.
     pub fn take(meeting: &Meeting, orders: Orders, task: u32) -> Result<Self> {
@@ -48,10 +85,15 @@ impl Seat {
         let members = meeting.become_member(task).with_context(context)?;
         let log = meeting.open_log(OFlags::RDONLY).with_context(context)?;
         let mut minder = Minder { meeting: meeting.clone(), orders: orders.clone(), log };
-        let earlier_agents = minder
-            .start_agent()
-            .inspect_err(|_| drop(fs::remove_dir_all(meeting.folder())))
-            .context("cannot start the agent")?;
+        let earlier_agents = match minder.start_agent() {
+            Ok(earlier) => earlier,
+            Err(error) => {
+                // Another member may have better luck, and its ranks need the folder.
+                drop(members);
+                meeting.try_close().into_iter().for_each(Closed::remove);
+                return Err(error).context("cannot start the agent");
+            }
+        };
         // A run's first member on a node also looks after the runs that have died there.
         let rescue = (earlier_agents == Some(0))
             .then(|| Builder::new().spawn(move || rescue::dead_runs(&orders)).ok());
@@ -71,8 +113,9 @@ impl Seat {
     pub fn leave(self, exit_code: Option<u8>) -> Option<Departure> {
         drop(self.stop);
         let mut minder = self.minding.join().ok()?;
+        let shelters_agent = minder.shelters_agent();
         let is_last = minder.meeting.is_last_to_leave(self.members, exit_code);
-        let departure = is_last.then(|| minder.await_agent());
+        let departure = (is_last || shelters_agent).then(|| minder.await_agent());
         let _ = self.rescue.map(JoinHandle::join);
         departure
     }
@@ -96,21 +139,24 @@ impl Minder {
     }
 
     fn await_agent(&mut self) -> Departure {
-        let (deadline, mut last) = (Instant::now() + PATIENCE, None);
+        let (mut last, mut progress) = (None, Progress::default());
         let has_finished = |last| matches!(last, Some(FINISHED | TRACED_NOTHING));
-        while Instant::now() < deadline {
+        while progress.is_worth_waiting_for(&self.meeting) {
             let (byte, has_exited) = self.relay();
             last = byte.or(last);
-            if has_exited && !has_finished(last) {
-                self.replace_agent();
-            }
-            if has_exited && (has_finished(last) || !self.meeting.is_held()) {
+            if has_finished(last) {
                 break;
             }
-            let _ = poll(
-                &mut [PollFd::new(&self.log, PollFlags::IN)],
-                Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 }),
-            );
+            if has_exited {
+                self.replace_agent();
+                if !self.meeting.is_held() {
+                    break;
+                }
+                // A pipe without a writer is always ready.
+                std::thread::sleep(AWAIT_EVERY);
+            }
+            let pause = Timespec::try_from(AWAIT_EVERY).ok();
+            let _ = poll(&mut [PollFd::new(&self.log, PollFlags::IN)], pause.as_ref());
         }
         if !has_finished(last) {
             self.give_up();
@@ -118,16 +164,23 @@ impl Minder {
         Departure { traced_nothing: last == Some(TRACED_NOTHING) }
     }
 
-    /// If another member has come meanwhile, the agent is theirs to wait for.
     fn give_up(&self) {
-        if let Some(_closed) = self.meeting.try_close() {
-            let _ = fs::remove_dir_all(self.meeting.folder());
-            say("the agent did not finish, so the output is incomplete; the job was not affected");
-        } else if self.meeting.is_closing() {
+        if self.meeting.has_agent() {
             say(
-                "the agent is still exporting, so the output is not yet complete; it ends by itself",
+                "the agent is still exporting, so the output is not yet complete; it ends by itself. \
+                 If it is killed, your next run on this node exports the rest",
             );
+        } else if let Some(closed) = self.meeting.try_close() {
+            closed.remove();
+            say("the agent did not finish, so the output is incomplete; the job was not affected");
         }
+    }
+
+    /// A PID namespace ends with its first process, and would take an agent along that others still need.
+    fn shelters_agent(&self) -> bool {
+        let own = pid::own_namespace();
+        self.meeting.agent().is_some_and(|(_, namespace)| namespace == own)
+            && self.meeting.tasks().iter().any(|(_, namespace)| *namespace != own)
     }
 
     /// Copies what the agent has said to standard error. Gives its last byte, and whether it has exited.

@@ -85,7 +85,9 @@ fn has_endpoint() -> bool {
 }
 
 fn start(run_id: &str) -> io::Result<()> {
-    let (socket, theirs) = UnixStream::pair()?;
+    // A copy is never 0, 1 or 2, to which a program may write although it was started without them.
+    let (socket, theirs) =
+        UnixStream::pair().and_then(|(a, b)| Ok((a.try_clone()?, b.try_clone()?)))?;
     socket.set_read_timeout(Some(PATIENCE))?;
     // It starts the real host and exits, so that the program never has a child to wait for.
     let mut starter = Command::new(command());
@@ -142,6 +144,6 @@ fn owner(socket: &UnixStream) -> Owner {
 extern "C" fn take_leave(status: c_int, _: *mut c_void) {
     if let Some(host) = HOST.get().filter(|host| owner(&host.socket) == host.owner) {
         let mut socket = &host.socket;
-        let _ = socket.write_all(&[status as u8]).and_then(|()| socket.read(&mut [0]));
+        let _ = socket.write_all(&[status as u8]).and_then(|()| socket.read_exact(&mut [0]));
     }
 }

@@ -32,7 +32,11 @@ mod loader;
 mod lock;
 #[cfg(not(archive))]
 mod mpi;
+#[cfg(not(archive))]
+mod old_glibc;
 mod regions;
+#[cfg(not(archive))]
+mod sanitizers;
 #[cfg(not(archive))]
 mod unwinder;
 #[cfg(not(archive))]

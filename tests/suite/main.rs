@@ -21,6 +21,7 @@ mod import_files;
 mod install;
 mod layer;
 #[cfg(not(feature = "macros-off"))]
+mod loading;
 mod macros;
 mod mpi;
 mod mpich;

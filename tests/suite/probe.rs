@@ -79,7 +79,7 @@ fn the_probe_is_unpacked_elsewhere_when_home_cannot_serve_and_mended_when_damage
         let finished = Finished::of(
             run.env("XDG_DATA_HOME", sandbox.path("my files")).env("TMPDIR", sandbox.path("")),
         );
-        std::path::PathBuf::from(finished.expect_code(0).stdout.trim())
+        std::path::PathBuf::from(finished.expect_code(0).stdout.trim().replace("$PLATFORM", "."))
     };
     let path = preload();
     let whole = std::fs::read(&path).unwrap();

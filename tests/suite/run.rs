@@ -1,7 +1,8 @@
 //! `rankspan run` leaves the job as it is, and sees it through any end.
 
 use crate::support::backends::free_address;
-use crate::support::{Finished, Sandbox, Telemetry, eventually, example_program};
+use crate::support::job::{Job, agents};
+use crate::support::{Finished, Sandbox, Telemetry, eventually, example_program, repository};
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
@@ -60,6 +61,46 @@ fn signals_reach_the_job_and_ignored_ones_stay_ignored() {
         "kill -s HUP $$; exit 3",
     ))
     .expect_code(3);
+}
+
+#[test]
+fn the_job_inherits_all_that_run_has_inherited() {
+    let sandbox = Sandbox::new();
+    let source = repository().join("tests/programs/inherited.c");
+    let mut compiler = sandbox.command("cc");
+    Finished::of(compiler.args(["-Wall", "-Wextra", "-Werror", "-o", "app"]).arg(source))
+        .expect_code(0);
+    let run = [env!("CARGO_BIN_EXE_rankspan"), "run", "--"];
+    for before in [&["./app", "change"][..], &["env"]] {
+        let [alone, traced] = [&[][..], &run].map(|run| {
+            let words = [before, run, &["./app", "show", "shown"]].concat();
+            Finished::of(sandbox.command(words[0]).args(&words[1..])).expect_code(0);
+            std::fs::read_to_string(sandbox.path("shown")).unwrap()
+        });
+        assert!(
+            alone.contains("SigIgn") && alone.contains("descriptor 1\n") == (before == ["env"])
+        );
+        assert_eq!(traced, alone);
+    }
+}
+
+#[test]
+fn the_job_runs_within_limits_that_leave_no_room_for_run() {
+    let sandbox = Sandbox::new();
+    for limit in ["-f 0", "-n 4", "-n 7", "-n 12"] {
+        let line = format!(r#"ulimit {limit}; exec "$0" run -- sh -c "exit 5""#);
+        Finished::of(sandbox.command("sh").args(["-c", &line, env!("CARGO_BIN_EXE_rankspan")]))
+            .expect_code(5);
+    }
+}
+
+#[test]
+fn real_time_signals_reach_the_job_and_end_run_as_they_end_the_job() {
+    let sandbox = Sandbox::new();
+    let (run, _) = start(script(&mut sandbox.rankspan("run"), "echo ready; exec sleep 300"));
+    signal("40", run.id());
+    assert_eq!(run.wait_with_output().unwrap().status.signal(), Some(40));
+    sandbox.assert_no_shared_memory_is_left();
 }
 
 #[test]
@@ -124,14 +165,20 @@ fn a_running_job_shows_its_steps_and_its_current_call_and_survives_sigkill() {
 
 #[test]
 fn counts_are_exact_when_the_ring_overflows_and_the_loss_is_said() {
-    let (telemetry, finished) =
-        Sandbox::new().export("run --sample all", |run| script(run, r#""$0" flood"#));
+    let sandbox = Sandbox::new();
+    let flood = r#"echo ready; until [ -e stop ]; do sleep 0.05; done; "$0" flood"#;
+    let job = Job::start(script(&mut sandbox.rankspan("run --sample all --out out"), flood));
+    // Stopped, it cannot keep up. `run` continues it when the job has ended.
+    signal("STOP", eventually("the agent", || agents(&sandbox).pop()));
+    let (finished, _) = job.stop(&sandbox);
+    let telemetry = Telemetry::of_folder(&sandbox.path("out"));
     let dropped = telemetry.total("rankspan.span.dropped", "rankspan.drop.reason=overrun") as usize;
     assert_eq!(
         (telemetry.count("PUT"), telemetry.named("PUT").len() + dropped),
         (400_000, 400_000)
     );
-    assert_eq!(finished.stderr.contains("dropped"), dropped > 0);
+    assert!(dropped > 0);
+    finished.says("dropped");
 }
 
 #[test]

@@ -112,27 +112,69 @@ fn a_killed_agent_is_replaced_and_the_counts_stay_exact() {
 }
 
 #[test]
-fn run_says_when_it_leaves_a_slow_agent_behind() {
-    // It never answers, which holds the agent up for long enough to be stopped in its last export.
-    let (sandbox, silent) = (steady(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let options = format!("run --endpoint http://{} -- ./app", silent.local_addr().unwrap());
-    let job = Job::start(&mut sandbox.rankspan(&options));
-    let meeting = sandbox.path("shm").read_dir().unwrap().next().unwrap().unwrap().path();
-    let (agent, members) = (only_agent(&sandbox), meeting.join("members"));
-    sandbox.write("stop", "");
-    let is_closed = || std::fs::File::open(&members).unwrap().try_lock_shared().err();
-    // `run` takes the same lock for a moment as it leaves.
-    eventually("the last export", || {
-        is_closed()?;
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        is_closed()
-    });
-    signal("STOP", agent);
-    let finished = job.wait();
-    signal("CONT", agent);
-    finished.expect_code(0).says("still exporting");
-    eventually("the agent's end", || agents(&sandbox).is_empty().then_some(()));
+fn a_stopped_agent_is_continued_when_the_job_has_ended() {
+    let sandbox = steady();
+    let job = Job::start(&mut sandbox.rankspan("run --out out -- ./app"));
+    eventually("the first spans", || Telemetry::of_folder(&sandbox.path("out")).spans.pop());
+    signal("STOP", only_agent(&sandbox));
+    let steps: u64 = job.stop(&sandbox).0.stdout.trim().parse().unwrap();
+    assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("work"), steps);
     sandbox.assert_no_shared_memory_is_left();
+}
+
+#[test]
+fn under_env_a_launch_does_not_wait_for_a_silent_endpoint_and_the_agent_delivers_later() {
+    let sandbox = steady();
+    // Connections wait in its queue, without an answer.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let launch = |job: &str, address: std::net::SocketAddr| {
+        let line = format!(
+            r#"eval "$("$0" env --job {job} --sample all --protocol http/json --endpoint http://{address})"; ./app 3"#
+        );
+        Finished::of(sandbox.command("sh").args(["-c", &line, env!("CARGO_BIN_EXE_rankspan")]))
+            .expect_code(0)
+    };
+    // The launch is over while its agent still tries, and a scheduler may then kill that.
+    launch("1", silent.local_addr().unwrap()).says("not delivered").says("rankspan send");
+    let [agent] = agents(&sandbox)[..] else { panic!("the launch has waited for its agent") };
+    signal("KILL", agent);
+    let kept = Telemetry::of_folder(&sandbox.path("rankspan-1"));
+    assert_eq!((kept.count("work"), kept.named("work").len()), (3, 3));
+    sandbox.assert_no_shared_memory_is_left();
+
+    let (answer, may_answer) = std::sync::mpsc::channel::<()>();
+    let late = Receiver::answering(move |_| {
+        let _ = may_answer.recv();
+        (200, "{}".into())
+    });
+    launch("2", late.url.trim_start_matches("http://").parse().unwrap()).says("not delivered");
+    drop(answer);
+    eventually("the agent's end", || agents(&sandbox).is_empty().then_some(()));
+    assert_eq!(late.telemetry().named("work").len(), 3);
+}
+
+#[test]
+fn a_rank_that_cannot_start_an_agent_leaves_the_others_their_buffers() {
+    let sandbox = steady();
+    let task = |rank| [("FLUX_JOB_ID", "1"), ("FLUX_TASK_RANK", rank), ("FLUX_JOB_SIZE", "2")];
+    let job = Job::start(sandbox.rankspan("run --out out -- ./app").envs(task("0")));
+    // So that it falls to the second rank to replace the agent.
+    signal("STOP", job.id());
+    signal("KILL", only_agent(&sandbox));
+    eventually("the agent's end", || agents(&sandbox).is_empty().then_some(()));
+    // A command that has been removed cannot start itself again.
+    let links = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let link = links.path().join("rankspan");
+    let line = r#"exec 9<"$0"; rm "$0"; exec /proc/self/fd/9 run -- true"#;
+    eventually("the dead agent's lock", || {
+        std::fs::hard_link(env!("CARGO_BIN_EXE_rankspan"), &link).unwrap();
+        let second =
+            Finished::of(sandbox.command("sh").args(["-c", line]).arg(&link).envs(task("1")));
+        second.expect_code(0).stderr.contains("cannot start the agent").then_some(())
+    });
+    signal("CONT", job.id());
+    let steps: u64 = job.stop(&sandbox).0.stdout.trim().parse().unwrap();
+    assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("work"), steps);
 }
 
 #[test]
