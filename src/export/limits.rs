@@ -134,3 +134,27 @@ impl Limits {
             (estimate.saturating_sub(size), size..size + size / 8);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_write_has_hit_a_hidden_quota_the_file_shrinks_and_takes_only_the_totals() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = File::create(folder.path().join("metrics-a.jsonl")).unwrap();
+        let options = LimitOptions { bytes: None, is_beside_job: true };
+        let mut limits = Limits::new(options, folder.path(), Signal::Metrics);
+        assert!(limits.check(&file, 2_000, 10, false).is_ok());
+        assert_eq!(limits.size_to_shrink_to(&file, 2_000), None);
+        limits.note_full(2_000);
+        assert_eq!(
+            [2_000, 100].map(|size| limits.size_to_shrink_to(&file, size)),
+            [Some(100), None]
+        );
+        assert_eq!(
+            [false, true].map(|end| limits.check(&file, 100, 10, end).is_ok()),
+            [false, true]
+        );
+    }
+}

@@ -33,7 +33,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub const RANK_TARGET: &str = "rankspan::rank";
 
-/// The highest rank, and the most ranks and threads together. Each lane takes about 100 KiB.
+/// The highest rank, and the most ranks and threads together. Each lane touches about 100 KiB.
 pub const HIGHEST_RANK: u32 = (1 << 24) - 1;
 pub const MOST_LANES: usize = 1 << 15;
 
