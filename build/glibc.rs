@@ -85,7 +85,7 @@ pub fn drop_newer_versions(library: &Path) -> Result<(), Box<dyn Error>> {
         let (new, kept): (Vec<_>, Vec<_>) =
             versions.into_iter().partition(|at| elf.is_too_new(names + elf.get(at + 8, 4)));
         dropped.extend(new.iter().map(|at| elf.get(at + 6, 2)));
-        let first = kept.first().ok_or("the probe needs a library that glibc 2.28 lacks")?;
+        let first = kept.first().ok_or("all that the probe takes from one library is newer than glibc 2.28, as `exp` and `log` are; do without it")?;
         elf.set(file + 2, 2, kept.len());
         elf.set(file + 8, 4, first - file);
         for (place, at) in kept.iter().enumerate() {

@@ -3,7 +3,7 @@
 use super::metrics::OperationTotals;
 use super::process::{Process, Waiting};
 use super::sampling::Cut;
-use super::stalls::{self, Alarm, Stall};
+use super::stalls::{self, Alarm, Stall, SuspensionNotice};
 use super::{Agent, Totals};
 use crate::control::proto::{RankStatus, Status};
 use crate::export::wire::any_value;
@@ -38,6 +38,19 @@ impl Agent {
     /// The share of its fullest ring that any rank has written since this was last asked.
     pub(super) fn filled(&mut self) -> f64 {
         self.processes.values_mut().map(Process::filled).fold(0.0, f64::max)
+    }
+
+    /// Tells the other nodes of a suspended rank here, and keeps one there from making ranks here stuck.
+    pub(super) fn share_suspensions(&mut self, notice: &mut SuspensionNotice) {
+        let is_spread = self.worlds.iter().any(|world| world.is_spread);
+        let Some(limit) = self.settings.stuck_after.0.filter(|_| is_spread) else { return };
+        let is_suspended = self.processes.values().any(|it| it.seconds_suspended_now() > 0.0);
+        let longest = self.stalls.iter().map(|it| it.waiting.idle_seconds).fold(0.0, f64::max);
+        if let Some(time) = notice.exchange(is_suspended, longest, limit) {
+            let ticks = (time.as_secs_f64() / self.timeline.seconds(0..1)) as u64;
+            let period = self.timeline.now().saturating_sub(ticks)..self.timeline.now();
+            self.processes.values_mut().for_each(|it| it.world_suspended.add(period.clone()));
+        }
     }
 
     /// Says whether the alarm had news.

@@ -1,6 +1,6 @@
 //! Serves a running job: keeps the agent's schedule, and listens to its control between the rounds.
 
-use super::{Agent, buffers::Buffers, stalls::Alarm, summary::Summary};
+use super::{Agent, buffers::Buffers, stalls::Alarm, stalls::SuspensionNotice, summary::Summary};
 use crate::control::{Control, Event};
 use crate::export::{Exporter, Outcome, milliseconds};
 use std::path::Path;
@@ -24,6 +24,7 @@ pub struct Watch {
     buffers: Buffers,
     control: Option<Control>,
     alarm: Alarm,
+    notice: Option<SuspensionNotice>,
     /// In rings a second, and when it was measured.
     fill_rate: (f64, Instant),
     stalls: Timer,
@@ -57,6 +58,7 @@ impl Watch {
             buffers: Buffers::new(folder),
             control: None,
             alarm: Alarm::default(),
+            notice: None,
             fill_rate: (0.0, Instant::now()),
             stalls: Timer::new(STALLS_EVERY),
             spans: Timer::new(SPANS_EVERY),
@@ -68,6 +70,12 @@ impl Watch {
 
     pub fn controlled_by(self, control: Control) -> Self {
         Self { control: Some(control), ..self }
+    }
+
+    /// `folder` is one that all of the run's nodes see.
+    pub fn sharing_suspensions_in(self, folder: Option<&Path>) -> Self {
+        let notice = folder.map(|folder| SuspensionNotice::new(folder, &self.agent.ranks.run.id));
+        Self { notice, ..self }
     }
 
     pub fn work_a_while(&mut self) {
@@ -97,7 +105,11 @@ impl Watch {
 
     fn keep_schedule(&mut self) {
         let now = Instant::now();
-        let has_news = self.stalls.rings(now) && self.agent.look_at_ranks(&mut self.alarm);
+        let is_look_due = self.stalls.rings(now);
+        if let Some(notice) = self.notice.as_mut().filter(|_| is_look_due) {
+            self.agent.share_suspensions(notice);
+        }
+        let has_news = is_look_due && self.agent.look_at_ranks(&mut self.alarm);
         if self.spans.rings(now) {
             self.agent.flush_spans();
             self.control

@@ -47,10 +47,12 @@ pub fn serve(
     let _ = Orders::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&meeting);
     let _ = meeting.announce_agent();
     let exporter = Exporter::start(destination, &writer, Pace::Live)?;
-    let control =
-        Control::start(&run, settings, file, meeting.folder(), super::probe::relay_folder());
+    let shared = super::probe::relay_folder();
+    let control = Control::start(&run, settings, file, meeting.folder(), shared.clone());
     let agent = Agent::new(run, settings, Timeline::live(), exporter);
-    let mut watch = Watch::new(meeting.folder(), agent).controlled_by(control);
+    let mut watch = Watch::new(meeting.folder(), agent)
+        .controlled_by(control)
+        .sharing_suspensions_in(shared.as_deref());
     let closed = loop {
         watch.work_a_while();
         // If `run` alone was killed, its job goes on, and is served until that ends.

@@ -112,7 +112,7 @@ impl Process {
     }
 
     pub fn seconds_suspended_now(&self) -> f64 {
-        self.seconds(self.suspensions.current_ticks)
+        if self.is_running() { self.seconds(self.suspensions.current_ticks) } else { 0.0 }
     }
 
     /// Gives the time since the last look in which it was suspended. In `gap` the agent did not run.

@@ -2,8 +2,10 @@
 
 mod alarm;
 pub mod cycles;
+mod notice;
 
 pub use alarm::Alarm;
+pub use notice::SuspensionNotice;
 
 use super::process::{Process, Target, Waiting};
 use super::world::World;

@@ -2,6 +2,7 @@
 
 use super::suspension::suspend;
 use super::with_app;
+use crate::support::cluster::Cluster;
 use crate::support::job::{Job, agents, steady};
 use crate::support::mpi::Mpi;
 use crate::support::scene::{Scene, stage};
@@ -48,6 +49,23 @@ fn frozen_ranks_are_not_stuck_late_or_slow() {
     for with_agent in [false, true] {
         suspend(&[0, 1], with_agent, |pids, is_held| group.hold(pids, is_held));
     }
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn ranks_that_wait_for_a_stopped_one_on_another_node_are_not_stuck() {
+    let cluster = Cluster::start(Mpi::OpenMpi);
+    let line = r#"rankspan run --stuck-after 4s --on-stuck abort --out out -- $MPIEXEC ./app linger >log &
+        until grep -qs ready log; do sleep 0.1; done
+        last=$(grep -laz '^OMPI_COMM_WORLD_RANK=3$' /proc/[0-9]*/environ | while IFS=/ read -r _ _ pid _; do
+            if [ "$(cat /proc/$pid/comm)" = app ]; then echo $pid; fi; done)
+        kill -STOP $last; sleep 8; kill -CONT $last; touch stop; wait $!"#;
+    cluster.run(line).does_not_say("stuck");
+    let telemetry = cluster.telemetry("out");
+    assert!(telemetry.total("hpc.suspended.time", "hpc.rank=3") > 6.0);
+    assert!(
+        telemetry.count("MPI_Finalize") == 4 && telemetry.latest("hpc.stuck.time", "").is_empty()
+    );
 }
 
 #[test]

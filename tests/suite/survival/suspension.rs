@@ -43,7 +43,8 @@ pub fn assert_not_counted(sandbox: &Sandbox, folder: &str, ranks: &[usize], wall
         Vec::from_iter(telemetry.steps().into_iter().filter(|it| traces.contains(&&it.trace)));
     assert!(!held.is_empty() && held.iter().all(|root| root.get("hpc.step.kept").is_none()));
     for slow in report["slowest_steps"].as_array().unwrap() {
-        assert!(held.iter().all(|root| root.show("hpc.step.number") != slow["number"].to_string()));
+        let number = slow["number"].to_string();
+        assert!(held.iter().all(|root| root.show("hpc.step.number") != number));
     }
 }
 
