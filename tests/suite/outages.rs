@@ -57,7 +57,7 @@ fn a_backlog_is_delivered_in_order_when_the_collector_returns() {
     await_backlog(&sandbox);
     is_up.store(true, Ordering::Relaxed);
     eventually("the backlog to go", || (!sandbox.path("rankspan-1").exists()).then_some(()));
-    let (finished, _) = job.stop(&sandbox);
+    let finished = job.stop(&sandbox);
     finished.says("answers again").does_not_say("rankspan send").does_not_say("not delivered");
     assert_all_in_order(&receiver.telemetry(), steps_of(&finished));
 }
@@ -76,7 +76,7 @@ fn a_stock_prometheus_takes_all_of_a_backlog_through_the_collector() {
     await_backlog(&sandbox);
     gate::open(&address, &collector.grpc);
     eventually("the backlog to go", || (!sandbox.path("rankspan-1").exists()).then_some(()));
-    let (finished, _) = job.stop(&sandbox);
+    let finished = job.stop(&sandbox);
     let steps = steps_of(finished.does_not_say("not delivered"));
     assert_eq!(prometheus.value("hpc_operations_total"), Some(steps as f64));
     assert_eq!(prometheus.value("min_over_time(hpc_operations_total[10m])"), Some(0.0));
@@ -118,7 +118,7 @@ fn a_new_agent_takes_over_the_backlog_and_mends_a_torn_line() {
     signal("KILL", agent);
     eventually("a new agent", || job.stderr().contains("was torn").then_some(()));
     is_up.store(true, Ordering::Relaxed);
-    job.stop(&sandbox).0.says_once("was torn").does_not_say("not delivered");
+    job.stop(&sandbox).says_once("was torn").does_not_say("not delivered");
     let delivered = receiver.telemetry();
     assert!(
         kept.spans.iter().zip(&delivered.spans).all(|(kept, delivered)| kept.id == delivered.id)
@@ -140,7 +140,7 @@ fn run_does_not_wait_for_a_silent_endpoint_and_prints_the_command_that_delivers_
         await_backlog(&sandbox);
         eventually("the silence", || (receiver.received().len() == 6).then_some(()));
         // The receiver stays silent until `run` has ended, and no timeout ends the request before.
-        let (finished, _) = job.stop(&sandbox);
+        let finished = job.stop(&sandbox);
         finished.says("it had not finished when the job was over").does_not_say("no answer within");
 
         // The other signal's request has been waiting meanwhile, so it may arrive twice.
@@ -201,7 +201,7 @@ fn send_can_be_interrupted_and_then_delivers_only_the_rest() {
     let sandbox = steady();
     let job = Job::start(&mut run(&sandbox, "-- ./app"));
     await_backlog(&sandbox);
-    let steps = steps_of(&job.stop(&sandbox).0);
+    let steps = steps_of(&job.stop(&sandbox));
     let ((arrive, arrived), (go_on, may_go_on)) = (mpsc::channel(), mpsc::channel::<()>());
     let receiver = Receiver::answering(move |number| {
         if number == 2 {
@@ -237,7 +237,7 @@ fn the_folder_stops_at_its_limit_and_still_gets_the_totals() {
         .says("such as 4KiB or 500M");
     let job = Job::start(&mut run(&sandbox, "--out-limit 200K -- ./app"));
     eventually("the limit", || job.stderr().contains("limit of 200.00 KiB").then_some(()));
-    let (finished, _) = job.stop(&sandbox);
+    let finished = job.stop(&sandbox);
     finished.says_once("raise --out-limit").says("lost, because");
     let files = sandbox.path("rankspan-1").read_dir().unwrap();
     assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() <= 200 * 1024);

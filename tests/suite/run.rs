@@ -170,7 +170,7 @@ fn counts_are_exact_when_the_ring_overflows_and_the_loss_is_said() {
     let job = Job::start(script(&mut sandbox.rankspan("run --sample all --out out"), flood));
     // Stopped, it cannot keep up. `run` continues it when the job has ended.
     signal("STOP", eventually("the agent", || agents(&sandbox).pop()));
-    let (finished, _) = job.stop(&sandbox);
+    let finished = job.stop(&sandbox);
     let telemetry = Telemetry::of_folder(&sandbox.path("out"));
     let dropped = telemetry.total("rankspan.span.dropped", "rankspan.drop.reason=overrun") as usize;
     assert_eq!(

@@ -5,7 +5,6 @@ use super::watchdog::{COMMAND_LIMIT, ProcessTag, Watchdog};
 use super::{Finished, Sandbox};
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 pub struct Job {
@@ -72,12 +71,12 @@ impl Job {
         std::fs::read_to_string(&self.errors).unwrap()
     }
 
-    /// Has it end well, and gives the time that this took.
-    pub fn stop(self, sandbox: &Sandbox) -> (Finished, Duration) {
-        let (stop, began) = (sandbox.write("stop", ""), Instant::now());
+    /// Has it end well.
+    pub fn stop(self, sandbox: &Sandbox) -> Finished {
+        let stop = sandbox.write("stop", "");
         let finished = self.wait().expect_code(0);
         std::fs::remove_file(stop).unwrap();
-        (finished, began.elapsed())
+        finished
     }
 
     pub fn wait(mut self) -> Finished {

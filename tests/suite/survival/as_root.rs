@@ -77,7 +77,7 @@ fn run_leaves_a_frozen_agent_behind_and_that_loses_nothing() {
     eventually("the first spans", || read().spans.pop());
     let agent = Vec::from_iter(agents(&sandbox).into_iter().map(u64::from));
     group.hold(&agent, true);
-    let (finished, _) = job.stop(&sandbox);
+    let finished = job.stop(&sandbox);
     group.hold(&agent, false);
     eventually("the agent's end", || agents(&sandbox).is_empty().then_some(()));
     assert_eq!(read().count("work").to_string(), finished.says("still exporting").stdout.trim());

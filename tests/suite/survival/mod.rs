@@ -104,7 +104,7 @@ fn a_killed_agent_is_replaced_and_the_counts_stay_exact() {
             (job.stderr().matches("a new one takes over").count() == deaths).then_some(())
         });
     }
-    let steps: u64 = job.stop(&sandbox).0.stdout.trim().parse().unwrap();
+    let steps: u64 = job.stop(&sandbox).stdout.trim().parse().unwrap();
     let (telemetry, mut ids) = (read(), BTreeSet::new());
     assert_eq!(telemetry.count("work"), steps);
     assert!(telemetry.named("work").iter().all(|span| ids.insert(&span.id)), "a span came twice");
@@ -117,7 +117,7 @@ fn a_stopped_agent_is_continued_when_the_job_has_ended() {
     let job = Job::start(&mut sandbox.rankspan("run --out out -- ./app"));
     eventually("the first spans", || Telemetry::of_folder(&sandbox.path("out")).spans.pop());
     signal("STOP", only_agent(&sandbox));
-    let steps: u64 = job.stop(&sandbox).0.stdout.trim().parse().unwrap();
+    let steps: u64 = job.stop(&sandbox).stdout.trim().parse().unwrap();
     assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("work"), steps);
     sandbox.assert_no_shared_memory_is_left();
 }
@@ -173,7 +173,7 @@ fn a_rank_that_cannot_start_an_agent_leaves_the_others_their_buffers() {
         second.expect_code(0).stderr.contains("cannot start the agent").then_some(())
     });
     signal("CONT", job.id());
-    let steps: u64 = job.stop(&sandbox).0.stdout.trim().parse().unwrap();
+    let steps: u64 = job.stop(&sandbox).stdout.trim().parse().unwrap();
     assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("work"), steps);
 }
 

@@ -86,7 +86,7 @@ fn each_host_elects_one_agent_which_is_replaced_and_has_all_cores(mpi: Mpi) {
     eventually("new agents", || {
         (job.stderr().matches("a new one takes over").count() == 4).then_some(())
     });
-    assert_eq!(job.stop(&cluster.sandbox).0.stdout, "sum 6\n");
+    assert_eq!(job.stop(&cluster.sandbox).stdout, "sum 6\n");
     assert_eq!(cluster.telemetry("out").count("MPI_Finalize"), 4);
     cluster.assert_all_is_given_back();
 }
@@ -154,7 +154,7 @@ fn headers_reach_every_host_and_no_process_list_log_or_file() {
     let search =
         format!("grep -rlF {secret} /dev/shm {} 2>&1 || true", cluster.sandbox.path("").display());
     assert_eq!(cluster.on_each_host(&search), [""; 3]);
-    job.stop(&cluster.sandbox).0.does_not_say(&secret);
+    job.stop(&cluster.sandbox).does_not_say(&secret);
     assert!(receiver.received().iter().all(|request| request.headers["key"] == secret));
 }
 
