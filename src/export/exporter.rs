@@ -49,7 +49,7 @@ pub enum Pace {
 
 /// Whom some metrics are for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Audience {
+pub enum MetricsTarget {
     Both,
     /// They are written even where no full copy was asked for.
     Folder,
@@ -57,7 +57,7 @@ pub enum Audience {
     Endpoint,
 }
 
-impl Audience {
+impl MetricsTarget {
     const ALL: [Self; 3] = [Self::Both, Self::Folder, Self::Endpoint];
 }
 
@@ -76,7 +76,7 @@ pub struct Exporter {
     /// By signal. A signal that is switched off has none.
     routes: [Option<Route>; 2],
     spans: Batch,
-    /// By audience.
+    /// By target.
     metrics: [Batch; 3],
     textfile: Option<Textfile>,
 }
@@ -115,7 +115,7 @@ impl Exporter {
         let textfile = textfile.as_ref().filter(|_| Signal::Metrics.is_enabled());
         let textfile = textfile.map(|folder| Textfile::new(folder, writer, problems));
         let (spans, metrics) =
-            (Batch::new(Signal::Traces), Audience::ALL.map(|_| Batch::new(Signal::Metrics)));
+            (Batch::new(Signal::Traces), MetricsTarget::ALL.map(|_| Batch::new(Signal::Metrics)));
         Ok(Self { destination, pace, deadline, has_job_ended, routes, spans, metrics, textfile })
     }
 
@@ -128,7 +128,7 @@ impl Exporter {
     ) {
         self.spans.push(resource, 1, |out| rest(&mut Span::begin(out, head)));
         if let Some(request) = self.spans.take_if_full() {
-            self.send(request, Audience::Both);
+            self.send(request, MetricsTarget::Both);
         }
     }
 
@@ -142,19 +142,24 @@ impl Exporter {
     }
 
     /// All of a rank's metrics for one moment. Prometheus needs them in one request.
-    pub fn metrics(&mut self, resource: &Arc<Resource>, metrics: Vec<Metric>, audience: Audience) {
-        if let Some(textfile) = self.textfile.as_mut().filter(|_| audience != Audience::Folder) {
+    pub fn metrics(
+        &mut self,
+        resource: &Arc<Resource>,
+        metrics: Vec<Metric>,
+        target: MetricsTarget,
+    ) {
+        if let Some(textfile) = self.textfile.as_mut().filter(|_| target != MetricsTarget::Folder) {
             textfile.add(&metrics);
         }
-        if audience == Audience::Endpoint && !self.is_sent(Signal::Metrics) {
+        if target == MetricsTarget::Endpoint && !self.is_sent(Signal::Metrics) {
             return;
         }
-        let batch = &mut self.metrics[audience as usize];
+        let batch = &mut self.metrics[target as usize];
         for metric in metrics {
             batch.push(resource, request::points(&metric) as u64, |out| _ = metric.encode(out.0));
         }
         if let Some(request) = batch.take_if_full() {
-            self.send(request, audience);
+            self.send(request, target);
         }
     }
 
@@ -165,19 +170,19 @@ impl Exporter {
                 .spans
                 .take()
                 .into_iter()
-                .for_each(|request| self.send(request, Audience::Both));
+                .for_each(|request| self.send(request, MetricsTarget::Both));
         }
-        for audience in Audience::ALL {
-            if let Some(request) = self.metrics[audience as usize].take() {
-                self.send(request, audience);
+        for target in MetricsTarget::ALL {
+            if let Some(request) = self.metrics[target as usize].take() {
+                self.send(request, target);
             }
         }
         self.textfile.iter_mut().for_each(Textfile::flush);
     }
 
-    fn send(&self, request: Parcel, audience: Audience) {
+    fn send(&self, request: Parcel, target: MetricsTarget) {
         if let Some(route) = &self.routes[request.signal as usize] {
-            route.send(request, audience);
+            route.send(request, target);
         }
     }
 

@@ -49,7 +49,7 @@ pub mod wire;
 #[cfg(feature = "cli")]
 pub use {
     courier::knock,
-    exporter::{Audience, Destination, Exporter, Outcome, Pace},
+    exporter::{Destination, Exporter, MetricsTarget, Outcome, Pace},
     request::{Parcel, Request},
 };
 

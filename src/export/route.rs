@@ -4,7 +4,7 @@
 use super::courier::{Courier, Setback};
 use super::outbox::Outbox;
 use super::tally::{Problems, Tally};
-use super::{Audience, Pace, Parcel};
+use super::{MetricsTarget, Pace, Parcel};
 use crate::model::say;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -18,7 +18,7 @@ const FIRST_ANSWER: Duration = Duration::from_millis(750);
 const FURTHER_ANSWER: Duration = Duration::from_secs(2);
 
 pub struct Route {
-    queue: SyncSender<(Parcel, Audience)>,
+    queue: SyncSender<(Parcel, MetricsTarget)>,
     intake: JoinHandle<()>,
     delivery: Option<JoinHandle<()>>,
     shared: Arc<Shared>,
@@ -58,12 +58,12 @@ impl Route {
         outbox.inherit();
         let state = Mutex::new(State { outbox, is_down: false, is_closed: false });
         let shared = Arc::new(Shared { state, changed: Condvar::new(), problems });
-        let (queue, requests) = mpsc::sync_channel::<(Parcel, Audience)>(1);
+        let (queue, requests) = mpsc::sync_channel::<(Parcel, MetricsTarget)>(1);
         let (own, has_endpoint) = (shared.clone(), courier.is_some());
         let intake = Builder::new().name("store".into()).spawn(move || {
-            for (request, audience) in requests {
-                if has_endpoint && audience != Audience::Folder {
-                    own.put(request, full_copy && audience == Audience::Both, pace);
+            for (request, target) in requests {
+                if has_endpoint && target != MetricsTarget::Folder {
+                    own.put(request, full_copy && target == MetricsTarget::Both, pace);
                 } else {
                     own.lock().outbox.keep(&request, has_endpoint);
                 }
@@ -79,9 +79,9 @@ impl Route {
         self.delivery.is_some()
     }
 
-    pub fn send(&self, request: Parcel, audience: Audience) {
+    pub fn send(&self, request: Parcel, target: MetricsTarget) {
         // Fails only if the thread has panicked, which `finish` reports.
-        let _ = self.queue.send((request, audience));
+        let _ = self.queue.send((request, target));
     }
 
     /// Waits until no more will be stored. Delivery goes on.

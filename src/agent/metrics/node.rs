@@ -5,7 +5,7 @@ use crate::agent::kernel;
 use crate::agent::rank::{Rank, Ranks, common_attributes};
 use crate::export::resource::Run;
 use crate::export::wire::{self, Resource};
-use crate::export::{Audience, Exporter, Signal};
+use crate::export::{Exporter, MetricsTarget, Signal};
 use crate::model::attributes::Value;
 use crate::model::names;
 use crate::model::settings::{SeriesBy, Settings};
@@ -63,7 +63,11 @@ impl Nodes {
             let health = health.clone().filter(|_| self.speaker.get_or_insert(*number) == number);
             let totals = Totals { health, ..complete(*number, rank.totals.clone()) };
             if !is_summed {
-                exporter.metrics(&rank.resource, rank.series.metrics(&totals, now), Audience::Both);
+                exporter.metrics(
+                    &rank.resource,
+                    rank.series.metrics(&totals, now),
+                    MetricsTarget::Both,
+                );
                 continue;
             }
             let host = &rank.identity.host;
@@ -73,19 +77,19 @@ impl Nodes {
                 exporter.metrics(
                     &rank.resource,
                     rank.series.metrics(&totals, now),
-                    Audience::Folder,
+                    MetricsTarget::Folder,
                 );
             }
             exporter.metrics(
                 &rank.resource,
                 rank.beside_sum.metrics(&totals, now),
-                Audience::Endpoint,
+                MetricsTarget::Endpoint,
             );
             sums.entry(host.clone()).or_default().add(totals);
         }
         for ((resource, series), totals) in self.sums.values_mut().zip(sums.into_values()) {
             let totals = Totals { health: health.clone(), ..totals };
-            exporter.metrics(resource, series.metrics(&totals, now), Audience::Endpoint);
+            exporter.metrics(resource, series.metrics(&totals, now), MetricsTarget::Endpoint);
         }
         if is_folder_due && is_summed {
             self.folder_due = now.saturating_add(FOLDER_EVERY_NS);
