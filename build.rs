@@ -8,7 +8,7 @@ mod model;
 #[path = "build/glibc.rs"]
 mod glibc;
 
-use model::mpi::{FUNCTIONS, Function};
+use model::mpi::{FUNCTIONS, Function, Mode, Shape};
 use std::env;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -16,21 +16,29 @@ use std::process::{Child, Command};
 
 /// Each name that some MPI exports a function by, with its binding and whether its counts are large.
 fn spellings(function: &Function) -> Vec<(String, &'static str, bool)> {
-    let lower = function.name.to_lowercase();
-    let mut names =
-        vec![(function.name.into(), "C", false), (function.name.to_uppercase(), "Fortran", false)];
-    let mut add =
-        |ending: &str, binding, large| names.push((format!("{lower}{ending}"), binding, large));
-    ["", "_", "__"].into_iter().for_each(|ending| add(ending, "Fortran", false));
-    add("_f08_", "Fortran2008", false);
-    add("_f08ts_", "Fortran2008Descriptors", false);
-    if lower.contains("alloc") {
-        add("_cptr_", "Fortran", false);
-    }
+    let mut names = Vec::new();
+    let mut add = |name: &str, is_large: bool| {
+        let lower = name.to_lowercase();
+        let endings = if is_large { &["_c_f08#_", "_f08#_large_"][..] } else { &["_f08#_"] };
+        for ending in endings {
+            for (mark, binding) in [("", "Fortran2008"), ("ts", "Fortran2008Descriptors")] {
+                names.push((lower.clone() + &ending.replace('#', mark), binding, is_large));
+            }
+        }
+        names.push((if is_large { format!("{name}_c") } else { name.into() }, "C", is_large));
+        let with_pointer = lower.contains("alloc").then(|| format!("{lower}_cptr"));
+        for base in [lower].into_iter().chain(with_pointer).filter(|_| !is_large) {
+            let forms = [base.to_uppercase(), format!("{base}_"), format!("{base}__"), base];
+            names.extend(forms.map(|form| (form, "Fortran", false)));
+        }
+    };
+    add(function.name, false);
     if function.has_large_form {
-        add("_f08_large_", "Fortran2008", true);
-        add("_f08ts_large_", "Fortran2008Descriptors", true);
-        names.push((format!("{}_c", function.name), "C", true));
+        add(function.name, true);
+    }
+    // Open MPI 4 has the persistent collectives as an extension.
+    if function.mode == Mode::Persistent && matches!(function.shape, Shape::Collective { .. }) {
+        add(&function.name.replace("MPI_", "MPIX_"), false);
     }
     names
 }

@@ -16,6 +16,7 @@ mod kernel;
 mod live;
 mod metrics;
 pub mod pid;
+mod polling;
 mod process;
 mod rank;
 mod sampling;

@@ -19,10 +19,11 @@ pub struct Sites {
 }
 
 impl Sites {
-    pub fn read(&mut self, buffer: Buffer<'_>, id: u16) -> Option<KnownSite> {
+    /// `process` is the folder in `/proc` of the buffer's writer.
+    pub fn read(&mut self, buffer: Buffer<'_>, id: u16, process: Option<u32>) -> Option<KnownSite> {
         let (number, place, level) = buffer.site(id)?;
         let location = match place {
-            Place::Code { module, address } => self.symbols.locate(&module, address),
+            Place::Code { module, address } => self.symbols.locate(module, address, process),
             other => Location::of(other),
         };
         let site = Arc::new(Site { operation: buffer.operation(number)?, location });

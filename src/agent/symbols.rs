@@ -1,9 +1,9 @@
 //! Turns return addresses into source lines, from DWARF. Without that, into functions.
 
-use crate::model::attributes::Location;
+use crate::model::{Module, attributes::Location, say};
 use addr2line::{Loader, gimli};
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -20,11 +20,12 @@ const RUNTIME_SOURCES: [&str; 5] =
 
 #[derive(Default)]
 pub struct Symbols {
-    /// By path. One that cannot be read is tried once.
-    modules: HashMap<String, Option<Module>>,
+    opened: HashMap<Module, DebugInfo>,
+    /// The modules whose files could not be found, which the user has been told.
+    missing: HashSet<Module>,
 }
 
-struct Module {
+struct DebugInfo {
     dwarf: Option<Loader>,
     functions: Vec<(Range<u64>, String)>,
 }
@@ -32,19 +33,50 @@ struct Module {
 type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 
 impl Symbols {
-    pub fn locate(&mut self, module: &str, address: u64) -> Location {
-        if RUNTIME_MODULES.iter().any(|part| module.contains(part)) {
+    /// `process` is the folder in `/proc` of a process that has the module loaded.
+    pub fn locate(&mut self, module: Module, address: u64, process: Option<u32>) -> Location {
+        if RUNTIME_MODULES.iter().any(|part| module.path.to_string_lossy().contains(part)) {
             return Location::default();
         }
-        let module =
-            self.modules.entry(module.into()).or_insert_with(|| Module::open(Path::new(module)));
-        module.as_ref().map(|module| module.locate(address)).unwrap_or_default()
+        if !self.opened.contains_key(&module)
+            && let Some(opened) = DebugInfo::of(&module, process)
+        {
+            self.opened.insert(module.clone(), opened);
+        }
+        let location = self.opened.get(&module).map(|opened| opened.locate(address));
+        if location.is_none() && self.missing.insert(module.clone()) {
+            say(format_args!(
+                "calls from {} have no source lines: that file was replaced or removed after it was loaded, \
+                 or lies in a container that has ended. Keep it in place while the job runs",
+                module.path.display()
+            ));
+        }
+        location.unwrap_or_default()
     }
 }
 
-impl Module {
-    fn open(path: &Path) -> Option<Self> {
-        let (own, separate) = with_elf(path, |elf| Some((functions(elf), debug_file(path, elf))))?;
+impl DebugInfo {
+    /// Looks for the very file that was loaded: at its path, at that path in the process's container,
+    /// and as the process's program, which stays readable when it has been deleted.
+    fn of(module: &Module, process: Option<u32>) -> Option<Self> {
+        let process = process.map(|pid| PathBuf::from(format!("/proc/{pid}")));
+        let inside = process.iter().flat_map(|process| {
+            let path = module.path.strip_prefix("/").unwrap_or(&module.path);
+            [process.join("root").join(path), process.join("exe")]
+        });
+        [module.path.clone()].into_iter().chain(inside).find_map(|path| {
+            let found = with_elf(&path, |elf| {
+                Module::fingerprint_of(elf.build_id().ok()?, || path.metadata().ok())
+            });
+            let near =
+                if path.file_name() == module.path.file_name() { &path } else { &module.path };
+            (found? == module.fingerprint?).then(|| Self::open(&path, near))?
+        })
+    }
+
+    /// A separate debug file is looked for beside `near`.
+    fn open(path: &Path, near: &Path) -> Option<Self> {
+        let (own, separate) = with_elf(path, |elf| Some((functions(elf), debug_file(near, elf))))?;
         let source = separate.as_deref().unwrap_or(path);
         let (more, supplement) = with_elf(source, |elf| {
             Some((separate.as_ref().map(|_| functions(elf)), supplement(source, elf)))

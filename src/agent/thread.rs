@@ -1,5 +1,6 @@
 //! The agent's place in one thread's buffer.
 
+use super::polling::PollLoop;
 use super::process::Target;
 use super::sites::{Site, Sites};
 use crate::buffer::layout::Buffer;
@@ -13,6 +14,8 @@ const MARKS_AT_ONCE: u64 = 256;
 
 pub struct Thread {
     mapping: Arc<Mapping>,
+    /// Its process's folder in `/proc`.
+    in_proc: Option<u32>,
     /// The first record that has been neither read nor skipped.
     pub cursor: Position,
     /// The end of the records as it was before the marks were last looked at. So no mark that is
@@ -27,6 +30,7 @@ pub struct Thread {
     progress: (u64, u64),
     /// The start of its polling loop, and whom that has been seen to wait for.
     pub polled: Option<(u64, Target)>,
+    pub poll_loop: Option<PollLoop>,
 }
 
 /// A site, with what one buffer says of it.
@@ -39,12 +43,14 @@ pub struct KnownSite {
 
 impl Thread {
     /// It goes on where an earlier agent left off.
-    pub fn new(mapping: Arc<Mapping>) -> Self {
+    pub fn new(mapping: Arc<Mapping>, in_proc: Option<u32>) -> Self {
         let bookmark = &mapping.buffer().tables.bookmark;
         let cursor = Position { slot: bookmark.slot.get(), number: bookmark.number.get() as u32 };
         let next_mark = bookmark.free_marks.get();
         Self {
             mapping,
+            in_proc,
+            poll_loop: None,
             cursor,
             settled: cursor,
             next_mark,
@@ -99,7 +105,7 @@ impl Thread {
         let buffer = self.mapping.buffer();
         if usize::from(id) >= self.sites.len() {
             let new = self.sites.len() as u16..buffer.site_count();
-            self.sites.extend(new.map(|id| sites.read(buffer, id)));
+            self.sites.extend(new.map(|id| sites.read(buffer, id, self.in_proc)));
         }
         self.sites.get(usize::from(id))?.as_ref()
     }

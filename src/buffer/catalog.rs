@@ -3,20 +3,14 @@
 //! Keys are 64-bit hashes and are trusted: with a few thousand entries, the chance that two collide
 //! is about one in a million million.
 
+use super::capacity::TableLimits;
 use super::layout::{self, LONGEST_NAME, OperationEntry, SiteEntry, Tables, Word, site_flags};
-use super::selection;
+use super::{selection, thread_state};
 use crate::model::{Category, Direction, Level, Operation, Place, Runtime};
 use crate::model::{hash, table};
 
 /// The name under which operations are counted once the table is full.
 const FURTHER_OPERATIONS: &str = "(other)";
-/// Room is kept for that name under every runtime and category,
-const NAMED_OPERATIONS: u64 =
-    (layout::OPERATIONS - Runtime::ALL.len() * Category::ALL.len()) as u64;
-/// and for a site with no place, at each level and for totals, for every operation.
-const PLACED_SITES: u64 = (layout::SITES - 4 * layout::OPERATIONS) as u64;
-/// Paths may not use up the room that operations' names need.
-const PATH_WORDS: u64 = layout::NAME_WORDS as u64 * 3 / 4;
 
 #[derive(Clone)]
 pub struct SiteDescription {
@@ -142,13 +136,14 @@ pub(super) fn add_site(
     key: u64,
     describe: impl FnOnce() -> SiteDescription,
 ) -> u16 {
-    add_described(tables, key, &describe())
+    thread_state::preserve(|| add_described(tables, key, &describe()))
 }
 
 fn add_described(tables: &Tables, key: u64, site: &SiteDescription) -> u16 {
     let operation = operation_id(tables, &site.operation);
-    let count = tables.activity.sites.get();
-    let (key, place) = if count < PLACED_SITES {
+    let (count, limits) = (tables.activity.sites.get(), TableLimits::of(tables));
+    // Room is kept for a site with no place, at each level and for totals, for every operation.
+    let (key, place) = if count < (limits.sites() - 4 * limits.operations()) as u64 {
         (key, &site.place)
     } else {
         let kind = if site.totals { Level::ALL.len() as u64 } else { site.level as u64 };
@@ -158,16 +153,18 @@ fn add_described(tables: &Tables, key: u64, site: &SiteDescription) -> u16 {
         Ok(id) => return id,
         Err(free) => free,
     };
-    let Some(entry) = tables.sites.get(count as usize) else { return 0 };
-    let path_id = |path| {
-        if tables.activity.name_words.get() < PATH_WORDS { name_id(tables, path) } else { 0 }
-    };
+    let Some(entry) = tables.sites[..limits.sites()].get(count as usize) else { return 0 };
+    // Paths may not use up the room that operations' names need.
+    let has_room = tables.activity.name_words.get() < limits.name_words() as u64 * 3 / 4;
+    let path_id = |path: &[u8]| if has_room { name_id(tables, path) } else { 0 };
     let (name, position, place_flags) = match place {
         Place::Unknown => (0, 0, 0),
         Place::Source { file, line } => {
-            (path_id(file), line.map_or(0, |line| u64::from(line) + 1), 0)
+            (path_id(file.as_bytes()), line.map_or(0, |line| u64::from(line) + 1), 0)
         }
-        Place::Code { module, address } => (path_id(module), *address, site_flags::CODE),
+        Place::Code { module, address } => {
+            (path_id(&module.to_bytes()), *address, site_flags::CODE)
+        }
     };
     let flags = lasting_flags(site) | place_flags;
     entry.key.set(key);
@@ -204,15 +201,24 @@ fn operation_id(tables: &Tables, operation: &Operation) -> u16 {
         Ok(id) => return id,
         Err(free) => free,
     };
-    let count = tables.activity.operations.get();
-    let further = name_id(tables, FURTHER_OPERATIONS);
-    let name = if count < NAMED_OPERATIONS { name_id(tables, name) } else { 0 };
-    if name == 0 && (operation.name != FURTHER_OPERATIONS || class.is_some()) {
-        let other = Operation { name: FURTHER_OPERATIONS.into(), class: None, ..*operation };
-        return operation_id(tables, &other);
+    let (count, limit) = (tables.activity.operations.get(), TableLimits::of(tables).operations());
+    let is_further = name == FURTHER_OPERATIONS && class.is_none();
+    let further = name_id(tables, FURTHER_OPERATIONS.as_bytes());
+    // Room is kept for that name under every runtime and category, or in a small table under many.
+    let kept = (Runtime::ALL.len() * Category::ALL.len()).min(limit / 3);
+    let name = if count < (limit - kept) as u64 { name_id(tables, name.as_bytes()) } else { 0 };
+    let instead = |runtime, category| {
+        let name = FURTHER_OPERATIONS.into();
+        operation_id(tables, &Operation { name, runtime, category, class: None })
+    };
+    if name == 0 && !is_further {
+        return instead(*runtime, *category);
     }
-    let Some(entry) = tables.operations.get(count as usize) else { return 0 };
-    let class = class.as_deref().map_or(0, |class| name_id(tables, class));
+    if count >= limit as u64 - 1 && (*runtime, *category) != (Runtime::App, Category::User) {
+        return instead(Runtime::App, Category::User);
+    }
+    let Some(entry) = tables.operations[..limit].get(count as usize) else { return 0 };
+    let class = class.as_deref().map_or(0, |class| name_id(tables, class.as_bytes()));
     let name = if name == 0 { further } else { name };
     entry.key.set(key);
     entry.seconds_per_tick.set(tables.header.seconds_per_tick.get());
@@ -223,9 +229,9 @@ fn operation_id(tables: &Tables, operation: &Operation) -> u16 {
 }
 
 /// Interns a name. Gives zero when there is no room left.
-pub(super) fn name_id(tables: &Tables, name: &str) -> u16 {
-    let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
-    let key = hash::text(name);
+pub(super) fn name_id(tables: &Tables, name: &[u8]) -> u16 {
+    let name = &name[..name.len().min(LONGEST_NAME)];
+    let key = hash::bytes(name);
     let key_of = |id: usize| tables.names[id % layout::NAME_WORDS].get();
     let free = match search(&tables.name_index, key, key_of) {
         Ok(id) => return id,
@@ -233,7 +239,8 @@ pub(super) fn name_id(tables: &Tables, name: &str) -> u16 {
     };
     let start = tables.activity.name_words.get().clamp(1, layout::NAME_WORDS as u64) as usize;
     let end = start + 2 + name.len().div_ceil(8);
-    let Some([key_word, text @ ..]) = tables.names.get(start..end) else { return 0 };
+    let names = &tables.names[..TableLimits::of(tables).name_words()];
+    let Some([key_word, text @ ..]) = names.get(start..end) else { return 0 };
     key_word.set(key);
     layout::store_text(text, name);
     enter(&tables.name_index, free, start as u64);

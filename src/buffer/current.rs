@@ -72,6 +72,11 @@ impl Buffer<'_> {
         runs.map(|run| (run.call(), run.count.get())).filter(|(_, count)| *count > 0)
     }
 
+    /// How many polls have found nothing since the thread's last other call.
+    pub fn empty_polls(&self) -> u64 {
+        self.polls().map(|(_, count)| count).fold(0, u64::saturating_add)
+    }
+
     /// The same as the records that they would have become.
     pub fn unrecorded_polls(&self) -> impl Iterator<Item = Record> {
         let traced =

@@ -60,10 +60,10 @@
 //! ```
 //!
 //! Parts of a word are listed from its lowest bit up. *Order* is a message's number among those to
-//! or from its peer (32), then a receive's place in posting order (32). Times are ticks.
+//! or from its peer in its stream (32), then a receive's place in posting order (32). Times are ticks.
 
 use super::ring::Ring;
-pub use super::word::{Word, load_bytes, load_text, store_bytes, store_text};
+pub use super::word::{Word, load_bytes, load_raw_text, load_text, store_bytes, store_text};
 use crate::model::{histogram, mask};
 pub use std::sync::atomic::fence;
 
@@ -214,6 +214,8 @@ pub struct Activity {
     pub name_words: Word,
     /// Threads that have had the buffer.
     pub threads: Word,
+    /// How often the usable parts of the tables were halved, to fit into the node's shared memory.
+    pub table_halvings: Word,
 }
 
 /// Each kind of call sets its own part, and leaves the other as it was.

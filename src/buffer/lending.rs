@@ -63,7 +63,7 @@ pub fn borrow(membership: Option<Membership>) -> Option<Option<Writer<'static>>>
     // SAFETY: a loan is of a whole buffer of this layout, which the probe never unmaps.
     let writer = || unsafe {
         Writer {
-            buffer: Mapping::view(tables.cast(), Capacity { marks, records }),
+            buffer: Mapping::view(tables.cast(), Capacity::with_rings(marks, records)),
             process: &*process,
         }
     };

@@ -4,21 +4,22 @@ use super::clock::Clock;
 use super::layout::Process;
 use super::selection::Selection;
 use super::writer::{Origin, Writer};
-use super::{Capacity, Mapping, lending, system};
+use super::{Capacity, Mapping, budget, lending, system, thread_state};
 use crate::model::settings::{Settings, WhenFull};
 use crate::model::{hash, launcher, say};
 use std::cell::Cell;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex, Once, OnceLock, PoisonError};
 
 /// Names the folder in shared memory that the agent watches.
 pub const FOLDER_VARIABLE: &str = "RANKSPAN_BUFFERS";
-pub const FILE_EXTENSION: &str = "buffer";
-/// Files in that folder: a `rankspan run` on this node looks after the agent; a rank has found no room.
+pub use budget::FILE_EXTENSION;
+/// A file in that folder which says that a `rankspan run` on this node looks after the agent.
 pub const ATTENDED_FILE: &str = "attended";
-pub const NO_ROOM_FILE: &str = "no-room";
+/// A file in that folder which says that a process has told the user why it is not traced.
+pub const EXPLAINED_FILE: &str = "explained";
 
 thread_local! {
     /// It has no destructor, so reading it is one load.
@@ -37,6 +38,9 @@ struct Pool {
     apart: Vec<&'static Writer<'static>>,
     /// For as long as there is no buffer to hold it. A forked child keeps its parent's.
     first_selection: Selection,
+    /// Writers that are not this process's own: a parent's, and those that the probe has lent.
+    /// They are listed so that a leak checker finds them reachable.
+    foreign: Vec<&'static Writer<'static>>,
 }
 
 /// A rank that a runtime gives to one of its threads.
@@ -115,29 +119,38 @@ pub(super) fn change_selection(change: impl Fn(&mut Selection)) {
     });
 }
 
+/// Switches spans off or on in every buffer that this process has, and will have.
+#[allow(dead_code, reason = "only the probe knows of MPI")]
+pub fn pause(is_paused: bool) {
+    // A new thread copies the first buffer's settings under the same lock, and so misses no change.
+    with_pool(|pool| {
+        pool.all.iter().chain(&pool.apart).for_each(|writer| writer.buffer.pause(is_paused));
+    });
+}
+
 /// Makes the calling thread a rank. The first to record anything gives the process its rank, and a
 /// thread with another number gets a buffer apart.
 #[allow(dead_code, reason = "only the probe knows of UPC")]
 pub fn become_rank(membership: Membership) -> Option<&'static Writer<'static>> {
-    take_writer(Some(membership))
+    thread_state::preserve(|| take_writer(Some(membership)))
 }
 
 #[cold]
 fn first_use() -> Option<&'static Writer<'static>> {
-    take_writer(None)
+    if GAVE_UP.load(Ordering::Relaxed) {
+        return None;
+    }
+    thread_state::preserve(|| take_writer(None))
 }
 
 fn take_writer(membership: Option<Membership>) -> Option<&'static Writer<'static>> {
     static HOOKS: Once = Once::new();
-    if GAVE_UP.load(Ordering::Relaxed) {
-        return None;
-    }
     HOOKS.call_once(|| {
         system::at_exit(note_exit);
         system::in_forked_child(forget_parent);
     });
     if let Some(lent) = lending::borrow(membership) {
-        let lent = lent.map(|writer| &*Box::leak(Box::new(writer)));
+        let lent = lent.and_then(|writer| with_pool(|pool| pool.keep_lent(writer)));
         WRITER.set(lent);
         return lent;
     }
@@ -174,7 +187,10 @@ fn with_pool<T>(work: impl FnOnce(&mut Pool) -> T) -> Option<T> {
             free: Vec::new(),
             apart: Vec::new(),
             first_selection: parents
-                .map_or_else(|| Selection::of(settings()), |pool| pool.selection()),
+                .as_ref()
+                .map_or_else(|| Selection::of(settings()), Pool::selection),
+            foreign: parents
+                .map_or(Vec::new(), |pool| [pool.foreign, pool.all, pool.apart].concat()),
         },
     };
     Some(work(guard.insert(pool)))
@@ -185,6 +201,15 @@ impl Pool {
         self.all
             .first()
             .map_or_else(|| self.first_selection.clone(), |first| first.buffer.selection())
+    }
+
+    fn keep_lent(&mut self, lent: Writer<'static>) -> &'static Writer<'static> {
+        let is_same = |known: &&Writer<'_>| std::ptr::eq(known.buffer.tables, lent.buffer.tables);
+        self.foreign.iter().copied().find(is_same).unwrap_or_else(|| {
+            let kept = &*Box::leak(Box::new(lent));
+            self.foreign.push(kept);
+            kept
+        })
     }
 
     fn grow(&mut self, membership: Option<Membership>) -> Option<&'static Writer<'static>> {
@@ -207,7 +232,7 @@ impl Pool {
     ) -> Option<&'static Writer<'static>> {
         let (clock, lane) = (Clock::of_this_node(), earlier.len() as u64);
         let capacity = if lane == 0 { Capacity::FIRST } else { Capacity::FURTHER };
-        let buffer = Box::leak(Box::new(new_mapping(key, lane, capacity)?)).buffer();
+        let buffer = new_mapping(key, lane, capacity)?.into_buffer();
         let process = earlier.first().map_or(&buffer.tables.process, |first| first.process);
         let writer = Writer { buffer, process };
         let seconds_per_tick = Some(clock.seconds_per_tick());
@@ -233,37 +258,58 @@ impl Pool {
 
 /// A new buffer where the agent finds it, or in plain memory when there is no agent.
 pub fn new_mapping(process: u64, lane: u64, capacity: Capacity) -> Option<Mapping> {
-    let name = format!("{process:016x}-{lane}.{FILE_EXTENSION}");
-    let path = agent_folder().map(|folder| folder.join(name));
-    let capacity = if path.is_some() { capacity } else { Capacity::SMALL };
-    let mapping = Mapping::create(path.as_deref(), capacity)
-        .inspect_err(|error| give_up(error, capacity))
-        .ok()?;
+    let mapping = match agent_folder() {
+        Some(folder) => shared_mapping(folder, process, lane, capacity),
+        None => Mapping::create(None, Capacity::SMALL),
+    };
+    let mapping = mapping.inspect_err(|error| give_up(error, lane)).ok()?;
+    let waits = agent_folder().is_some() && settings().when_full == WhenFull::Wait;
     let tables = mapping.buffer().tables;
-    tables.settings.waits.set((path.is_some() && settings().when_full == WhenFull::Wait).into());
+    tables.settings.waits.set(waits.into());
     tables.bookmark.heartbeat.set(system::monotonic_ns());
     Some(mapping)
 }
 
-/// Only the node's first rank to fail says so. An empty file fits into a full file system.
-fn give_up(error: &std::io::Error, capacity: Capacity) {
-    let sign = agent_folder().map(|folder| std::fs::File::create_new(folder.join(NO_ROOM_FILE)));
-    let was_said = matches!(sign, Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists);
-    if GAVE_UP.swap(true, Ordering::Relaxed) || was_said {
+fn shared_mapping(folder: &Path, process: u64, lane: u64, wanted: Capacity) -> io::Result<Mapping> {
+    let budget::Claim { path, capacity } = budget::claim(folder, process, lane, wanted)?;
+    let mapping = Mapping::create(Some(&path), capacity)
+        .inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+    if capacity != wanted && is_first_on_node("small-buffers") {
+        say(format_args!(
+            "memory is short, so buffers on this node hold {} calls in place of {}. Counts and times stay exact, \
+             but more spans may be dropped; {ROOM_ADVICE}",
+            capacity.records, wanted.records
+        ));
+    }
+    Ok(mapping)
+}
+
+const ROOM_ADVICE: &str =
+    "give the job more memory, or name a larger folder in memory in RANKSPAN_SHM";
+
+/// Whether no other process of this node has asked with this name, so that a message is printed once.
+/// The name becomes an empty file in the agent's folder, which fits into a full file system.
+pub fn is_first_on_node(name: &str) -> bool {
+    let made = agent_folder().map(|folder| std::fs::File::create_new(folder.join(name)));
+    !matches!(made, Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists)
+}
+
+fn give_up(error: &io::Error, lane: u64) {
+    if GAVE_UP.swap(true, Ordering::Relaxed) || !is_first_on_node(EXPLAINED_FILE) {
         return;
     }
+    let place = agent_folder().and_then(Path::parent).unwrap_or(Path::new("memory")).display();
     let why = match error.kind() {
         ErrorKind::NotFound => {
             "its node has no agent; put `rankspan run --` inside the launcher".into()
         }
-        _ => format!(
-            "cannot reserve {} MiB in {}: {error}. So will others on this node that find no room; \
-             free some, or name another folder in memory in RANKSPAN_SHM",
-            capacity.bytes().div_ceil(1 << 20),
-            agent_folder().unwrap_or(Path::new("memory")).display()
+        ErrorKind::StorageFull => format!(
+            "No space left for a buffer in rankspan's share of {place}. So will others on this node that find no room; {ROOM_ADVICE}"
         ),
+        _ => format!("cannot make a buffer in {place}: {error}; {ROOM_ADVICE}"),
     };
-    say(format_args!("rank {} goes on untraced: {why}", launcher::rank()));
+    let who = if lane == 0 { "rank" } else { "a thread of rank" };
+    say(format_args!("{who} {} goes on untraced: {why}", launcher::rank()));
 }
 
 /// Describes this process in its first buffer.

@@ -1,32 +1,10 @@
 //! Creates and opens buffers. This is the only place where memory is taken to be a [`Buffer`].
 
+use super::Capacity;
 use super::layout::{Buffer, MAGIC, Slot, Tables, VERSION};
 use super::system::{self, Pages};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::{fs::File, io, path::Path};
-
-/// The sizes of the two rings in slots, both powers of two.
-#[derive(Clone, Copy)]
-pub struct Capacity {
-    pub marks: usize,
-    pub records: usize,
-}
-
-impl Capacity {
-    /// For a process's first thread: 65,536 calls, even if each needs a second slot.
-    pub const FIRST: Self = Self { marks: 1 << 15, records: 1 << 17 };
-    pub const FURTHER: Self = Self { marks: 1 << 12, records: 1 << 16 };
-    /// For a writer whose reader makes room on demand, or that has no reader.
-    pub const SMALL: Self = Self { marks: 1 << 6, records: 1 << 9 };
-
-    pub fn bytes(self) -> usize {
-        size_of::<Tables>() + (self.marks + self.records) * size_of::<Slot>()
-    }
-
-    fn is_valid(self) -> bool {
-        [self.marks, self.records].iter().all(|n| n.is_power_of_two() && (8..=1 << 26).contains(n))
-    }
-}
 
 pub struct Mapping {
     pages: Pages,
@@ -35,12 +13,13 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// An empty buffer in a new file that only its owner can open, or in plain memory.
+    /// An empty buffer in the empty file at `path`, or in plain memory.
     pub fn create(path: Option<&Path>, capacity: Capacity) -> io::Result<Self> {
         assert!(capacity.is_valid(), "bug: a ring's size must be a power of two");
-        let file = path.map(|path| reserved_file(path, capacity.bytes())).transpose()?;
+        let file = path.map(|path| reserved_file(path, capacity)).transpose()?;
         let mapping = Self { pages: Pages::map(file.as_ref(), capacity.bytes())?, capacity };
-        let header = &mapping.buffer().tables.header;
+        let Tables { header, activity, .. } = mapping.buffer().tables;
+        activity.table_halvings.set(capacity.tables.halvings.into());
         header.version.set(VERSION);
         header.mark_slots.set(capacity.marks as u64);
         header.record_slots.set(capacity.records as u64);
@@ -63,7 +42,7 @@ impl Mapping {
                  build the program with the same release of rankspan"
             )));
         }
-        let capacity = Capacity { marks: marks as usize, records: records as usize };
+        let capacity = Capacity::with_rings(marks as usize, records as usize);
         let size = file.metadata()?.len();
         if magic != MAGIC || !capacity.is_valid() || size != capacity.bytes() as u64 {
             return Err(io::Error::other("its header is damaged"));
@@ -78,6 +57,13 @@ impl Mapping {
     pub fn buffer(&self) -> Buffer<'_> {
         // SAFETY: the pages are `capacity.bytes()` long and live as long as `self`.
         unsafe { Self::view(self.pages.start.as_ptr(), self.capacity) }
+    }
+
+    /// Keeps the pages mapped for as long as the process lives.
+    pub fn into_buffer(self) -> Buffer<'static> {
+        let mapping = std::mem::ManuallyDrop::new(self);
+        // SAFETY: the pages are `capacity.bytes()` long, and are now never unmapped.
+        unsafe { Self::view(mapping.pages.start.as_ptr(), mapping.capacity) }
     }
 
     /// # Safety
@@ -98,12 +84,18 @@ impl Mapping {
     }
 }
 
-fn reserved_file(path: &Path, size: usize) -> io::Result<File> {
-    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+/// Makes an empty file that only its owner can open.
+pub(super) fn create_file(path: &Path) -> io::Result<()> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
     // The umask may have taken the owner's own rights away.
     let _ = file.set_permissions(PermissionsExt::from_mode(0o600));
+    Ok(())
+}
+
+fn reserved_file(path: &Path, capacity: Capacity) -> io::Result<File> {
+    let file = File::options().read(true).write(true).open(path)?;
     // The mapping keeps this lock until the process ends, which tells an agent in another PID namespace.
     let _ = file.lock_shared();
-    system::reserve(&file, size).inspect_err(|_| drop(std::fs::remove_file(path)))?;
+    system::reserve(&file, &capacity.used_parts())?;
     Ok(file)
 }

@@ -2,10 +2,13 @@
 //!
 //! The probe compiles this module with a bare `rustc`, so it uses `std` alone.
 
+pub mod budget;
+mod capacity;
 mod catalog;
 pub mod clock;
 pub mod current;
 pub mod fields;
+mod headroom;
 pub mod layout;
 pub mod lending;
 pub mod local;
@@ -15,11 +18,14 @@ pub mod reader;
 pub mod record;
 mod ring;
 pub mod selection;
+mod stack;
 mod system;
 #[cfg(test)]
 mod tests;
+pub mod thread_state;
 mod word;
 pub mod writer;
 
+pub use capacity::Capacity;
 pub use catalog::{Site, SiteDescription};
-pub use mapping::{Capacity, Mapping};
+pub use mapping::Mapping;

@@ -4,7 +4,7 @@
 use super::fields::Fields;
 use super::layout::{self, Buffer, Extremes, Word, site_flags};
 use super::record::{self, Call, Mark, Message, Position};
-use crate::model::{Category, Level, Operation, Place, Runtime, attributes::Value, names};
+use crate::model::{Category, Level, Module, Operation, Place, Runtime, attributes::Value, names};
 use std::ops::Range;
 
 /// A call with all that its further slots hold.
@@ -58,9 +58,13 @@ impl Buffer<'_> {
     }
 
     pub fn name(&self, id: u16) -> Option<String> {
+        self.name_words(id).map(layout::load_text)
+    }
+
+    fn name_words(&self, id: u16) -> Option<&[Word]> {
         let written = self.tables.activity.name_words.acquire().min(layout::NAME_WORDS as u64);
         let words = self.tables.names.get(usize::from(id) + 1..written as usize)?;
-        (id != 0).then(|| layout::load_text(words))
+        (id != 0).then_some(words)
     }
 
     pub fn site_count(&self) -> u16 {
@@ -71,12 +75,15 @@ impl Buffer<'_> {
     pub fn site(&self, id: u16) -> Option<(u16, Place, Level)> {
         let entry = self.tables.sites[..self.site_count().into()].get(usize::from(id))?;
         let (description, position) = (entry.description.get(), &entry.position);
-        let place = match self.name((description >> 16) as u16) {
+        let place = match self.name_words((description >> 16) as u16) {
             None => Place::Unknown,
-            Some(module) if (description >> 32) as u32 & site_flags::CODE != 0 => {
+            Some(name) if (description >> 32) as u32 & site_flags::CODE != 0 => {
+                let module = Module::from_bytes(&layout::load_raw_text(name));
                 Place::Code { module, address: position.get() }
             }
-            Some(file) => Place::Source { file, line: position.get_known() },
+            Some(name) => {
+                Place::Source { file: layout::load_text(name), line: position.get_known() }
+            }
         };
         Some((description as u16, place, site_flags::level((description >> 32) as u32)))
     }

@@ -17,6 +17,7 @@ const IS_REGION: u64 = 1 << 11;
 const SENDS: u64 = 1 << 12;
 const RECEIVES: u64 = 1 << 13;
 const OVERTOOK: u64 = 1 << 14;
+const UNLINKABLE: u64 = 1 << 15;
 
 const REGION_BITS: u64 = (1 << 48) - 1;
 
@@ -51,12 +52,27 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Order {
     pub direction: Direction,
-    /// Counts the messages to this peer, or the completed receives from it.
+    /// Counts the messages to this peer, or the completed receives from it, in the message's [`stream`].
     pub number: u32,
     /// A receive's place in posting order.
     pub posted: u32,
     /// A receive that was posted earlier, and could match the same message, was still pending.
     pub overtook: bool,
+    /// False if its match cannot be known. It then only holds its place among the numbers.
+    pub is_linkable: bool,
+}
+
+/// How many separate counts a rank keeps of its messages for each peer.
+pub const STREAMS: usize = 32;
+
+/// Which of a peer's counts a message belongs to. A count for each tag would grow without bound, and
+/// with a single one the messages of any thread could disturb the matching of all others.
+#[inline(always)]
+pub fn stream(communicator: u32, tag: Option<i32>) -> usize {
+    let tag = tag.unwrap_or(0) as u32;
+    // Consecutive tags get different streams, and so do most tags that step by a power of two.
+    let high_bits = (tag / STREAMS as u32).wrapping_mul(0x9e37_79b9) >> 27;
+    communicator.wrapping_add(tag).wrapping_add(high_bits) as usize % STREAMS
 }
 
 /// One of several messages that a call moved.
@@ -128,7 +144,10 @@ impl Order {
     #[inline(always)]
     fn pack(self) -> (u64, u64) {
         let direction = if self.direction == Direction::Transmit { SENDS } else { RECEIVES };
-        (direction | flag(self.overtook, OVERTOOK), pair(self.number, self.posted))
+        (
+            direction | flag(self.overtook, OVERTOOK) | flag(!self.is_linkable, UNLINKABLE),
+            pair(self.number, self.posted),
+        )
     }
 
     fn unpack(flags: u64, word: u64) -> Self {
@@ -137,6 +156,7 @@ impl Order {
             number: word as u32,
             posted: (word >> 32) as u32,
             overtook: flags & OVERTOOK != 0,
+            is_linkable: flags & UNLINKABLE == 0,
         }
     }
 }
@@ -234,6 +254,10 @@ impl PollRun {
 }
 
 impl Message {
+    pub fn stream(&self) -> usize {
+        stream(self.communicator, self.tag)
+    }
+
     #[inline]
     pub(super) fn pack(&self) -> [u64; 8] {
         let (order_flags, order) = self.order.pack();

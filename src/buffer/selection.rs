@@ -66,7 +66,7 @@ impl Selection {
         let stored = &tables.settings;
         let store_mask = |words: &[Word], old: &Mask, new: &Mask| {
             if old != new {
-                layout::store_text(words, &new.to_string());
+                layout::store_text(words, new.to_string().as_bytes());
             }
         };
         // The outgoing one first, so that no call that either admits is ever missed.
@@ -74,8 +74,12 @@ impl Selection {
             (&stored.outgoing, &old.outgoing, &self.outgoing),
             (&stored.detail, &old.detail, &self.detail),
         ] {
-            stored.is_off.set((!new.is_on).into());
-            stored.level.set(new.level as u64);
+            if old.is_on != new.is_on {
+                stored.is_off.set((!new.is_on).into());
+            }
+            if old.level != new.level {
+                stored.level.set(new.level as u64);
+            }
             store_mask(&stored.mask, &old.mask, &new.mask);
         }
         store_mask(&stored.stats_mask, &old.stats_mask, &self.stats_mask);
@@ -108,7 +112,21 @@ impl Buffer<'_> {
         self.tables.process.edition.0.fetch_add(1, Ordering::Release);
     }
 
-    /// The same for `is_paused` alone, and quick enough to be called in every step.
+    /// Gives a new thread's buffer the selection of its process's first buffer.
+    ///
+    /// The thread has copied that itself, but perhaps just before the agent changed it. The program
+    /// may be changing both meanwhile, the first one first, so this goes on until the two agree.
+    pub fn follow_selection(&self, first: Buffer<'_>) {
+        for _ in 0..8 {
+            let selection = first.selection();
+            if self.selection() == selection {
+                break;
+            }
+            self.change_selection(|own| *own = selection);
+        }
+    }
+
+    /// The same as [`Buffer::change_selection`] for `is_paused` alone, and quick enough to be called in every step.
     #[allow(dead_code, reason = "only the probe knows of MPI")]
     pub fn pause(&self, is_paused: bool) {
         if self.tables.settings.is_paused.0.swap(is_paused.into(), Ordering::SeqCst)

@@ -1,7 +1,7 @@
 //! The few calls into libc that `std` does not offer, each behind a safe function.
 
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
-use std::{fs::File, io, os::fd::AsRawFd, ptr::NonNull};
+use std::{fs::File, io, ops::Range, os::fd::AsRawFd, ptr::NonNull};
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("rankspan supports Linux on x86-64 and AArch64");
@@ -19,8 +19,11 @@ unsafe extern "C" {
     fn madvise(at: *mut c_void, size: usize, advice: c_int) -> c_int;
     fn clock_gettime(clock: c_int, time: *mut [i64; 2]) -> c_int;
     fn getrlimit(resource: c_int, limits: *mut [u64; 2]) -> c_int;
+    fn fstatvfs(fd: c_int, figures: *mut [u64; 16]) -> c_int;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     fn syscall(number: c_long, ...) -> c_long;
+    safe fn get_nprocs() -> c_int;
+    safe fn geteuid() -> u32;
     safe fn posix_fallocate(fd: c_int, offset: i64, size: i64) -> c_int;
     safe fn atexit(handler: extern "C" fn()) -> c_int;
     safe fn pthread_atfork(
@@ -67,25 +70,61 @@ impl Drop for Pages {
     }
 }
 
-/// Gives a file its blocks now, so that a full file system is an error here and no SIGBUS later.
-pub fn reserve(file: &File, size: usize) -> io::Result<()> {
+/// Gives parts of a file their blocks now, so that a full file system is an error here and no SIGBUS later.
+pub fn reserve(file: &File, parts: &[Range<usize>]) -> io::Result<()> {
     const FILE_SIZE: c_int = 1;
-    let mut limits = [u64::MAX; 2];
-    // SAFETY: `struct rlimit` is two 64-bit numbers on both supported machines.
-    unsafe { getrlimit(FILE_SIZE, &mut limits) };
-    // Passing `ulimit -f` would kill the job with SIGXFSZ.
-    if size as u64 > limits[0] {
-        return Err(io::ErrorKind::FileTooLarge.into());
-    }
-    loop {
-        match posix_fallocate(file.as_raw_fd(), 0, size as i64) {
-            0 => return Ok(()),
-            code => match io::Error::from_raw_os_error(code) {
-                error if error.kind() == io::ErrorKind::Interrupted => {}
-                error => return Err(error),
-            },
+    for part in parts {
+        // Passing `ulimit -f` would kill the job with SIGXFSZ.
+        if part.end as u64 > soft_limit(FILE_SIZE) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        loop {
+            match posix_fallocate(file.as_raw_fd(), part.start as i64, part.len() as i64) {
+                0 => break,
+                code => match io::Error::from_raw_os_error(code) {
+                    error if error.kind() == io::ErrorKind::Interrupted => {}
+                    error => return Err(error),
+                },
+            }
         }
     }
+    Ok(())
+}
+
+fn soft_limit(resource: c_int) -> u64 {
+    let mut limits = [u64::MAX; 2];
+    // SAFETY: `struct rlimit` is two 64-bit numbers on both supported machines.
+    unsafe { getrlimit(resource, &mut limits) };
+    limits[0]
+}
+
+/// `ulimit -v` in bytes, if it is set.
+pub fn address_space_limit() -> Option<u64> {
+    const ADDRESS_SPACE: c_int = 9;
+    Some(soft_limit(ADDRESS_SPACE)).filter(|limit| *limit != u64::MAX)
+}
+
+/// The free bytes of the file system that a file is on, if that has a size.
+pub fn free_space(file: &File) -> Option<u64> {
+    let mut figures = [0; 16];
+    // SAFETY: `struct statvfs` is no larger on either supported machine.
+    let status = unsafe { fstatvfs(file.as_raw_fd(), &mut figures) };
+    let [_, block_bytes, blocks, _, available, ..] = figures;
+    (status == 0 && blocks > 0).then(|| available.saturating_mul(block_bytes))
+}
+
+/// The bytes that this user's quota leaves on the file system that a file is on, if there is a quota.
+pub fn free_quota(file: &File) -> Option<u64> {
+    const QUOTACTL_FD: c_long = 443;
+    const GET_USER_QUOTA: c_long = 0x8000_0700;
+    let (descriptor, mut quota) = (c_long::from(file.as_raw_fd()), [0_u64; 9]);
+    // SAFETY: this command writes one `struct if_dqblk`, which is nine 64-bit words.
+    let status = unsafe {
+        syscall(QUOTACTL_FD, descriptor, GET_USER_QUOTA, c_long::from(geteuid()), &raw mut quota)
+    };
+    let [hard_kib, soft_kib, used_bytes, ..] = quota;
+    let limit_kib = [hard_kib, soft_kib].into_iter().filter(|kib| status == 0 && *kib > 0).min()?;
+    Some(limit_kib.saturating_mul(1024).saturating_sub(used_bytes))
 }
 
 /// Nanoseconds on the clock that all processes of a node share and that never steps.
@@ -128,6 +167,10 @@ pub fn prefetch<T>(place: &T) {
     unsafe {
         std::arch::asm!("prfm pstl1keep, [{}]", in(reg) place, options(readonly, nostack, preserves_flags));
     }
+}
+
+pub fn online_cores() -> u32 {
+    get_nprocs().max(1) as u32
 }
 
 pub fn thread_id() -> u32 {

@@ -12,7 +12,7 @@ use crate::model::{Category, Direction, Level, Operation, Place, Runtime, settin
 use fastrand::Rng;
 
 fn mapping() -> Mapping {
-    let mapping = Mapping::create(None, Capacity { marks: 8, records: 64 }).unwrap();
+    let mapping = Mapping::create(None, Capacity::with_rings(8, 64)).unwrap();
     writer(&mapping).describe(&Origin {
         process: 1,
         lane: 0,
@@ -48,6 +48,7 @@ fn record(number: u32) -> Record {
         number,
         posted: random.u32(..),
         overtook: random.bool(),
+        is_linkable: random.bool(),
     };
     let call = Call {
         site: random.u16(..),
@@ -213,4 +214,51 @@ fn a_scribbled_buffer_stops_neither_its_writer_nor_its_reader() {
             read.len() <= 64 && described <= 4 && buffer.open_calls().count() <= layout::FRAMES
         );
     }
+}
+
+#[test]
+fn the_agents_change_of_level_survives_the_programs_changes_of_mask() {
+    let mapping = mapping();
+    let (buffer, mask) = (mapping.buffer(), "put".parse::<crate::model::mask::Mask>().unwrap());
+    // The program has read the selection, and stores it only after the agent's change.
+    buffer.change_selection(|programs| {
+        buffer.change_selection(|agents| agents.detail.level = Level::Verbose);
+        programs.detail.mask = mask.clone();
+    });
+    let new_thread = self::mapping();
+    new_thread.buffer().follow_selection(buffer);
+    let detail = new_thread.buffer().selection().detail;
+    assert_eq!((detail.level, detail.mask), (Level::Verbose, mask));
+}
+
+#[test]
+fn the_smallest_buffer_counts_everything_within_its_reserved_parts() {
+    let capacity = Capacity::FIRST.and_smaller().last().unwrap();
+    let mapping = Mapping::create(None, capacity).unwrap();
+    let (writer, buffer) = (writer(&mapping), mapping.buffer());
+    let selection = &Selection::of(&Settings::default());
+    writer.describe(&Origin { process: 1, lane: 0, seconds_per_tick: None, selection });
+    let kinds =
+        Runtime::ALL.iter().flat_map(|runtime| Category::ALL.iter().map(move |of| (runtime, of)));
+    for (key, (&runtime, &category)) in (0..5_000).zip(kinds.cycle()) {
+        let operation =
+            Operation { name: format!("operation {key}"), runtime, category, class: None };
+        let place = Place::Source { file: format!("file {key}"), line: None };
+        writer.count(
+            writer.site(key, || SiteDescription::new(operation, place, Level::Terse)),
+            None,
+            0,
+            None,
+        );
+    }
+    assert_eq!((0..buffer.site_count()).map(|id| buffer.site_counts(id).count).sum::<u64>(), 5_000);
+    let layout::Activity { sites, operations, name_words, .. } = &buffer.tables.activity;
+    let limits =
+        [capacity.tables.sites(), capacity.tables.operations(), capacity.tables.name_words()];
+    assert!(
+        [sites, operations, name_words]
+            .iter()
+            .zip(limits)
+            .all(|(used, limit)| used.get() <= limit as u64)
+    );
 }

@@ -65,16 +65,19 @@ pub fn load_bytes(words: &[Word], length: usize) -> impl Iterator<Item = u8> {
     words.iter().flat_map(|word| word.get().to_le_bytes()).take(length)
 }
 
-/// Stores a length and then the text.
-pub fn store_text(words: &[Word], text: &str) {
+/// Stores a length and then the text, which need not be UTF-8.
+pub fn store_text(words: &[Word], text: &[u8]) {
     if let [length, rest @ ..] = words {
-        store_bytes(rest, text.as_bytes());
+        store_bytes(rest, text);
         length.set(text.len() as u64);
     }
 }
 
+pub fn load_raw_text(words: &[Word]) -> Vec<u8> {
+    let [length, rest @ ..] = words else { return Vec::new() };
+    load_bytes(rest, LONGEST_NAME.min(length.get() as usize)).collect()
+}
+
 pub fn load_text(words: &[Word]) -> String {
-    let [length, rest @ ..] = words else { return String::new() };
-    let bytes: Vec<u8> = load_bytes(rest, LONGEST_NAME.min(length.get() as usize)).collect();
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy(&load_raw_text(words)).into_owned()
 }

@@ -70,9 +70,9 @@ mod tests {
     #[test]
     fn every_spelling_gives_the_plain_c_name() {
         for function in mpi::FUNCTIONS {
-            let rest = &function.name["MPI_".len()..];
+            let (prefix, rest) = function.name.split_at(function.name.find('_').unwrap() + 1);
             for spelling in [rest.into(), rest.to_uppercase(), format!("{rest}_c")] {
-                assert_eq!(plain_name("MPI_", &spelling), function.name);
+                assert_eq!(plain_name(prefix, &spelling), function.name);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Checks what a trace needs on this machine.
 
 use super::{meeting, probe, untraced};
-use crate::buffer::{Capacity, Mapping, clock::Clock};
+use crate::buffer::{Capacity, Mapping, budget, clock::Clock};
 use crate::export::{Signal, endpoint::Endpoint, knock};
 use indicatif::BinaryBytes;
 use std::collections::BTreeSet;
@@ -103,28 +103,26 @@ fn check_program(name: &Path) -> Finding {
 }
 
 fn shared_memory() -> Finding {
-    let (place, each) = (meeting::shared_memory(), Capacity::FIRST.bytes() as u64);
-    let room = tempfile::tempdir_in(&place).and_then(|folder| {
-        let space = rustix::fs::statvfs(folder.path())?;
-        Mapping::create(Some(&folder.path().join("trial")), Capacity::FIRST)
-            .map(|_| space.f_bavail.saturating_mul(space.f_frsize))
-    });
-    let (place, advice) =
-        (place.display(), "free some, or name another folder in memory in RANKSPAN_SHM");
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    match room.map(|bytes| bytes / each) {
-        Ok(ranks) if ranks >= cores => (
-            Verdict::Fine,
-            format!("{place} has room for {ranks} ranks of {} each", BinaryBytes(each)),
+    let folder = meeting::shared_memory();
+    let chosen = tempfile::tempdir_in(&folder).and_then(|trial| {
+        let claim = budget::claim(trial.path(), 0, 0, Capacity::FIRST)?;
+        Mapping::create(Some(&claim.path), claim.capacity).map(|_| claim.capacity)
+    });
+    let (place, advice) = (folder.display(), "name a larger folder in memory in RANKSPAN_SHM");
+    match chosen.map(|capacity| (capacity, BinaryBytes(capacity.used_bytes()))) {
+        Ok((Capacity::FIRST, each)) => {
+            (Verdict::Fine, format!("{place} has room for {cores} ranks of {each} each"))
+        }
+        Ok((_, each)) => (
+            Verdict::Note,
+            format!(
+                "{place} has room for small buffers only, of {each} each, so more spans may be dropped; {advice}"
+            ),
         ),
-        Ok(ranks) => (
-            Verdict::Problem,
-            format!("{place} has room for {ranks} ranks, and there are {cores} cores; {advice}"),
-        ),
-        Err(error) => (
-            Verdict::Problem,
-            format!("cannot reserve {} in {place} ({error}); {advice}", BinaryBytes(each)),
-        ),
+        Err(error) => {
+            (Verdict::Problem, format!("cannot make a buffer in {place} ({error}); {advice}"))
+        }
     }
 }
 

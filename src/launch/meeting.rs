@@ -11,7 +11,7 @@
 //! | `exit` | A line for each member that has left, with its exit code if it knows one |
 //! | `attended` | A `run` is here, so the ranks need no host |
 //! | `orders` | What the agent was started with, for whoever finds the job dead |
-//! | `no-room` | A rank has said that it could not have a buffer |
+//! | `explained`, `small-buffers` | A rank has said why it is not traced, or that memory is short |
 //! | `*.buffer` | The ranks' buffers |
 
 use super::private;
@@ -210,7 +210,7 @@ impl Closed {
     /// The same for the agent, which then lets the last member go.
     pub fn finish(self, traced_nothing: bool) {
         let is_unexplained =
-            traced_nothing && !self.meeting.folder.join(local::NO_ROOM_FILE).exists();
+            traced_nothing && !self.meeting.folder.join(local::EXPLAINED_FILE).exists();
         self.remove();
         let _ = io::stderr().write_all(&[if is_unexplained { TRACED_NOTHING } else { FINISHED }]);
     }

@@ -22,7 +22,7 @@
 
 use super::Finished;
 use super::values::{Numbers, Values};
-use crate::buffer::record::{Call, Message, Order, Role};
+use crate::buffer::record::{self, Call, Message, Order, Role};
 use crate::buffer::selection::Selection;
 use crate::buffer::writer::{Origin, StepEnd, Writer};
 use crate::buffer::{Capacity, Mapping, clock, local};
@@ -38,7 +38,7 @@ pub const HIGHEST_RANK: u32 = (1 << 24) - 1;
 pub const MOST_LANES: usize = 1 << 15;
 
 /// The size of a buffer that is mapped only to see that some more memory is left.
-const HEADROOM: Capacity = Capacity { marks: 8, records: 1 << 18 };
+const HEADROOM: Capacity = Capacity::with_rings(8, 1 << 18);
 
 /// How many finished calls a lane remembers, to take their time off a call that turns out to enclose them.
 const REMEMBERED_CALLS: usize = 256;
@@ -77,7 +77,7 @@ struct Lane {
     messages: Vec<Message>,
     payloads: Vec<(Direction, Option<u32>, u64)>,
     /// In a rank's first lane: how many messages it has moved, by peer and direction.
-    message_counts: BTreeMap<u32, [u32; 2]>,
+    message_counts: BTreeMap<(u32, usize), [u32; 2]>,
     /// The heads of the records and the marks when the consumer last drained them.
     drained: [u64; 2],
 }
@@ -341,9 +341,10 @@ impl Lane {
         let Numbers { peer, posted, overtook, .. } = values.numbers;
         let (posted, direction) = (posted?, direction?);
         let peer = peer.filter(|peer| *peer <= HIGHEST_RANK)?;
-        let count = &mut self.message_counts.entry(peer).or_default()[direction as usize];
+        let stream = record::stream(values.communicator(), values.numbers.tag);
+        let count = &mut self.message_counts.entry((peer, stream)).or_default()[direction as usize];
         let number = std::mem::replace(count, count.wrapping_add(1));
-        Some(Order { direction, number, posted, overtook })
+        Some(Order { direction, number, posted, overtook, is_linkable: true })
     }
 
     /// The part of a call's time that no earlier call has taken.

@@ -18,19 +18,26 @@ pub const DURATION_BUCKETS: usize = 1 + 48 * 4;
 pub const SIZE: Scale = Scale { scale: 0, first_index: -1 };
 pub const SIZE_BUCKETS: usize = 1 + 49;
 
+/// The bucket of `ticks` × `seconds_per_tick`, which is given as the bits of an `f64`.
+///
+/// It uses integers alone, because a program may trap floating-point exceptions or test their flags.
 #[inline]
-pub fn duration_bucket(seconds: f64) -> usize {
-    // The fourth power's exponent counts quarters of a power of two.
-    let square = seconds * seconds;
-    // The next smaller number, because a bucket includes its upper bound.
-    let exponent = (square * square).to_bits().wrapping_sub(1) >> 52;
-    let place = exponent.wrapping_sub((1023 + DURATION.first_index) as u64) as usize;
-    match place {
-        _ if place < DURATION_BUCKETS - 1 => place + 1,
-        _ if seconds == 0.0 => 0,
-        _ if seconds < 1.0 => 1,
-        _ => DURATION_BUCKETS - 1,
+pub fn duration_bucket(mut ticks: u64, seconds_per_tick: u64) -> usize {
+    /// The fourth roots of 2, 4 and 8, times 2^31.
+    const QUARTERS: [u32; 3] = [0x9837_f052, 0xb504_f334, 0xd744_fccb];
+    let mantissa = (seconds_per_tick >> 21) as u32 | 1 << 31;
+    let mut exponent = (seconds_per_tick >> 52) as i32 - 1023 - 31;
+    while ticks > u32::MAX.into() {
+        std::hint::cold_path();
+        (ticks, exponent) = (ticks >> 1, exponent + 1);
     }
+    // The next smaller number, because a bucket includes its upper bound.
+    let Some(product) = (ticks * u64::from(mantissa)).checked_sub(1) else { return 0 };
+    let power = (product | 1).ilog2();
+    let fraction = (product << (63 - power) >> 32) as u32;
+    let quarters: i32 = QUARTERS.iter().map(|bound| i32::from(fraction >= *bound)).sum();
+    let index = (exponent + power as i32) * 4 + quarters;
+    (index - DURATION.first_index + 1).clamp(1, DURATION_BUCKETS as i32 - 1) as usize
 }
 
 #[inline]
@@ -55,14 +62,16 @@ mod tests {
         for _ in 0..20_000 {
             let number = random.u64(1..1 << 46) >> random.u32(0..46) | 1;
             assert_holds(&SIZE, size_bucket(number), number as f64);
-            assert_holds(&DURATION, duration_bucket(number as f64 * 1e-9), number as f64 * 1e-9);
+            let tick = 1e-9 + random.f64() * 1e-9;
+            assert_holds(&DURATION, duration_bucket(number, tick.to_bits()), number as f64 * tick);
         }
     }
 
     #[test]
     fn a_bucket_includes_its_upper_bound_and_zero_has_its_own() {
         assert_holds(&SIZE, size_bucket(1024), 1024.0);
-        assert_holds(&DURATION, duration_bucket(0.5), 0.5);
-        assert_eq!((size_bucket(0), duration_bucket(0.0)), (0, 0));
+        let bucket = |ns| duration_bucket(ns, 1e-9_f64.to_bits());
+        assert_holds(&DURATION, bucket(500_000_000), 0.5);
+        assert_eq!((size_bucket(0), bucket(0), bucket(u64::MAX)), (0, 0, DURATION_BUCKETS - 1));
     }
 }

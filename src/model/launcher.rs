@@ -109,6 +109,15 @@ pub fn world_size() -> Option<u32> {
     places().find_map(|(_, size)| number(size))
 }
 
+/// How many of the launch's ranks are on this node.
+pub fn ranks_on_node() -> Option<u32> {
+    match launcher() {
+        Some(Launcher::Torchrun) => number("LOCAL_WORLD_SIZE"),
+        Some(Launcher::Pals) => number("PALS_LOCAL_SIZE"),
+        _ => number("OMPI_COMM_WORLD_LOCAL_SIZE").or_else(|| number("MPI_LOCALNRANKS")),
+    }
+}
+
 /// The scheduler's bare job id: PBS appends its server's name, and under Flux each launch within
 /// an allocation is a job too.
 pub fn job_id() -> Option<String> {
@@ -159,12 +168,10 @@ pub fn is_spawned() -> bool {
 
 /// Whether this process is one of a launch that has more on other nodes.
 pub fn spans_nodes() -> bool {
-    let here = match launcher() {
-        Some(Launcher::Torchrun) => number("LOCAL_WORLD_SIZE"),
-        Some(Launcher::Pals) if world_size().is_none() => return true,
-        Some(Launcher::Pals) => number("PALS_LOCAL_SIZE"),
-        _ => number("OMPI_COMM_WORLD_LOCAL_SIZE").or_else(|| number("MPI_LOCALNRANKS")),
-    };
+    if matches!(launcher(), Some(Launcher::Pals)) && world_size().is_none() {
+        return true;
+    }
+    let here = ranks_on_node();
     let nodes = || number("FLUX_JOB_NNODES").or_else(|| number("SLURM_STEP_NUM_NODES"));
     is_one_of_many() && if here.is_some() { here < world_size() } else { nodes() > Some(1) }
 }

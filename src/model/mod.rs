@@ -9,6 +9,7 @@ pub mod histogram;
 mod hydra;
 pub mod launcher;
 pub mod mask;
+mod module;
 pub mod mpi;
 pub mod names;
 pub mod quantity;
@@ -18,6 +19,7 @@ pub mod settings;
 pub mod table;
 mod vocabulary;
 
+pub use module::Module;
 pub use vocabulary::{Category, Direction, Level, Runtime};
 
 /// What is counted under one name: `PUT_NB`, `MPI_Send`, a user's region.
@@ -41,7 +43,7 @@ pub enum Place {
     },
     /// A return address, relative to the load address of its program or library.
     Code {
-        module: String,
+        module: Module,
         address: u64,
     },
 }

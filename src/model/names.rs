@@ -74,6 +74,8 @@ pub const SUSPENDED_TIME: Metric =
 pub const PENDING_AGE: Metric = metric("hpc.pending.age", "s", "Time spent in the current call");
 pub const SPANS_DROPPED: Metric =
     metric("rankspan.span.dropped", "{span}", "Sampled spans that were lost");
+pub const LINKS_DROPPED: Metric =
+    metric("rankspan.link.dropped", "{link}", "Received messages in kept steps that have no link");
 pub const STEPS: Metric = metric("hpc.steps", "{step}", "Steps that the rank has ended");
 pub const STUCK_TIME: Metric =
     metric("hpc.stuck.time", "s", "Time without progress, once reported");

@@ -210,7 +210,7 @@ pub fn is_poll(operation: &Operation) -> bool {
     ];
     let name = operation.name.as_str();
     let family = ["any", "some", "all"].iter().find_map(|ending| name.strip_suffix(ending));
-    POLLS.contains(&family.unwrap_or(name))
+    POLLS.contains(&family.unwrap_or(name).trim_end_matches('_'))
         || (operation.category == Progress && name.to_ascii_lowercase().ends_with("poll"))
 }
 

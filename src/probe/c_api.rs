@@ -1,8 +1,10 @@
 //! The functions of `include/rankspan.h`, which says what each does and what its pointers must be.
 
 use crate::buffer::masks::{self, Which};
-use crate::buffer::{SiteDescription, clock::Clock, fields::Fields, local, writer::StepEnd};
-use crate::foreign::{bytes, guarded, keeping_errno, text};
+use crate::buffer::{
+    SiteDescription, clock::Clock, fields::Fields, local, thread_state, writer::StepEnd,
+};
+use crate::foreign::{bytes, guarded, text};
 use crate::model::{Category, Level, Operation, Runtime, hash, say};
 use crate::regions::{Facts, Origin, Regions, UNNAMED, place};
 use std::cell::RefCell;
@@ -91,7 +93,7 @@ impl CallSite {
         let category = text(category).map_or(Category::User, |word| {
             Category::named(&word).unwrap_or_else(|| {
                 let known = Category::listed();
-                keeping_errno(|| say(format_args!(
+                thread_state::preserve(|| say(format_args!(
                     "`{name}` counts as `user`, since `{word}` is no category; use one of {known}"
                 )));
                 Category::User
@@ -187,7 +189,7 @@ extern "C" fn rankspan_count_at(site: Option<&CallSite>, value: u64) {
 extern "C" fn rankspan_step() {
     guarded(|| {
         if crate::prepare()
-            && let Some(writer) = keeping_errno(local::writer)
+            && let Some(writer) = local::writer()
         {
             writer.end_step(StepEnd::Marked, Clock::of_this_node().ticks());
         }
@@ -205,7 +207,7 @@ fn with_mask(which: c_int, work: impl FnOnce(Which) -> Result<c_int, String>) ->
         };
         result.map_err(say).ok()
     };
-    guarded(|| keeping_errno(attempt)).unwrap_or(-1)
+    guarded(|| thread_state::preserve(attempt)).unwrap_or(-1)
 }
 
 #[unsafe(no_mangle)]

@@ -6,6 +6,7 @@
 use crate::model::mpi::{FUNCTIONS, Function};
 use crate::mpi::{Interceptor, Target, interceptor};
 use std::arch::naked_asm;
+use std::ffi::CStr;
 use std::num::NonZeroUsize;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +29,8 @@ pub struct Symbol {
     pub function: &'static Function,
     pub binding: Binding,
     pub has_large_counts: bool,
+    /// See [`Function::scalars`].
+    pub scalars: u16,
 }
 
 /// How many arguments come in registers, and how many words lie between those and the others.
@@ -38,6 +41,12 @@ const LINKAGE: usize = if cfg!(target_arch = "x86_64") { 1 } else { 2 };
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Frame(*mut usize);
+
+impl Symbol {
+    pub fn c_name(&self) -> &'static CStr {
+        CStr::from_bytes_until_nul(self.name.as_bytes()).unwrap_or_default()
+    }
+}
 
 impl Frame {
     #[inline(always)]
@@ -52,9 +61,10 @@ impl Frame {
         unsafe { self.slot(place).read_volatile() }
     }
 
-    /// `place` must be one of the function's arguments.
+    /// # Safety
+    /// `place` is one of the function's arguments, and `word` is a valid value for it.
     #[inline(always)]
-    pub fn replace(self, place: usize, word: usize) {
+    pub unsafe fn replace(self, place: usize, word: usize) {
         // SAFETY: both calling conventions give a function its own arguments to overwrite.
         unsafe { self.slot(place).write(word) }
     }
@@ -143,6 +153,7 @@ macro_rules! entry_points {
             function: &FUNCTIONS[$function],
             binding: Binding::$binding,
             has_large_counts: $large,
+            scalars: FUNCTIONS[$function].scalars(),
         }),*];
 
         $(

@@ -1,13 +1,9 @@
-//! What every function that C calls directly has to mind: panics, `errno` and null strings.
+//! What every function that C calls directly has to mind: panics and null strings.
 
 use crate::model::say;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
-
-unsafe extern "C" {
-    safe fn __errno_location() -> *mut c_int;
-}
 
 /// Gives the default value if `work` panics.
 #[inline(always)]
@@ -19,18 +15,6 @@ pub fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
         });
         T::default()
     })
-}
-
-/// For work that may make a system call: an event may stand between a failure and its `perror`.
-#[inline]
-pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    let errno = __errno_location();
-    // SAFETY: it is this thread's `errno`, which lasts as long as the thread.
-    let before = unsafe { errno.read() };
-    let result = work();
-    // SAFETY: as above.
-    unsafe { errno.write(before) };
-    result
 }
 
 /// A C string's bytes. Null gives none.

@@ -23,6 +23,8 @@ mod agent;
 mod c_api;
 #[cfg(not(archive))]
 mod entry;
+#[cfg(not(archive))]
+mod escape;
 mod foreign;
 mod gasp;
 #[cfg(not(archive))]
@@ -30,6 +32,8 @@ mod lender;
 mod loader;
 #[cfg(not(archive))]
 mod lock;
+#[cfg(not(archive))]
+mod modules;
 #[cfg(not(archive))]
 mod mpi;
 #[cfg(not(archive))]
@@ -48,7 +52,7 @@ const IS_PROBE: bool = cfg!(not(archive));
 /// Whether there is an agent to record for. Call it before the first use of a buffer.
 fn prepare() -> bool {
     static IS_RECORDING: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        foreign::keeping_errno(|| {
+        buffer::thread_state::preserve(|| {
             #[cfg(not(archive))]
             lender::await_mpi();
             agent::is_there()

@@ -4,6 +4,8 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
+const LAZY: c_int = 1;
+
 /// The start of `struct dl_phdr_info`.
 #[repr(C)]
 struct ObjectInfo {
@@ -29,6 +31,7 @@ unsafe extern "C" {
     fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     fn dlclose(library: *mut c_void) -> c_int;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn dladdr1(address: usize, info: &mut [usize; 4], extra: &mut usize, what: c_int) -> c_int;
     safe fn dlerror() -> *const c_char;
     #[allow(improper_ctypes, reason = "the loader only passes the vector's address on")]
     fn dl_iterate_phdr(
@@ -49,6 +52,7 @@ pub struct Object {
     pub read_only_later: Range<usize>,
     /// The address of its dynamic section.
     pub dynamic: Option<usize>,
+    pub build_id: Option<Vec<u8>>,
 }
 
 /// Where symbols are looked up: a `dlopen` handle, or one of the two special ones.
@@ -59,6 +63,7 @@ pub fn objects() -> Vec<Object> {
     extern "C" fn visit(info: &ObjectInfo, _size: usize, found: &mut Vec<Object>) -> c_int {
         const LOADED: u32 = 1;
         const DYNAMIC: u32 = 2;
+        const NOTES: u32 = 4;
         const READ_ONLY_LATER: u32 = 0x6474_e552;
         const WRITABLE: u32 = 2;
         // SAFETY: the loader gives a name that ends in a NUL, and this many program headers.
@@ -73,7 +78,17 @@ pub fn objects() -> Vec<Object> {
             start..start.wrapping_add(header.memory_size)
         };
         let of_kind = |kind| headers.iter().filter(move |header| header.kind == kind);
+        let is_loaded = |notes: &&ProgramHeader| {
+            let Range { start, end } = range(notes);
+            of_kind(LOADED).map(range).any(|segment| segment.start <= start && end <= segment.end)
+        };
+        let build_id = of_kind(NOTES).filter(is_loaded).find_map(|header| {
+            let start = range(header).start as *const u8;
+            // SAFETY: the notes lie within a loaded segment, and the loader's lock keeps that mapped.
+            build_id_in(unsafe { std::slice::from_raw_parts(start, header.memory_size) })
+        });
         found.push(Object {
+            build_id: build_id.map(Into::into),
             name: name.into(),
             bias: info.bias,
             segments: of_kind(LOADED).map(range).collect(),
@@ -92,6 +107,53 @@ pub fn objects() -> Vec<Object> {
     found
 }
 
+/// Each note is the lengths of its name and its content, its kind, and then those two.
+fn build_id_in(mut notes: &[u8]) -> Option<&[u8]> {
+    const BUILD_ID: usize = 3;
+    loop {
+        let (head, rest) = notes.split_first_chunk::<12>()?;
+        let [name, content, kind] =
+            [0, 1, 2].map(|place| u32::from_ne_bytes(head.as_chunks().0[place]) as usize);
+        let (name, rest) = rest.split_at_checked(name.next_multiple_of(4))?;
+        if kind == BUILD_ID && name == b"GNU\0" {
+            return rest.get(..content);
+        }
+        notes = rest.get(content.next_multiple_of(4)..)?;
+    }
+}
+
+/// Whether the path of a loaded library contains this text. It allocates nothing.
+pub fn has_library_named(part: &[u8]) -> bool {
+    /// The public start of `struct link_map`.
+    #[repr(C)]
+    struct LinkMap {
+        bias: usize,
+        name: *const c_char,
+        dynamic: usize,
+        next: *const LinkMap,
+    }
+    // SAFETY: the program's handle is the first entry of the loader's list, in which each name ends in a NUL.
+    unsafe {
+        let first = dlopen(std::ptr::null(), LAZY).cast::<LinkMap>().as_ref();
+        std::iter::successors(first, |entry| entry.next.as_ref())
+            .any(|entry| crate::foreign::bytes(entry.name).windows(part.len()).any(|it| it == part))
+    }
+}
+
+/// The name of the object that defines the function at this address. A program that takes the address
+/// of a library's function may have a stub for it, which is no definition.
+pub fn definer_of(address: usize) -> Option<CString> {
+    const SYMBOL_ENTRY: c_int = 1;
+    let (mut info, mut symbol) = ([0; 4], 0);
+    // SAFETY: `Dl_info` is four words, the first a name that ends in a NUL. The fourth 16-bit part of
+    // a symbol's entry is its section, or zero if it is undefined.
+    unsafe {
+        let is_found = dladdr1(address, &mut info, &mut symbol, SYMBOL_ENTRY) != 0 && symbol != 0;
+        (is_found && (symbol as *const u16).add(3).read() != 0)
+            .then(|| CStr::from_ptr(info[0] as *const c_char).into())
+    }
+}
+
 pub fn object_at(address: usize) -> Option<Object> {
     objects().into_iter().find(|object| object.contains(address))
 }
@@ -103,6 +165,12 @@ impl Object {
 
     pub fn contains(&self, address: usize) -> bool {
         self.segments.iter().any(|segment| segment.contains(&address))
+    }
+
+    /// From the start of its first segment to the end of its last.
+    pub fn addresses(&self) -> Range<usize> {
+        let (first, last) = (self.segments.first(), self.segments.last());
+        first.zip(last).map_or(0..0, |(first, last)| first.start..last.end)
     }
 
     /// A path that the agent can open, whatever its own working folder.
@@ -121,7 +189,7 @@ impl Scope {
     /// `self` if it has `name`. Otherwise the first library that has it, other than the probe:
     /// Python loads MPI into a scope of its own.
     pub fn or_any_with(self, name: &CStr) -> Option<Self> {
-        const LAZY_IF_LOADED: c_int = 0x1 | 0x4;
+        const LAZY_IF_LOADED: c_int = LAZY | 0x4;
         if self.find(name).is_some() {
             return Some(self);
         }
@@ -143,7 +211,6 @@ impl Scope {
 
     /// Loads a library for good, without adding its symbols to the global scope.
     pub fn load(library: &CStr) -> Option<Self> {
-        const LAZY: c_int = 1;
         // SAFETY: the name ends in a NUL.
         NonZeroUsize::new(unsafe { dlopen(library.as_ptr(), LAZY) } as usize)
             .map(|handle| Self(handle.get()))

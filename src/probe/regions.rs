@@ -5,7 +5,7 @@ use crate::buffer::layout::FRAMES;
 use crate::buffer::record::{Call, Role};
 use crate::buffer::writer::{Entered, Writer};
 use crate::buffer::{Site, SiteDescription, clock::Clock, local};
-use crate::foreign::{keeping_errno, text};
+use crate::foreign::text;
 use crate::model::{Direction, Place, say};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -97,7 +97,7 @@ impl Origin {
 
 #[cold]
 fn first_writer() -> Option<&'static Writer<'static>> {
-    crate::prepare().then(|| keeping_errno(local::writer_in_place))?
+    crate::prepare().then(local::writer_in_place)?
 }
 
 pub fn place(file: &[u8], line: i32) -> Place {

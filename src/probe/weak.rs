@@ -94,7 +94,7 @@ fn weak_references(object: &Object, dynamic: usize) -> Option<Vec<(usize, &CStr)
         )
     };
     let is_mpis = |name: &CStr| {
-        name.to_bytes().get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"mpi_"))
+        name.to_bytes().get(..3).is_some_and(|start| start.eq_ignore_ascii_case(b"mpi"))
     };
     Some(references.filter(|(slot, name)| is_mpis(name) && object.contains(*slot)).collect())
 }

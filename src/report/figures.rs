@@ -46,6 +46,7 @@ pub struct Rank {
     pub unplaced_bytes: u64,
     /// By reason.
     pub dropped_spans: BTreeMap<String, u64>,
+    pub dropped_links: u64,
     pub cpu_seconds: Option<f64>,
     pub forced_switches: Option<u64>,
     pub cores: Option<Cores>,

@@ -88,8 +88,14 @@ fn every_fortran_binding_counts_each_call_once(mpi: Mpi) {
     // `mpif.h` declares no interfaces and many constants, which gfortran would object to.
     for flags in ["-DF08", "-DMODULE -w -fallow-argument-mismatch", "-w -fallow-argument-mismatch"]
     {
-        let (telemetry, sandbox) =
-            trace_commented(mpi, "bindings.F90", &format!("-ffree-line-length-none {flags}"));
+        // Intel's `mpi_f08` is for its own compiler only, and its `mpi` for gfortran has a folder apart.
+        let modules = match mpi.prefix().filter(|_| mpi == Mpi::Intel) {
+            Some(_) if flags == "-DF08" => continue,
+            Some(prefix) => format!("-I{}/include/mpi/gfortran/11.1.0", prefix.display()),
+            None => String::new(),
+        };
+        let flags = format!("-ffree-line-length-none {modules} {flags}");
+        let (telemetry, sandbox) = trace_commented(mpi, "bindings.F90", &flags);
         let counts = ["MPI_Init", "MPI_Send", "MPI_Waitall", "MPI_Barrier", "MPI_Finalize"]
             .map(|name| telemetry.count(name));
         assert_eq!(counts, [3, 6, 1, 3, 3], "{flags}");

@@ -334,12 +334,15 @@ mod as_root {
     fn full_shared_memory_is_said_once_and_the_ranks_that_found_room_are_traced() {
         let ranks = "sh -c 'for rank in 0 1 2; do RANKSPAN_RANK=$rank ./app 50 & done; wait'";
         let line = format!("RANKSPAN_SHM=small $0 run --out out -- {ranks} && ls small");
+        let full = "head -c 4096 /dev/zero >small/.full &&";
+        // There is room for three small buffers, for one, and for none.
         for (size, fill, traced) in
-            [("size=16m", "", 50), ("size=4k", "head -c 4096 /dev/zero >small/.full &&", 0)]
+            [("size=16m", "", 150), ("size=3m", "", 50), ("size=4k", full, 0)]
         {
             let sandbox = steady();
             let finished = with_mount(&sandbox, size, &format!("{fill} {line}"));
-            finished.says_once("No space left").does_not_say("nothing was traced");
+            let message = if traced == 150 { "memory is short" } else { "No space left" };
+            finished.says_once(message).does_not_say("nothing was traced");
             assert_eq!(
                 Vec::from_iter(finished.stdout.lines().filter(|line| !line.starts_with("ready"))),
                 ["50"; 3]

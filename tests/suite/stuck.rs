@@ -170,3 +170,13 @@ fn a_rank_that_writes_over_its_buffer_costs_the_others_nothing() {
         sandbox.assert_no_shared_memory_is_left();
     }
 }
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn a_rank_that_computes_between_its_polls_is_not_stuck_and_one_that_sleeps_is() {
+    let (sandbox, options) = (stage(Mpi::OpenMpi), "--stuck-after 1s --on-stuck abort");
+    let (_, finished) = Scene::start(&sandbox, options, "-n 2 ./app computing").wait();
+    finished.expect_code(0).says("rank 0 is stuck").does_not_say("deadlock");
+    let (_, finished) = Scene::start(&sandbox, options, "-n 2 ./app dozing").wait();
+    finished.says("deadlock: ranks 0-1").says("as --on-stuck says");
+}

@@ -16,6 +16,9 @@ pub fn summable(totals: &Totals, points: &mut Points<'_>) {
             *spans,
         );
     }
+    if totals.dropped_links > 0 {
+        points.count(&names::LINKS_DROPPED, [], totals.dropped_links);
+    }
     if totals.suspended_seconds > 0.0 {
         points.seconds(&names::SUSPENDED_TIME, [], totals.suspended_seconds);
     }

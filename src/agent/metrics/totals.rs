@@ -28,6 +28,7 @@ pub struct Totals {
     /// The calls that its threads are in, each with its peer and its age in seconds.
     pub pending: Vec<(Arc<Site>, Option<u32>, f64)>,
     pub dropped: BTreeMap<DropReason, u64>,
+    pub dropped_links: u64,
     pub steps: u64,
     pub kernel: Option<kernel::Figures>,
     pub stuck: Vec<Stall>,
@@ -232,6 +233,7 @@ impl Totals {
             self.lifetime_seconds += other.lifetime_seconds;
             self.steps = self.steps.saturating_add(other.steps);
         }
+        self.dropped_links += other.dropped_links;
         self.suspended_seconds += other.suspended_seconds;
         self.pending.extend(other.pending);
     }

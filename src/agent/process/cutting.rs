@@ -88,6 +88,8 @@ impl Process {
         }
         reading.world.clocks.note_start(self.rank, self.started(reading.timeline));
         self.threads.iter_mut().for_each(Thread::settle);
+        // A file in a container can be read only while its process lives.
+        self.threads.iter_mut().for_each(|thread| _ = thread.site(u16::MAX, reading.sites));
         self.is_behind = self.pass_steps(reading);
         self.go_back_for_notable_steps(reading);
         self.finish_change(reading.timeline);

@@ -54,6 +54,8 @@ pub struct Process {
     /// When any rank of its world was suspended.
     pub world_suspended: Periods,
     suspensions: suspended::Suspensions,
+    /// How long ago any of its threads made progress, as of the last look.
+    pub idle_seconds: f64,
     pub world: usize,
     /// Its last turn left something to read.
     pub is_behind: bool,
@@ -89,6 +91,7 @@ impl Process {
             id,
             world_suspended: Periods::default(),
             suspensions: suspended::Suspensions::default(),
+            idle_seconds: 0.0,
             world: 0,
             is_behind: false,
             replayed,
@@ -101,17 +104,13 @@ impl Process {
             was_seen_alive: false,
             end: None,
             finished: None,
-            threads: vec![Thread::new(first.clone())],
+            threads: vec![Thread::new(first.clone(), id.map(|id| id.in_proc))],
         }
     }
 
     pub fn add_thread(&mut self, mapping: Arc<Mapping>) {
-        // It has copied these itself, but perhaps just before they changed.
-        let selection = self.threads[0].buffer().selection();
-        if mapping.buffer().selection() != selection {
-            mapping.buffer().change_selection(|own| *own = selection);
-        }
-        self.threads.push(Thread::new(mapping));
+        mapping.buffer().follow_selection(self.threads[0].buffer());
+        self.threads.push(Thread::new(mapping, self.id.map(|id| id.in_proc)));
     }
 
     fn description(&self) -> &layout::Process {

@@ -2,7 +2,9 @@
 
 use super::Process;
 use crate::agent::Timeline;
+use crate::agent::polling::{CpuUse, PollLoop, PollTotals};
 use crate::agent::sites::{Site, Sites};
+use crate::agent::thread::Thread;
 use crate::buffer::{current::Wait, layout::Buffer};
 use crate::model::{Category, Runtime, mpi};
 use std::collections::BTreeSet;
@@ -39,12 +41,29 @@ impl Process {
             return None;
         }
         let now = timeline.now();
-        let waits = Vec::from_iter(self.threads.iter().map(|thread| thread.buffer().wait(now)));
+        let (in_proc, per_tick) = (self.id.map(|id| id.in_proc), self.seconds(1));
+        let wait_of = |thread: &mut Thread| {
+            let mut wait = thread.buffer().wait(now)?;
+            if wait.is_polling
+                && let Some(cpu) = in_proc.and_then(CpuUse::of)
+            {
+                let buffer = thread.buffer();
+                let seconds_outside =
+                    now.saturating_sub(buffer.ticks_inside(now)) as f64 * per_tick;
+                let totals = PollTotals { polls: buffer.empty_polls(), seconds_outside, cpu };
+                wait.call.start =
+                    PollLoop::look(&mut thread.poll_loop, wait.call.start, totals, now)?;
+            }
+            Some(wait)
+        };
+        let waits = Vec::from_iter(self.threads.iter_mut().map(wait_of));
         let progress = self.threads.iter_mut().zip(&waits).map(|(thread, wait)| match wait {
             Some(wait) => wait.call.start,
             None => thread.last_progress(now),
         });
         let progress = progress.max()?;
+        self.idle_seconds = self
+            .seconds(now.saturating_sub(progress) - self.world_suspended.overlap(progress..now));
         let waiting =
             self.threads.iter_mut().zip(waits).filter_map(|(thread, wait)| Some((thread, wait?)));
         let (thread, wait) = waiting.min_by_key(|(_, wait)| wait.call.start)?;
@@ -62,7 +81,7 @@ impl Process {
         let since = |ticks: u64| {
             self.seconds(now.saturating_sub(ticks) - self.world_suspended.overlap(ticks..now))
         };
-        let (seconds, idle_seconds) = (since(wait.call.start), since(progress));
+        let (seconds, idle_seconds) = (since(wait.call.start), self.idle_seconds);
         Some(Waiting {
             site,
             peer: wait.call.peer,

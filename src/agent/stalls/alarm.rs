@@ -26,6 +26,8 @@ pub struct Alarm {
     /// The ranks that have been reported as suspended for long.
     suspended: Ranges,
     reports: u32,
+    /// Whether `--on-stuck` has acted since the ranks got stuck.
+    has_acted: bool,
     aborted: Option<Instant>,
 }
 
@@ -47,14 +49,19 @@ impl Alarm {
         };
         let picture = [ranks(|stall| stall.is_stuck), ranks(|stall| stall.is_deadlocked)];
         // Ranks get stuck a moment apart, so a picture is told once it has held for two looks.
-        if std::mem::replace(&mut self.seen, picture) != self.seen
-            || self.seen == self.told
-            || self.aborted.is_some()
-        {
+        if std::mem::replace(&mut self.seen, picture) != self.seen || self.aborted.is_some() {
             return false;
         }
+        let has_news = self.seen != self.told;
+        if has_news {
+            self.tell(stalls, running);
+        }
+        self.act(running, settings, run);
+        has_news
+    }
+
+    fn tell(&mut self, stalls: &[Stall], running: &[&Process]) {
         let earlier = std::mem::replace(&mut self.told, self.seen.clone());
-        let was_quiet = earlier == Picture::default();
         let is_free =
             |rank| running.iter().any(|it| it.rank == rank) && !self.told[0].contains(rank);
         let freed = earlier[1].runs().iter().cloned().flatten().all(is_free);
@@ -69,16 +76,26 @@ impl Alarm {
             }
             _ => {}
         }
+    }
+
+    /// Ranks may wait long for others that still make calls, and that is no reason to end the job.
+    fn act(&mut self, running: &[&Process], settings: &Settings, run: &Run) {
+        let ([stuck, deadlocked], limit) = (&self.told, settings.stuck_after.0.unwrap_or_default());
+        let is_active = |process: &&Process| process.idle_seconds < limit.as_secs_f64();
+        let is_hung = deadlocked.count() > 0 || !running.iter().any(is_active);
+        self.has_acted &= stuck.count() > 0;
+        if stuck.count() == 0 || !is_hung || std::mem::replace(&mut self.has_acted, true) {
+            return;
+        }
         match &settings.on_stuck {
-            OnStuck::Abort if was_quiet => {
+            OnStuck::Abort => {
                 say("ending the job's ranks on this node, as --on-stuck says");
                 signal(running, Signal::TERM);
                 self.aborted = Some(Instant::now());
             }
-            OnStuck::Command(line) if was_quiet => start(line, run, &self.told),
+            OnStuck::Command(line) => start(line, run, &self.told),
             _ => {}
         }
-        true
     }
 
     /// A job that hangs for a rank which somebody has stopped and forgotten raises no other alarm.

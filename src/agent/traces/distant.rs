@@ -50,14 +50,14 @@ fn derive(
         .iter()
         .enumerate()
         .flat_map(|(place, read)| read.all_messages().map(move |message| (place, message)));
-    let mut by_peer: FxHashMap<u32, Vec<(usize, Message)>> = FxHashMap::default();
+    let mut by_peer: FxHashMap<_, Vec<(usize, Message)>> = FxHashMap::default();
     for (place, message) in all.filter(|(_, message)| {
         message.order.direction == direction && !world.has_rank(message.peer)
     }) {
-        by_peer.entry(message.peer).or_default().push((place, message));
+        by_peer.entry((message.peer, message.stream())).or_default().push((place, message));
     }
     let mut derived = Vec::new();
-    for (peer, mut messages) in by_peer {
+    for ((peer, _), mut messages) in by_peer {
         messages.sort_by_key(|(_, message)| (message.order.posted, message.order.number));
         if !is_order_known(&messages) {
             continue;
@@ -81,6 +81,7 @@ fn derive(
             ));
         }
     }
+    derived.retain(|(_, message, _)| message.order.is_linkable);
     derived
 }
 

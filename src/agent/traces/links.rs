@@ -3,10 +3,11 @@
 //! MPI keeps the order of messages on each *channel*: one sender, receiver, communicator and tag. So
 //! the n-th receive posted on a channel got the n-th send. Steps that are not kept leave gaps, and
 //! what is in flight across a gap is unknown. Each rank therefore numbers its messages for each
-//! peer, and two ranks' messages are matched only from a point where both had counted the same.
+//! peer and [stream](crate::buffer::record::stream), and two ranks' messages are matched only from a point where both had counted the same.
 
-use super::ids::SpanRef;
-use super::pieces::Piece;
+use super::ids::{SpanRef, TraceId};
+use super::pieces::{Piece, Row};
+use crate::agent::step::ReadCall;
 use crate::agent::world::World;
 use crate::buffer::record::Message;
 use crate::model::Direction;
@@ -16,9 +17,9 @@ use std::collections::VecDeque;
 /// Unmatched messages between two ranks, beyond which matching starts afresh.
 const MOST_IN_FLIGHT: usize = 1 << 14;
 
-/// By sender and receiver.
+/// By sender, receiver and stream.
 #[derive(Default)]
-pub struct Links(FxHashMap<(u32, u32), Pair>);
+pub struct Links(FxHashMap<(u32, u32, usize), Pair>);
 
 /// The sends that each receiving span links to.
 #[derive(Default)]
@@ -44,7 +45,9 @@ struct End {
 
 impl Found {
     pub fn add(&mut self, receive: SpanRef, send: SpanRef, message: Message) {
-        self.0.entry(receive).or_default().push((send, message));
+        if message.order.is_linkable {
+            self.0.entry(receive).or_default().push((send, message));
+        }
     }
 
     pub fn take(&mut self, receive: SpanRef) -> impl Iterator<Item = (SpanRef, Message)> + use<> {
@@ -53,15 +56,15 @@ impl Found {
 }
 
 pub fn find(pieces: &[Piece], world: &mut World) -> Found {
-    let mut batches: FxHashMap<(u32, u32), Vec<End>> = FxHashMap::default();
+    let mut batches: FxHashMap<_, Vec<End>> = FxHashMap::default();
     for (piece, row) in
         pieces.iter().flat_map(|piece| piece.rows.iter().map(move |row| (piece, row)))
     {
         for read in &row.calls {
             for message in read.all_messages().filter(|message| world.has_rank(message.peer)) {
                 let pair = match message.order.direction {
-                    Direction::Transmit => (row.rank, message.peer),
-                    Direction::Receive => (message.peer, row.rank),
+                    Direction::Transmit => (row.rank, message.peer, message.stream()),
+                    Direction::Receive => (message.peer, row.rank, message.stream()),
                 };
                 let span = piece.trace.call(row.rank, read);
                 batches.entry(pair).or_default().push(End { span, message });
@@ -73,6 +76,22 @@ pub fn find(pieces: &[Piece], world: &mut World) -> Found {
         world.links.0.entry(pair).or_default().take_in(ends, &mut found);
     }
     found
+}
+
+/// How many of the messages that a rank has received in this trace have no link. Those from a rank
+/// that is not traced do not count.
+pub fn missing(trace: TraceId, row: &Row, world: &World, found: &Found) -> u64 {
+    let is_traced_receive = |message: &Message| {
+        message.order.direction == Direction::Receive
+            && (world.is_spread || world.has_rank(message.peer))
+    };
+    let of_call = |call: &ReadCall| match call.all_messages().filter(is_traced_receive).count() {
+        0 => 0,
+        received => {
+            received.saturating_sub(found.0.get(&trace.call(row.rank, call)).map_or(0, Vec::len))
+        }
+    };
+    row.calls.iter().map(of_call).sum::<usize>() as u64
 }
 
 impl Pair {
@@ -130,7 +149,9 @@ impl Channel {
             self.receives.sort_by_key(|end| end.message.order.posted.wrapping_sub(base) as i32);
             let matched = self.sends.len().min(self.receives.len());
             for (send, receive) in self.sends.drain(..matched).zip(self.receives.drain(..matched)) {
-                found.add(receive.span, send.span, receive.message);
+                if send.message.order.is_linkable {
+                    found.add(receive.span, send.span, receive.message);
+                }
             }
         }
         !(self.sends.is_empty() && self.receives.is_empty())
@@ -140,7 +161,6 @@ impl Channel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::traces::ids::TraceId;
     use crate::buffer::record::Order;
 
     fn span(span: u64) -> SpanRef {
@@ -148,7 +168,7 @@ mod tests {
     }
 
     fn end(direction: Direction, id: u64, number: u32, posted: u32, overtook: bool) -> End {
-        let order = Order { direction, number, posted, overtook };
+        let order = Order { direction, number, posted, overtook, is_linkable: true };
         End {
             span: span(id),
             message: Message { peer: 0, tag: Some(7), bytes: None, communicator: 0, order },
@@ -188,6 +208,13 @@ mod tests {
             links(vec![vec![send(0), receive(0)], after_gap, vec![send(6), receive(6)]]),
             [(100, 0), (106, 6)]
         );
+    }
+
+    #[test]
+    fn a_freed_receive_takes_its_send_and_later_ones_are_still_linked() {
+        let mut freed = receive(0);
+        freed.message.order.is_linkable = false;
+        assert_eq!(links(vec![vec![freed], vec![send(0), send(1), receive(1)]]), [(101, 1)]);
     }
 
     #[test]

@@ -118,6 +118,8 @@ impl Traces {
                 });
             }
             for row in &piece.rows {
+                ranks.get_mut(row.rank).totals.dropped_links +=
+                    links::missing(piece.trace, row, world, &found);
                 self.export_row(&frame, row, &mut found, ranks, exporter);
             }
         }

@@ -22,9 +22,8 @@ impl<'a> Writer<'a> {
             if own_ticks != ticks {
                 entry.nested_ticks.add(ticks.wrapping_sub(own_ticks));
             }
-            // As a signed number it converts in one instruction.
-            let seconds = ticks as i64 as f64 * f64::from_bits(operation.seconds_per_tick.get());
-            operation.durations[histogram::duration_bucket(seconds)].add(1);
+            let bucket = histogram::duration_bucket(ticks, operation.seconds_per_tick.get());
+            operation.durations[bucket].add(1);
             widen(&operation.ticks, ticks);
         }
         if let Some(bytes) = bytes {

@@ -68,7 +68,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn name_id(&self, name: &str) -> u16 {
-        catalog::name_id(self.buffer.tables, name)
+        catalog::name_id(self.buffer.tables, name.as_bytes())
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! `--when-full wait`: the writer keeps within half a ring of the agent, for as long as there is one.
 
 use super::Writer;
-use crate::buffer::{layout::Word, ring::Ring, system};
+use crate::buffer::{layout::Word, ring::Ring, system, thread_state::Errno};
 use std::time::Duration;
 
 /// An agent that has not shown itself for this long is taken to be gone, until it does.
@@ -37,7 +37,7 @@ impl Writer<'_> {
             if Duration::from_nanos(silence) > SILENCE {
                 return head.saturating_add(half / 8);
             }
-            std::thread::sleep(NAP);
+            Errno::of_this_thread().preserve(|| std::thread::sleep(NAP));
         }
     }
 }

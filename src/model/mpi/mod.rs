@@ -115,6 +115,14 @@ pub const FUNCTIONS: &[Function] = functions! {
     "MPI_Pready_list", P2p, 3, Blocking, Small, Plain;
     "MPI_Parrived", Sync, 3, Blocking, Small, Plain;
     "MPI_Buffer_detach", P2p, 2, Blocking, Large, Plain;
+    "MPI_Buffer_flush", P2p, 0, Blocking, Small, Plain;
+    "MPI_Buffer_iflush", P2p, 1, Immediate, Small, Plain;
+    "MPI_Comm_detach_buffer", P2p, 3, Blocking, Large, Plain;
+    "MPI_Comm_flush_buffer", P2p, 1, Blocking, Small, Plain;
+    "MPI_Comm_iflush_buffer", P2p, 2, Immediate, Small, Plain;
+    "MPI_Session_detach_buffer", P2p, 3, Blocking, Large, Plain;
+    "MPI_Session_flush_buffer", P2p, 1, Blocking, Small, Plain;
+    "MPI_Session_iflush_buffer", P2p, 2, Immediate, Small, Plain;
 
     // Requests
     "MPI_Wait", Sync, 2, Blocking, Small, Complete { which: Which::One, polls: false };
@@ -126,6 +134,9 @@ pub const FUNCTIONS: &[Function] = functions! {
     "MPI_Testsome", Sync, 5, Blocking, Small, Complete { which: Which::Some, polls: true };
     "MPI_Testall", Sync, 4, Blocking, Small, Complete { which: Which::All, polls: true };
     "MPI_Request_get_status", Sync, 3, Blocking, Small, Plain;
+    "MPI_Request_get_status_any", Sync, 5, Blocking, Small, Plain;
+    "MPI_Request_get_status_some", Sync, 5, Blocking, Small, Plain;
+    "MPI_Request_get_status_all", Sync, 4, Blocking, Small, Plain;
     "MPI_Start", P2p, 1, Blocking, Small, Start { many: false };
     "MPI_Startall", P2p, 2, Blocking, Small, Start { many: true };
     "MPI_Request_free", Sync, 1, Blocking, Small, FreeRequest;
@@ -164,6 +175,7 @@ pub const FUNCTIONS: &[Function] = functions! {
     "MPI_Win_free", Memory, 1, Blocking, Small, FreeWindow;
     "MPI_Win_attach", Memory, 3, Blocking, Small, Plain;
     "MPI_Win_detach", Memory, 2, Blocking, Small, Plain;
+    "MPI_Win_set_info", Memory, 2, Blocking, Small, Plain;
 
     // Communicators
     "MPI_Comm_dup", Comm, 2, Blocking, Small, Duplicate;
@@ -190,6 +202,13 @@ pub const FUNCTIONS: &[Function] = functions! {
     "MPI_Comm_spawn_multiple", Comm, 9, Blocking, Small, Plain;
     "MPI_Comm_free", Comm, 1, Blocking, Small, Plain;
     "MPI_Comm_disconnect", Comm, 1, Blocking, Small, Plain;
+    "MPI_Comm_set_info", Comm, 2, Blocking, Small, Plain;
+    "MPI_Publish_name", Comm, 3, Blocking, Small, Plain;
+    "MPI_Unpublish_name", Comm, 3, Blocking, Small, Plain;
+    "MPI_Lookup_name", Comm, 3, Blocking, Small, Plain;
+    "MPIX_Comm_shrink", Comm, 2, Blocking, Small, NewCommunicator { parent: None };
+    "MPIX_Comm_agree", Comm, 2, Blocking, Small, Plain;
+    "MPIX_Comm_iagree", Comm, 3, Immediate, Small, Plain;
 
     // Files
     "MPI_File_open", Io, 5, Blocking, Small, Plain;
@@ -197,6 +216,10 @@ pub const FUNCTIONS: &[Function] = functions! {
     "MPI_File_delete", Io, 2, Blocking, Small, Plain;
     "MPI_File_sync", Io, 1, Blocking, Small, Plain;
     "MPI_File_set_size", Io, 2, Blocking, Small, Plain;
+    "MPI_File_get_size", Io, 2, Blocking, Small, Plain;
+    "MPI_File_set_info", Io, 2, Blocking, Small, Plain;
+    "MPI_File_set_atomicity", Io, 2, Blocking, Small, Plain;
+    "MPI_File_get_position_shared", Io, 2, Blocking, Small, Plain;
     "MPI_File_preallocate", Io, 2, Blocking, Small, Plain;
     "MPI_File_set_view", Io, 6, Blocking, Small, Plain;
     "MPI_File_seek", Io, 3, Blocking, Small, Plain;
@@ -239,6 +262,8 @@ pub const FUNCTIONS: &[Function] = functions! {
     // Local work
     "MPI_Pack", Datatype, 7, Blocking, Large, Plain;
     "MPI_Unpack", Datatype, 7, Blocking, Large, Plain;
+    "MPI_Pack_external", Datatype, 7, Blocking, Large, Plain;
+    "MPI_Unpack_external", Datatype, 7, Blocking, Large, Plain;
     "MPI_Type_commit", Datatype, 1, Blocking, Small, Plain;
     "MPI_Reduce_local", Datatype, 5, Blocking, Large, Plain;
     "MPI_Alloc_mem", Memory, 3, Blocking, Small, Plain;

@@ -132,6 +132,52 @@ pub enum Counts {
 }
 
 impl Function {
+    /// A bit for each place that holds one integer or handle for the probe to read.
+    #[allow(dead_code, reason = "only the probe reads arguments")]
+    pub const fn scalars(&self) -> u16 {
+        const fn span(first: u8, last: u8) -> u16 {
+            (2 << last) - (1 << first)
+        }
+        const fn one(place: Option<u8>) -> u16 {
+            if let Some(place) = place { 1 << place } else { 0 }
+        }
+        match self.shape {
+            Shape::Control | Shape::Duplicate | Shape::Start { many: true } => 1,
+            Shape::Complete { which: Which::Any | Which::Some | Which::All, .. } => 1,
+            Shape::Send | Shape::Receive => span(1, 5),
+            Shape::Partitioned(_) => span(1, 6),
+            Shape::SendReceive { source } => span(1, 4) | span(source, source + 2),
+            Shape::Probe { .. } => span(0, 2),
+            Shape::OneSided { window, .. } => span(1, 3) | 1 << window,
+            Shape::Fetch { count, datatype, target, operation, window } => {
+                one(count) | 1 << datatype | 1 << target | one(operation) | 1 << window
+            }
+            Shape::Window { target } => one(target) | 1 << (self.arguments - 1),
+            Shape::NewWindow { communicator } => 1 << communicator,
+            Shape::NewCommunicator { parent } => one(parent),
+            Shape::FileAccess { count, .. } => span(count, count + 1),
+            Shape::Collective { pattern, communicator: last } => {
+                use {Counts::*, Pattern::*};
+                match pattern {
+                    Barrier | AllToAll(EachTyped) | NeighborAllToAll(EachTyped) => 1 << last,
+                    Broadcast => span(1, last),
+                    Reduce | AllReduce | Scan | ExclusiveScan | ReduceScatter(Same) => {
+                        span(2, last)
+                    }
+                    ReduceScatter(_) => span(3, last),
+                    Gather(Same) | Scatter(Same) | AllGather(Same) | AllToAll(Same) => {
+                        span(1, 2) | span(4, last)
+                    }
+                    NeighborAllGather(Same) | NeighborAllToAll(Same) => span(1, 2) | span(4, last),
+                    Gather(_) | AllGather(_) | NeighborAllGather(_) => span(1, 2) | span(6, last),
+                    Scatter(_) => 1 << 3 | span(5, last),
+                    AllToAll(Each) | NeighborAllToAll(Each) => 1 << 3 | span(7, last),
+                }
+            }
+            _ => 0,
+        }
+    }
+
     /// Whether it waits for all ranks of a communicator to make it too.
     pub fn gathers_ranks(&self) -> bool {
         use Pattern::{NeighborAllGather, NeighborAllToAll};

@@ -2,7 +2,8 @@
 
 use super::variadic::{self, List};
 use super::{Context, Notice};
-use crate::foreign::{bytes, guarded, keeping_errno};
+use crate::buffer::thread_state;
+use crate::foreign::{bytes, guarded};
 use std::arch::naked_asm;
 use std::cell::RefCell;
 use std::ffi::{c_char, c_int, c_uint};
@@ -43,7 +44,9 @@ fn with<T>(handle: Handle, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
 
 /// The program's arguments follow, and are left as they are.
 extern "C" fn init(model: c_int) -> Handle {
-    guarded(|| Some(&*Box::leak(Box::new(RefCell::new(keeping_errno(|| Context::new(model)))))))
+    guarded(|| {
+        Some(&*Box::leak(Box::new(RefCell::new(thread_state::preserve(|| Context::new(model))))))
+    })
 }
 
 pub(super) unsafe extern "C" fn notify(
@@ -73,5 +76,6 @@ unsafe extern "C" fn create_event(
 ) -> c_uint {
     // SAFETY: GASP passes strings or null, and they are copied.
     let (name, format) = unsafe { (bytes(name), bytes(format)) };
-    with(handle, |context| keeping_errno(|| context.user_events.create(name, format))).unwrap_or(0)
+    with(handle, |context| thread_state::preserve(|| context.user_events.create(name, format)))
+        .unwrap_or(0)
 }

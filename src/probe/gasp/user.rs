@@ -2,7 +2,8 @@
 
 use super::variadic::List;
 use crate::buffer::fields::{Fields, LONGEST_TEXT};
-use crate::foreign::{keeping_errno, text};
+use crate::buffer::thread_state;
+use crate::foreign::text;
 use crate::model::{attributes::Value, hash, say};
 use crate::regions::UNNAMED;
 use std::collections::HashMap;
@@ -88,7 +89,8 @@ impl UserEvent {
         // A little more than is kept, so that text that is cut gets its ellipsis.
         let mut room = [0; LONGEST_TEXT + 8];
         // SAFETY: the caller's promise. `create` has kept no format that writes.
-        let bytes = keeping_errno(|| unsafe { arguments.clone().format(format, &mut room) });
+        let bytes =
+            thread_state::preserve(|| unsafe { arguments.clone().format(format, &mut room) });
         if let Some(bytes) = bytes {
             fields.push(ATTRIBUTE, Value::Text(&String::from_utf8_lossy(bytes)));
         }

@@ -30,7 +30,6 @@ pub struct Abi {
     pub status_bytes: usize,
     /// Where a status has its source, which its tag and its error follow.
     pub source_offset: usize,
-    pub thread_multiple: i32,
     /// Cartesian, and graph.
     pub topologies: [i32; 2],
     /// The first error classes, from 1 up.
@@ -55,7 +54,6 @@ const MPICH: Abi = Abi {
     ignored_status: 1,
     status_bytes: 20,
     source_offset: 8,
-    thread_multiple: 3,
     topologies: [2, 1],
     errors: "BUFFER COUNT TYPE TAG COMM RANK ROOT GROUP OP TOPOLOGY DIMS ARG UNKNOWN TRUNCATE OTHER INTERN IN_STATUS PENDING REQUEST",
 };
@@ -76,7 +74,6 @@ const STANDARD: Abi = Abi {
     ignored_status: 0,
     status_bytes: 32,
     source_offset: 0,
-    thread_multiple: 4096,
     topologies: [211, 212],
     errors: "BUFFER COUNT TYPE TAG COMM RANK REQUEST ROOT GROUP OP TOPOLOGY DIMS ARG UNKNOWN TRUNCATE OTHER INTERN PENDING IN_STATUS",
 };
@@ -95,7 +92,6 @@ fn open_mpi(scope: Scope) -> Option<Abi> {
         any_tag: -1,
         no_process: -2,
         status_bytes: 24,
-        thread_multiple: 3,
         topologies: [1, 2],
         errors: "BUFFER COUNT TYPE TAG COMM RANK REQUEST ROOT GROUP OP TOPOLOGY DIMS ARG UNKNOWN TRUNCATE OTHER INTERN IN_STATUS PENDING",
         ..STANDARD

@@ -39,7 +39,8 @@ pub fn after(
     let bytes = Sizes { arguments, datatypes: &mut state.datatypes, communicator, handle }
         .of(pattern, root);
     // A collective's bytes belong to no one peer, so the root goes on the span alone.
-    add_payload(arguments, report, &mut state.messages, bytes, None, communicator.name);
+    let (key, messages) = (&mut state.key, &mut state.messages);
+    add_payload(arguments, report, (key, messages), bytes, None, communicator.name);
     (report.call.peer, report.call.communicator) =
         (root.and_then(|root| communicator.world_rank(root)), communicator.name);
 
@@ -102,7 +103,7 @@ impl Sizes<'_> {
             Pattern::AllToAll(counts) => {
                 let received = self.side(counts, second_count(counts), everyone.clone());
                 let is_symmetric =
-                    !is_inter && (counts == Counts::Same || self.arguments.is_in_place(0));
+                    !is_inter && (counts == Counts::Same || self.arguments.is_in_place());
                 [
                     Some(if is_symmetric { received } else { self.side(counts, 1, everyone) }),
                     Some(received),
@@ -146,16 +147,17 @@ impl Sizes<'_> {
         ranks: impl Iterator<Item = usize>,
     ) -> u64 {
         let (arguments, library) = (self.arguments, self.arguments.library);
+        // SAFETY: the only callers, in `Sizes::of`, name the arrays that the pattern has on this rank,
+        // and the ranks of the communicator that MPI has just accepted with them.
+        let count_of = |rank| unsafe { arguments.count_at(count, rank) };
         let elements = match counts {
             Counts::Same => arguments.count(count).saturating_mul(ranks.count() as u64),
-            Counts::Each => {
-                ranks.map(|rank| arguments.count_at(count, rank)).fold(0, u64::saturating_add)
-            }
+            Counts::Each => ranks.map(count_of).fold(0, u64::saturating_add),
             Counts::EachTyped => {
-                let datatype = |rank| move || arguments.handle_at(datatype, rank, Kind::Datatype);
-                let bytes = |rank| {
-                    self.datatypes.bytes(library, arguments.count_at(count, rank), datatype(rank))
-                };
+                // SAFETY: as for the counts.
+                let datatype =
+                    |rank| move || unsafe { arguments.handle_at(datatype, rank, Kind::Datatype) };
+                let bytes = |rank| self.datatypes.bytes(library, count_of(rank), datatype(rank));
                 return ranks.map(bytes).fold(0, u64::saturating_add);
             }
         };

@@ -2,6 +2,7 @@
 
 use super::{Handle, world};
 use super::{awaited::Listing, library::Library};
+use crate::buffer::thread_state;
 use crate::model::{Direction, hash, mpi};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -20,6 +21,8 @@ pub struct Communicator {
     peers: Arc<[i32]>,
     /// Collectives on it that have ended a step.
     pub steps: AtomicU32,
+    /// Communicators that all of its ranks have made from it.
+    children: AtomicU64,
     pub listing: Listing,
     neighbors: OnceLock<[Vec<bool>; 2]>,
 }
@@ -29,7 +32,7 @@ struct Table {
     known: BTreeMap<Handle, Arc<Communicator>>,
     /// Ids of copies that `MPI_Comm_idup` has promised, which cannot be asked about yet.
     promised: BTreeMap<Handle, u64>,
-    /// How many communicators each parent has had with the same members.
+    /// How many communicators with the same members were made without a parent that they all share.
     born: BTreeMap<u64, u64>,
 }
 
@@ -54,6 +57,12 @@ impl Communicator {
         self.peers.len()
     }
 
+    /// A number for the next communicators made from this one. All of its ranks count alike, also
+    /// those that get no communicator.
+    pub fn next_child(&self) -> u64 {
+        hash::mix(self.id, self.children.fetch_add(1, Ordering::Relaxed))
+    }
+
     /// The places in a neighbour collective's buffer that have a process.
     pub fn neighbors(
         &self,
@@ -76,7 +85,7 @@ impl Communicator {
         let (world, local) = (world::group(library)?, library.group(c"PMPI_Comm_group", handle)?);
         let hashed =
             |ranks: &[i32]| ranks.iter().fold(0, |state, &rank| hash::mix(state, rank as u64));
-        let is_inter = library.number(c"PMPI_Comm_test_inter", [handle])? != 0;
+        let is_inter = library.is_inter(handle)?;
         let members = if handle == library.abi.world {
             (0..world.size()? as i32).collect()
         } else {
@@ -95,6 +104,7 @@ impl Communicator {
             is_inter,
             peers: if is_inter { remote } else { members }.into(),
             steps: AtomicU32::new(0),
+            children: AtomicU64::new(0),
             listing: Listing::default(),
             neighbors: OnceLock::new(),
         })
@@ -107,6 +117,7 @@ impl Communicator {
             name,
             peers: self.peers.clone(),
             steps: AtomicU32::new(0),
+            children: AtomicU64::new(0),
             listing: Listing::new(name),
             neighbors: OnceLock::new(),
             ..*self
@@ -115,20 +126,16 @@ impl Communicator {
 }
 
 /// All members take part in making each communicator that has those members, so they count alike.
-fn next_id(parent: u64, members: u64) -> u64 {
-    let family = hash::mix(parent, members);
+fn next_orphan(members: u64) -> u64 {
     let mut table = table();
-    let count = table.born.entry(family).or_default();
+    let count = table.born.entry(members).or_default();
     *count += 1;
-    hash::mix(family, *count)
+    hash::mix(members, *count)
 }
 
 /// Takes note of a communicator that a call has made, or that we meet for the first time.
-pub fn add(
-    library: &Library,
-    handle: Handle,
-    parent: Option<&Communicator>,
-) -> Option<Arc<Communicator>> {
+/// `lineage` is its parent's [`Communicator::next_child`].
+pub fn add(library: &Library, handle: Handle, lineage: Option<u64>) -> Option<Arc<Communicator>> {
     if handle == library.abi.no_communicator {
         return None;
     }
@@ -139,18 +146,18 @@ pub fn add(
             table().known.entry(handle).or_insert(asked.with_id(name.into(), Some(name))).clone(),
         );
     }
-    let promised = table().promised.remove(&handle).filter(|_| parent.is_none());
-    let id = promised.unwrap_or_else(|| next_id(parent.map_or(0, |parent| parent.id), asked.id));
+    let promised = table().promised.remove(&handle).filter(|_| lineage.is_none());
+    let derived = lineage.map(|lineage| hash::mix(lineage, asked.id));
+    let id = derived.or(promised).unwrap_or_else(|| next_orphan(asked.id));
     keep(library, handle, asked.with_id(id, None))
 }
 
 pub fn add_copy(library: &Library, handle: Handle, original: &Communicator) {
-    keep(library, handle, original.with_id(next_id(original.id, 0), None));
+    keep(library, handle, original.with_id(original.next_child(), None));
 }
 
 pub fn promise_copy(handle: Handle, original: &Communicator) {
-    let id = next_id(original.id, 0);
-    table().promised.insert(handle, id);
+    table().promised.insert(handle, original.next_child());
 }
 
 /// An attribute tells us when the communicator is freed, even by a call that we do not see.
@@ -198,7 +205,7 @@ impl Cache {
     /// For a communicator that MPI has just accepted.
     #[inline(always)]
     pub fn get(&mut self, library: &Library, handle: Handle) -> Option<&Arc<Communicator>> {
-        self.find(handle, || add(library, handle, None))
+        self.find(handle, || thread_state::preserve(|| add(library, handle, None)))
     }
 
     #[inline(always)]

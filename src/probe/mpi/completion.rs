@@ -3,11 +3,10 @@
 use super::abi::Family;
 use super::arguments::Arguments;
 use super::awaited::Peers;
-use super::library::Kind;
 use super::report::Report;
 use super::requests::{Pending, Plan, REQUESTS, Request, Requests};
-use super::world::{self, World};
-use super::{Handle, State, status};
+use super::world::World;
+use super::{Handle, State};
 use crate::buffer::{layout, record::Message};
 use crate::entry::Binding;
 use crate::model::mpi::Which;
@@ -23,32 +22,21 @@ pub struct Awaited {
     place: usize,
 }
 
-/// How many requests the call has, and the argument that holds them.
-#[inline(always)]
-fn request_array(arguments: Arguments, many: bool) -> (usize, u8) {
-    if many { (arguments.int(0).max(0) as usize, 1) } else { (1, 0) }
-}
-
 /// Holds the call's requests. Gives the peer that it waits for, if that is one.
 #[inline(always)]
-pub fn before(
-    arguments: Arguments,
-    state: &mut State,
-    which: Which,
-    list: &layout::Awaited,
-) -> Option<u32> {
-    let ((count, array), mut peers) =
-        (request_array(arguments, which != Which::One), Peers::new(list));
+pub fn before(arguments: Arguments, state: &mut State, list: &layout::Awaited) -> Option<u32> {
+    let mut peers = Peers::new(list);
     state.awaited.clear();
-    for index in 0..count {
-        let handle = arguments.handle_at(array, index, Kind::Request);
+    for index in 0..arguments.request_count() {
+        let handle = arguments.request(index);
         if handle == arguments.library.abi.no_request {
             continue;
         }
         let source = REQUESTS.with(
+            &mut state.key,
             #[inline(always)]
             |requests| {
-                let (place, word) = (requests.hold(handle)?, arguments.request_word(array, index));
+                let (place, word) = (requests.hold(handle)?, arguments.request_word(index));
                 state.awaited.push(Awaited { index, handle, word, place });
                 let Some(Pending::Receive(receive)) = &requests.kept[place].pending else {
                     return None;
@@ -57,10 +45,6 @@ pub fn before(
             },
         );
         peers.add(source.or_else(|| state.destinations.of(handle)));
-    }
-    if !state.awaited.is_empty() {
-        let statuses = if matches!(which, Which::One | Which::Any) { 1 } else { count };
-        status::provide(arguments, &mut state.statuses, statuses);
     }
     peers.publish()
 }
@@ -72,17 +56,15 @@ pub fn after(
     world: &World,
     report: &mut Report,
     which: Which,
-    polls: bool,
 ) {
-    let State { awaited, messages, .. } = state;
+    let State { awaited, messages, key, .. } = state;
     REQUESTS.with(
+        key,
         #[inline(always)]
         |requests| {
             let mut completion = Completion { arguments, requests, world, report, messages };
             match (which, &awaited[..]) {
-                _ if polls
-                    && which != Which::Some
-                    && arguments.int_at(arguments.last() - 1, 0) == 0 => {}
+                _ if arguments.has_found_nothing() => {}
                 (Which::One, [only]) => completion.add(only, 0),
                 (Which::One, _) => {}
                 _ => completion.add_several(awaited, which),
@@ -105,7 +87,7 @@ impl Completion<'_, '_> {
     fn add(&mut self, awaited: &Awaited, status: usize) {
         let transfer = match self.requests.kept[awaited.place].pending.take() {
             Some(Pending::Receive(receive)) => {
-                self.requests.complete(&receive, status::at(self.arguments, status), self.world)
+                self.requests.complete(&receive, self.arguments.status(status), self.world)
             }
             Some(Pending::Payload(transfer)) => Some(transfer),
             None => None,
@@ -116,23 +98,14 @@ impl Completion<'_, '_> {
     }
 
     fn add_several(&mut self, awaited: &[Awaited], which: Which) {
-        let (arguments, first) = (self.arguments, self.first_index(awaited, which));
-        let (count, indices) = match which {
-            Which::Some => (arguments.int_at(2, 0).max(0) as usize, Some(3)),
-            Which::Any => (1, Some(2)),
-            Which::One | Which::All => (awaited.len(), None),
-        };
-        for number in 0..count {
-            let found = match indices {
-                None => Some((&awaited[number], awaited[number].index)),
-                Some(place) => {
-                    let index = (arguments.int_at(place, number) - first) as usize;
-                    let found = awaited.binary_search_by_key(&index, |awaited| awaited.index);
-                    found.ok().map(|place| (&awaited[place], number))
-                }
-            };
-            if let Some((awaited, status)) = found {
-                self.add(awaited, status);
+        if which == Which::All {
+            return awaited.iter().for_each(|request| self.add(request, request.index));
+        }
+        let first = self.first_index(awaited);
+        for (status, index) in self.arguments.completed_indices().enumerate() {
+            let index = index.wrapping_sub(first) as usize;
+            if let Ok(place) = awaited.binary_search_by_key(&index, |awaited| awaited.index) {
+                self.add(&awaited[place], status);
             }
         }
     }
@@ -141,21 +114,14 @@ impl Completion<'_, '_> {
     ///
     /// Fortran counts from one, but `mpi_f08` in MPICH 4.0 counts from zero. That shows as soon as
     /// counting from one disagrees with which requests were freed.
-    fn first_index(&self, awaited: &[Awaited], which: Which) -> i32 {
+    fn first_index(&self, awaited: &[Awaited]) -> i32 {
         static COUNTS_FROM_ZERO: AtomicBool = AtomicBool::new(false);
         let arguments = self.arguments;
-        let is_suspect = arguments.symbol.binding == Binding::Fortran2008
-            && matches!(which, Which::Any | Which::Some);
+        let is_suspect = arguments.symbol.binding == Binding::Fortran2008;
         if is_suspect && arguments.library.abi.family == Family::Mpich {
-            let (place, count) = if which == Which::Any {
-                (2, 1)
-            } else {
-                (3, arguments.int_at(2, 0).max(0) as usize)
-            };
-            let is_named =
-                |index: i32| (0..count).any(|number| arguments.int_at(place, number) == index);
+            let is_named = |index: i32| arguments.completed_indices().any(|named| named == index);
             let disagrees = |awaited: &Awaited| {
-                let is_freed = arguments.request_word(1, awaited.index) != awaited.word;
+                let is_freed = arguments.request_word(awaited.index) != awaited.word;
                 self.requests.kept[awaited.place].plan.is_none()
                     && is_freed != is_named(awaited.index as i32 + 1)
             };
@@ -170,32 +136,37 @@ impl Completion<'_, '_> {
 
 /// A request that MPI has freed is over. In `MPI_Waitall`, its status says whether it went well.
 #[cold]
-pub fn after_failure(arguments: Arguments, state: &mut State, report: &mut Report, which: Which) {
-    let (State { awaited, messages, .. }, (_, array)) =
-        (state, request_array(arguments, which != Which::One));
-    let Some(world) = world::known() else { return };
-    REQUESTS.with(|requests| {
+pub fn after_failure(
+    arguments: Arguments,
+    state: &mut State,
+    world: &World,
+    report: &mut Report,
+    (which, is_truncation): (Which, bool),
+) {
+    let State { awaited, messages, key, .. } = state;
+    REQUESTS.with(key, |requests| {
         for Awaited { index, word, place, .. } in awaited.iter() {
-            let is_over = which == Which::One || arguments.request_word(array, *index) != *word;
-            if let Some(Pending::Receive(receive)) =
-                requests.kept[*place].pending.take_if(|_| is_over)
-            {
-                match Some(*index)
-                    .filter(|_| which == Which::All)
-                    .map(|index| status::at(arguments, index))
-                {
-                    Some(status) if status.error == 0 => {
-                        requests
-                            .complete(&receive, status, world)
-                            .into_iter()
-                            .for_each(|transfer| report.add(transfer, messages));
-                    }
-                    _ => requests.abandon(&receive, world),
-                }
+            // A persistent request keeps its handle.
+            let is_over =
+                (which == Which::One && is_truncation) || arguments.request_word(*index) != *word;
+            let pending = requests.kept[*place].pending.take_if(|_| is_over);
+            let Some(Pending::Receive(receive)) = pending else { continue };
+            if which == Which::All && arguments.status(*index).error == 0 {
+                let transfer = requests.complete(&receive, arguments.status(*index), world);
+                transfer.into_iter().for_each(|transfer| report.add(transfer, messages));
+            } else {
+                let truncated = is_truncation.then(|| arguments.status(0));
+                let missed = requests.abandon(&receive, truncated, world);
+                missed.into_iter().for_each(|missed| report.add_unlinkable(missed, messages));
             }
         }
         let_go(awaited, requests);
     });
+}
+
+/// For a call that will not return.
+pub fn release_requests(state: &mut State) {
+    REQUESTS.with(&mut state.key, |requests| let_go(&mut state.awaited, requests));
 }
 
 #[inline(always)]
@@ -205,16 +176,9 @@ fn let_go(awaited: &mut Vec<Awaited>, requests: &mut Requests) {
     }
 }
 
-pub fn start(
-    arguments: Arguments,
-    state: &mut State,
-    world: &World,
-    report: &mut Report,
-    many: bool,
-) {
-    let (count, array) = request_array(arguments, many);
-    REQUESTS.with(|requests| {
-        for handle in (0..count).map(|index| arguments.handle_at(array, index, Kind::Request)) {
+pub fn start(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
+    REQUESTS.with(&mut state.key, |requests| {
+        for handle in (0..arguments.request_count()).map(|index| arguments.request(index)) {
             let Some(plan) =
                 requests.get(handle).and_then(|request| request.plan.as_deref().cloned())
             else {
@@ -235,23 +199,31 @@ pub fn start(
     });
 }
 
-pub fn before_free(arguments: Arguments) {
-    let handle = arguments.handle_at(0, 0, Kind::Request);
-    REQUESTS.with(|requests| {
-        let Some(place) = requests.hold(handle) else { return };
+/// Takes the request out of the table, since another thread may get its handle once it is freed.
+pub fn before_free(arguments: Arguments, state: &mut State) {
+    let handle = arguments.request(0);
+    state.consumed = REQUESTS.with(&mut state.key, |requests| {
+        let place = requests.hold(handle)?;
         let Request { pending, .. } = std::mem::take(&mut requests.kept[place]);
         requests.let_go(handle, place);
-        if let (Some(Pending::Receive(receive)), Some(world)) = (pending, world::known()) {
-            requests.abandon(&receive, world);
-        }
+        if let Some(Pending::Receive(receive)) = pending { Some(receive) } else { None }
     });
 }
 
+/// For a receive whose request was freed, or whose matched message was not delivered.
+pub fn abandon_consumed(state: &mut State, world: &World, report: &mut Report) -> Option<()> {
+    let receive = state.consumed.take()?;
+    let missed = REQUESTS.with(&mut state.key, |requests| requests.abandon(&receive, None, world));
+    report.add_unlinkable(missed?, &mut state.messages);
+    Some(())
+}
+
 /// A cancelled receive shows in its status. A cancelled send has been counted already, and may never arrive.
-pub fn cancel(arguments: Arguments, world: &World) {
-    let handle = arguments.handle_at(0, 0, Kind::Request);
-    let is_receive = |request: &mut Request| matches!(request.pending, Some(Pending::Receive(_)));
-    if !REQUESTS.with(|requests| requests.get(handle).is_some_and(is_receive)) {
-        world.lose_count();
-    }
+pub fn cancel(arguments: Arguments, state: &mut State, world: &World) {
+    REQUESTS.with(&mut state.key, |requests| {
+        match requests.get(arguments.request(0)).and_then(|request| request.pending.as_mut()) {
+            Some(Pending::Receive(receive)) => receive.is_cancelled = true,
+            _ => world.lose_count(),
+        }
+    });
 }

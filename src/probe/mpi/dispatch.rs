@@ -4,9 +4,9 @@ use super::arguments::Arguments;
 use super::library::Kind;
 use super::point_to_point::{self, known_peer};
 use super::report::Report;
-use super::requests::{self, REQUESTS};
+use super::requests::{REQUESTS, Requests};
 use super::world::{self, World};
-use super::{State, collectives, communicators, completion, one_sided, status};
+use super::{State, collectives, communicators, completion, one_sided};
 use crate::buffer::layout::{Awaited, mpi_state};
 use crate::buffer::local;
 use crate::model::Direction;
@@ -48,8 +48,12 @@ pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Opt
             return None;
         }
         Shape::Window { target } => (target?, (arguments.last(), Kind::Window)),
-        Shape::Complete { which, .. } => {
-            return completion::before(arguments, state, which, awaited);
+        Shape::Complete { .. } => {
+            let peer = completion::before(arguments, state, awaited);
+            if !state.awaited.is_empty() {
+                want_status(arguments, state);
+            }
+            return peer;
         }
         Shape::MatchedReceive => {
             want_status(arguments, state);
@@ -60,7 +64,7 @@ pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Opt
             return None;
         }
         Shape::FreeRequest | Shape::FreeWindow | Shape::SessionFinalize => {
-            before_freeing(arguments.in_general());
+            before_freeing(arguments.in_general(), state);
             return None;
         }
         _ => return None,
@@ -70,18 +74,17 @@ pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Opt
 
 #[inline(always)]
 fn want_status(arguments: Arguments, state: &mut State) {
-    if arguments.mode() == Mode::Blocking {
-        status::provide(arguments, &mut state.statuses, 1);
-    }
+    // SAFETY: only this function changes `statuses`, once for each call, and a state is never dropped.
+    unsafe { arguments.provide_statuses(&mut state.statuses) };
 }
 
 /// Afterwards the handle is gone.
 #[cold]
-fn before_freeing(arguments: Arguments) {
+fn before_freeing(arguments: Arguments, state: &mut State) {
     match arguments.shape() {
-        Shape::FreeRequest => completion::before_free(arguments),
-        Shape::FreeWindow => communicators::remove(arguments.handle_at(0, 0, Kind::Window)),
-        _ => world::remove_session(arguments.handle_at(0, 0, Kind::Session)),
+        Shape::FreeRequest => completion::before_free(arguments, state),
+        Shape::FreeWindow => communicators::remove(arguments.freed_handle()),
+        _ => world::remove_session(arguments.freed_handle()),
     }
 }
 
@@ -91,12 +94,12 @@ pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mu
     match arguments.shape() {
         Shape::Send => _ = point_to_point::send(arguments, state, world, report, 5),
         Shape::Receive => _ = point_to_point::receive(arguments, state, world, report, 3),
-        Shape::Probe { polls, matches } => {
-            _ = point_to_point::probe(arguments, state, report, polls, matches)
+        Shape::Probe { matches, .. } => {
+            _ = point_to_point::probe(arguments, state, report, matches)
         }
         Shape::Complete { .. } if state.awaited.is_empty() => {}
-        Shape::Complete { which: Which::One, polls } => {
-            completion::after(arguments, state, world, report, Which::One, polls)
+        Shape::Complete { which: Which::One, .. } => {
+            completion::after(arguments, state, world, report, Which::One)
         }
         Shape::Collective { pattern, communicator } => {
             _ = collectives::after(arguments, state, world, report, pattern, communicator)
@@ -105,7 +108,7 @@ pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mu
     }
     if arguments.mode() != Mode::Blocking {
         let destination = report.call.peer.filter(|_| matches!(arguments.shape(), Shape::Send));
-        state.destinations.note(arguments.new_handle(Kind::Request), destination);
+        state.destinations.note(arguments.new_request(), destination);
     }
 }
 
@@ -124,9 +127,7 @@ fn after_other<'a>(
 ) -> Report<'a> {
     let report = &mut own;
     match arguments.shape() {
-        Shape::Complete { which, polls } => {
-            completion::after(arguments, state, world, report, which, polls)
-        }
+        Shape::Complete { which, .. } => completion::after(arguments, state, world, report, which),
         Shape::SendReceive { source } => {
             point_to_point::send(arguments, state, world, report, source + 2);
             point_to_point::receive(arguments, state, world, report, source);
@@ -137,8 +138,9 @@ fn after_other<'a>(
         Shape::MatchedReceive => {
             _ = point_to_point::matched_receive(arguments, state, world, report)
         }
-        Shape::Start { many } => completion::start(arguments, state, world, report, many),
-        Shape::Cancel => completion::cancel(arguments, world),
+        Shape::Start { .. } => completion::start(arguments, state, world, report),
+        Shape::Cancel => completion::cancel(arguments, state, world),
+        Shape::FreeRequest => _ = completion::abandon_consumed(state, world, report),
         Shape::OneSided { direction, window } => {
             one_sided::access(arguments, state, report, direction, window)
         }
@@ -164,11 +166,9 @@ fn after_other<'a>(
         Shape::NewCommunicator { parent } => _ = after_making(arguments, state, report, parent),
         Shape::Duplicate => _ = after_making(arguments, state, report, Some(0)),
         Shape::SessionInit => world::add_session(arguments),
-        Shape::Finalize => report.writer().process.mpi.set(mpi_state::FINALIZED),
+        Shape::Finalize | Shape::SessionFinalize => after_finalizing(arguments, state, report),
         // Level 2 asks for a flush, which the agent does all the time. Higher ones mean nothing here.
-        Shape::Control if matches!(arguments.int(0), 0 | 1) => {
-            local::writers().iter().for_each(|writer| writer.buffer.pause(arguments.int(0) == 0));
-        }
+        Shape::Control if matches!(arguments.int(0), 0 | 1) => local::pause(arguments.int(0) == 0),
         _ => {}
     }
     own
@@ -186,43 +186,60 @@ fn after_making(
         state.communicators.get(library, arguments.handle(place, Kind::Communicator))
     });
     report.call.communicator = parent.map_or(0, |parent| parent.name);
+    let made = arguments.new_handle();
     match (function.shape, function.mode) {
-        (Shape::NewWindow { .. }, _) => {
-            communicators::add_window(arguments.new_handle(Kind::Window), parent?.clone())
+        (Shape::NewWindow { .. }, _) => communicators::add_window(made, parent?.clone()),
+        (Shape::Duplicate, Mode::Blocking) => communicators::add_copy(library, made, parent?),
+        (Shape::Duplicate, _) => communicators::promise_copy(made, parent?),
+        _ => {
+            // Only the new communicator's members call `MPI_Comm_create_group`.
+            let parent = parent.filter(|_| function.gathers_ranks());
+            communicators::add(library, made, parent.map(|parent| parent.next_child()));
         }
-        (Shape::Duplicate, Mode::Blocking) => {
-            communicators::add_copy(library, arguments.new_handle(Kind::Communicator), parent?)
-        }
-        (Shape::Duplicate, _) => communicators::promise_copy(
-            arguments.handle_at(arguments.last() - 1, 0, Kind::Communicator),
-            parent?,
-        ),
-        _ => drop(communicators::add(
-            library,
-            arguments.new_handle(Kind::Communicator),
-            parent.map(|parent| &**parent),
-        )),
     }
     Some(())
 }
 
-/// Nothing is asked of MPI now. But a receive that failed, as by truncation, has still taken its message.
+#[cold]
+fn after_finalizing(arguments: Arguments, state: &mut State, report: &Report) {
+    if arguments.shape() == Shape::Finalize {
+        report.writer().process.mpi.set(mpi_state::FINALIZED);
+    }
+    if !world::is_in_use(arguments.library) {
+        // A hash table points into the middle of its memory, which Valgrind reports as a possible leak.
+        REQUESTS.with(&mut state.key, |requests| *requests = Requests::new());
+    }
+}
+
+/// A receive that failed by truncation has still taken its message, and its arguments were valid.
 #[cold]
 pub fn after_failure(arguments: Arguments, state: &mut State, report: &mut Report, error: &str) {
     let Some(world) = world::known() else { return };
+    let is_truncation = error == "MPI_ERR_TRUNCATE" && arguments.mode() == Mode::Blocking;
     match arguments.shape() {
-        Shape::Complete { which, .. } => completion::after_failure(arguments, state, report, which),
-        Shape::MatchedReceive => {
-            state
-                .matched
-                .take()
-                .into_iter()
-                .for_each(|receive| REQUESTS.with(|requests| requests.abandon(&receive, world)));
+        Shape::Complete { which, .. } => {
+            completion::after_failure(arguments, state, world, report, (which, is_truncation))
         }
-        Shape::Receive if error == "MPI_ERR_TRUNCATE" => {
-            requests::miss_message(known_peer(arguments, state, 3, (5, Kind::Communicator)), world);
+        Shape::MatchedReceive | Shape::FreeRequest => {
+            completion::abandon_consumed(state, world, report);
         }
-        Shape::SendReceive { .. } if error == "MPI_ERR_TRUNCATE" => world.lose_count(),
+        Shape::Receive if is_truncation => {
+            point_to_point::truncated(arguments, state, world, report, 3);
+        }
+        Shape::SendReceive { source } if is_truncation => {
+            point_to_point::send(arguments, state, world, report, source + 2);
+            point_to_point::truncated(arguments, state, world, report, source);
+        }
         _ => {}
     }
+}
+
+/// The program has jumped out of the call, so whether that has taken a message is unknown.
+#[cold]
+pub fn after_escape(shape: Shape, state: &mut State) {
+    let was_receiving = matches!(shape, Shape::Receive | Shape::SendReceive { .. });
+    if state.consumed.take().is_some() || !state.awaited.is_empty() || was_receiving {
+        world::known().inspect(|world| world.lose_count());
+    }
+    completion::release_requests(state);
 }

@@ -89,6 +89,12 @@ impl Library {
         LIBRARY.get_or_init(load).as_ref()
     }
 
+    /// Whether this process has an MPI that was ever initialized.
+    pub fn was_initialized() -> bool {
+        let scope = Scope::GLOBAL.or_any_with(c"PMPI_Initialized");
+        Question(scope.and_then(|scope| scope.find(c"PMPI_Initialized"))).answer([]) == Some(1_i32)
+    }
+
     fn find() -> Option<Self> {
         let scope = Scope::GLOBAL.or_any_with(c"PMPI_Init")?;
         let question = |name| Question(scope.find(name));
@@ -144,19 +150,30 @@ impl Library {
     }
 
     /// The bytes that a status tells of, or `None` if its request was cancelled.
-    pub fn status_bytes(&self, status: usize) -> Option<u64> {
+    ///
+    /// # Safety
+    /// `status` is the address of a whole status.
+    pub unsafe fn status_bytes(&self, status: usize) -> Option<u64> {
         (self.cancelled.answer::<i32, 1>([status])? == 0).then_some(())?;
         self.elements.answer::<i64, 2>([status, self.abi.byte])?.try_into().ok()
     }
 
     /// An answer of one `int`, such as a size or a rank.
-    pub fn number<const N: usize>(&self, function: &CStr, about: [usize; N]) -> Option<i32> {
+    fn number<const N: usize>(&self, function: &CStr, about: [usize; N]) -> Option<i32> {
         self.question(function).answer(about)
     }
 
     pub fn has_world(&self) -> bool {
         self.number(c"PMPI_Initialized", []) == Some(1)
             && self.number(c"PMPI_Finalized", []) == Some(0)
+    }
+
+    pub fn is_inter(&self, communicator: Handle) -> Option<bool> {
+        Some(self.number(c"PMPI_Comm_test_inter", [communicator])? != 0)
+    }
+
+    pub fn is_finalized(&self) -> bool {
+        self.number(c"PMPI_Finalized", []) == Some(1)
     }
 
     #[cold]

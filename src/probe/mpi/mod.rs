@@ -6,6 +6,7 @@
 mod abi;
 mod arguments;
 mod awaited;
+mod bypass;
 mod collectives;
 mod communicators;
 mod completion;
@@ -17,59 +18,28 @@ mod point_to_point;
 mod report;
 mod requests;
 mod sites;
-mod status;
 mod targets;
+mod thread;
+mod wide_fortran;
 mod world;
 
 pub use targets::Target;
 
 use crate::buffer::writer::Entered;
+use crate::buffer::{local, thread_state};
 use crate::entry::{Binding, Frame, Symbol};
+use crate::escape::on_escape;
 use crate::loader::Scope;
 use crate::model::mpi::{self, Function, Mode, Pattern, Shape, Which};
 use arguments::Arguments;
 use report::Report;
 use sites::Caller;
-use std::cell::RefCell;
-use std::mem::{self, ManuallyDrop};
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use thread::{InCall, State};
 
 /// A communicator, type, request or window, as C has it.
 type Handle = usize;
-
-/// What one thread remembers, and its room to work in. The vectors keep their memory.
-struct State {
-    communicators: communicators::Cache,
-    datatypes: datatypes::Cache,
-    /// Stands in for statuses that the program ignores.
-    statuses: Vec<u64>,
-    /// Stands in for an error code that Fortran leaves out.
-    error: i32,
-    /// The requests that the current call may complete.
-    awaited: Vec<completion::Awaited>,
-    destinations: awaited::Destinations,
-    /// The matched message that the current call receives.
-    matched: Option<requests::Receive>,
-    messages: Vec<crate::buffer::record::Message>,
-}
-
-thread_local! {
-    /// It is borrowed for the length of a call. So a call that MPI makes itself, as a Fortran binding
-    /// does, finds it taken and passes through. With no destructor, it also serves exit handlers.
-    static STATE: ManuallyDrop<RefCell<(sites::Cache, State)>> = const {
-        let state = State {
-            communicators: communicators::Cache::new(),
-            datatypes: datatypes::Cache::new(),
-            statuses: Vec::new(),
-            error: 0,
-            awaited: Vec::new(),
-            destinations: awaited::Destinations::new(),
-            matched: None,
-            messages: Vec::new(),
-        };
-        ManuallyDrop::new(RefCell::new((sites::Cache::new(), state)))
-    };
-}
 
 /// Whether the program was linked with MPI, and so will learn its rank from it.
 pub fn is_linked() -> bool {
@@ -124,35 +94,49 @@ pub const fn interceptor(
 /// Every wrapped call comes here. Panics are caught around our own work, and never around MPI's.
 /// Each closure makes its own [`Arguments`], so that the constants are in it even if it is not inlined.
 extern "C-unwind" fn intercept<F: Foreknown>(frame: Frame, symbol: &'static Symbol) -> usize {
-    let Some(target) = targets::traced(symbol) else { return targets::pass_through(frame, symbol) };
-    // SAFETY: this keeps the whole call out of a closure, which the compiler would not inline. The
-    // value has no destructor, so it lasts as long as the thread that we are on.
-    let state = unsafe { &*STATE.with(std::ptr::from_ref) };
-    let Ok(mut borrowed) = state.try_borrow_mut() else {
-        return targets::pass_through(frame, symbol);
-    };
-    let (sites, state) = &mut *borrowed;
-    let Some(Some(caller)) = guarded(
+    let Some(target) = targets::traced(symbol) else { return targets::untraced(frame, symbol) };
+    let Some(in_call) = InCall::enter() else { return targets::pass_through(frame, symbol) };
+    // If the call does not return, `abandon` ends it.
+    let mut in_call = ManuallyDrop::new(in_call);
+    let (sites, state, errno) = in_call.parts();
+    // SAFETY: the trampoline has made the frame for this symbol, and no copy outlives this call.
+    let arguments = move |library| unsafe { Arguments::new(frame, symbol, library, F::IN_PLAIN_C) };
+    let begun = errno.preserve(
         #[inline(always)]
-        move || { sites }.find(symbol, frame.return_address()),
-    ) else {
-        return targets::pass_through(frame, symbol);
-    };
-    let arguments = move || Arguments::new(frame, symbol, caller.library, F::IN_PLAIN_C);
-    let Some(entered) = guarded(
-        #[inline(always)]
-        || begin(arguments(), state, caller),
-    ) else {
-        return targets::pass_through(frame, symbol);
-    };
-    let on_exception = Abandon(caller);
-    let result = frame.forward(target, arguments().words());
-    let end = caller.library.clock.ticks();
-    mem::forget(on_exception);
-    guarded(
-        #[inline(always)]
-        move || finish(arguments(), state, caller, entered, result, end),
+        || {
+            guarded(
+                #[inline(always)]
+                || {
+                    let caller = { sites }.find(symbol, frame.return_address())?;
+                    Some((caller, begin(arguments(caller.library), state, caller)))
+                },
+            )
+        },
     );
+    let Some(Some((caller, entered))) = begun else {
+        drop(ManuallyDrop::into_inner(in_call));
+        return targets::pass_through(frame, symbol);
+    };
+    // SAFETY: nothing in this frame has a destructor, and after an escape nothing here runs again.
+    let result = unsafe {
+        on_escape(
+            abandon,
+            symbol,
+            #[inline(always)]
+            || frame.forward(target, arguments(caller.library).words()),
+        )
+    };
+    let end = caller.library.clock.ticks();
+    errno.preserve(
+        #[inline(always)]
+        || {
+            guarded(
+                #[inline(always)]
+                move || finish(arguments(caller.library), state, caller, entered, result, end),
+            )
+        },
+    );
+    drop(ManuallyDrop::into_inner(in_call));
     result
 }
 
@@ -161,19 +145,22 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|_| targets::step_aside()).ok()
 }
 
-/// It is dropped only if an error handler throws an exception.
-struct Abandon<'a>(&'a Caller);
-
-impl Drop for Abandon<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.writer.abandon_leaf();
-    }
+/// Ends a call that the program has left by `longjmp` or an exception. It is not counted.
+///
+/// # Safety
+/// The `intercept` of that call does not go on.
+unsafe extern "C" fn abandon(symbol: &Symbol) {
+    // SAFETY: the caller's promise.
+    let Some(mut in_call) = (unsafe { InCall::take_over() }) else { return };
+    local::writer_so_far().inspect(|writer| writer.abandon_leaf());
+    let state = in_call.parts().1;
+    thread_state::preserve(|| guarded(|| dispatch::after_escape(symbol.function.shape, state)));
 }
 
 #[inline(always)]
 fn begin(arguments: Arguments, state: &mut State, caller: &Caller) -> Entered {
-    arguments.ask_for_error_code(&mut state.error);
+    // SAFETY: the thread's state stays where it is, and nothing else uses `error` during the call.
+    unsafe { arguments.provide_error_code(&mut state.error) };
     let peer = dispatch::before(arguments, state, &caller.writer.buffer.tables.awaited);
     caller.writer.enter_leaf(caller.site, peer, caller.library.clock.ticks())
 }
@@ -202,11 +189,13 @@ fn finish(
 #[cold]
 #[inline(never)]
 fn finish_unusual(arguments: Arguments, state: &mut State, mut report: Report<'_>, code: i32) {
-    let error = (code != 0).then(|| arguments.library.error_name(code));
-    if let Some(error) = &error {
-        dispatch::after_failure(arguments, state, &mut report, error);
-    } else if let Some(world) = world::discover(arguments, report.writer()) {
-        dispatch::after_any(arguments, state, world, &mut report);
-    }
-    report.submit_any(&mut state.messages, error.as_deref());
+    thread_state::preserve(|| {
+        let error = (code != 0).then(|| arguments.library.error_name(code));
+        if let Some(error) = &error {
+            dispatch::after_failure(arguments, state, &mut report, error);
+        } else if let Some(world) = world::discover(arguments, report.writer()) {
+            dispatch::after_any(arguments, state, world, &mut report);
+        }
+        report.submit_any(&mut state.messages, error.as_deref());
+    });
 }

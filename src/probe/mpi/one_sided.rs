@@ -1,12 +1,13 @@
 //! Transfers that no call on the other side matches: windows and files.
 
+use super::State;
 use super::arguments::Arguments;
 use super::library::Kind;
 use super::point_to_point::keep;
 use super::report::{Report, Transfer};
 use super::requests::{Pending, Plan};
-use super::{State, status};
 use crate::buffer::record::Message;
+use crate::lock::Key;
 use crate::model::{Direction, mpi::Mode};
 
 /// Counts bytes, by direction, in the call that moves them. That may be a later start or wait.
@@ -14,7 +15,7 @@ use crate::model::{Direction, mpi::Mode};
 pub fn add_payload(
     arguments: Arguments,
     report: &mut Report,
-    messages: &mut Vec<Message>,
+    (key, messages): (&mut Key, &mut Vec<Message>),
     bytes: [Option<u64>; 2],
     peer: Option<u32>,
     communicator: u32,
@@ -27,14 +28,14 @@ pub fn add_payload(
         (transfer(Direction::Transmit), transfer(Direction::Receive), arguments.mode());
     (report.call.peer, report.call.communicator) = (peer, communicator);
     if mode == Mode::Persistent {
-        return keep(arguments, Some(Plan::Payload { sent, received }), None);
+        return keep(arguments, key, Some(Plan::Payload { sent, received }), None);
     }
     if let Some(sent) = sent {
         report.add(sent, messages);
     }
     match received {
         Some(received) if mode == Mode::Blocking => report.add_second_half(received, messages),
-        Some(received) => keep(arguments, None, Some(Pending::Payload(received))),
+        Some(received) => keep(arguments, key, None, Some(Pending::Payload(received))),
         None => {}
     }
 }
@@ -68,7 +69,14 @@ pub fn access(
     let has_target = arguments.int(3) != arguments.library.abi.no_process;
     let bytes = in_direction(direction, has_target.then(|| state.datatypes.bytes_at(arguments, 1)));
     let (peer, communicator) = locate(arguments, state, Some(3), window);
-    add_payload(arguments, report, &mut state.messages, bytes, peer, communicator);
+    add_payload(
+        arguments,
+        report,
+        (&mut state.key, &mut state.messages),
+        bytes,
+        peer,
+        communicator,
+    );
 }
 
 /// The places are those of [`crate::model::mpi::Shape::Fetch`].
@@ -91,7 +99,7 @@ pub fn fetch(
     add_payload(
         arguments,
         report,
-        &mut state.messages,
+        (&mut state.key, &mut state.messages),
         [fetched.filter(|_| sends), fetched],
         peer,
         communicator,
@@ -110,12 +118,12 @@ pub fn file_access(
 ) {
     let asked = state.datatypes.bytes_at(arguments, count);
     let read = (has_status && direction == Direction::Receive)
-        .then(|| status::at(arguments, 0).bytes)
+        .then(|| arguments.status(0).bytes)
         .flatten();
     add_payload(
         arguments,
         report,
-        &mut state.messages,
+        (&mut state.key, &mut state.messages),
         in_direction(direction, Some(read.unwrap_or(asked).min(asked))),
         None,
         0,

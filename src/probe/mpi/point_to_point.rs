@@ -1,12 +1,13 @@
 //! Sends, receives and probes. Each function is told where the peer is; the tag follows it.
 
+use super::State;
 use super::arguments::Arguments;
 use super::communicators::Communicator;
 use super::library::Kind;
 use super::report::{Report, Transfer};
 use super::requests::{Pending, Plan, REQUESTS, Wanted};
 use super::world::World;
-use super::{State, status};
+use crate::lock::Key;
 use crate::model::{Direction, mpi::Mode};
 use std::sync::Arc;
 
@@ -37,9 +38,9 @@ fn wanted(arguments: Arguments, communicator: &Arc<Communicator>, source: u8) ->
 }
 
 #[inline(never)]
-pub fn keep(arguments: Arguments, plan: Option<Plan>, pending: Option<Pending>) {
-    let handle = arguments.new_handle(Kind::Request);
-    REQUESTS.with(|requests| requests.insert(handle, plan.map(Box::new), pending));
+pub fn keep(arguments: Arguments, key: &mut Key, plan: Option<Plan>, pending: Option<Pending>) {
+    let handle = arguments.new_request();
+    REQUESTS.with(key, |requests| requests.insert(handle, plan.map(Box::new), pending));
 }
 
 #[inline(always)]
@@ -62,7 +63,7 @@ pub fn send(
     let transfer = Transfer::payload(Direction::Transmit, peer, bytes, communicator.name);
     if arguments.mode() == Mode::Persistent {
         (report.call.peer, report.call.tag) = (peer, Some(tag));
-        keep(arguments, Some(Plan::Send { transfer, tag }), None);
+        keep(arguments, &mut state.key, Some(Plan::Send { transfer, tag }), None);
     } else {
         report.add(transfer.numbered(world, tag, 0, false), &mut state.messages);
     }
@@ -87,8 +88,9 @@ pub fn receive(
     }
     let mode = arguments.mode();
     if mode == Mode::Blocking {
-        let status = status::at(arguments, 0);
+        let status = arguments.status(0);
         let transfer = REQUESTS.with(
+            &mut state.key,
             #[inline(always)]
             |requests| requests.complete_at_once(communicator, status, world),
         )?;
@@ -100,10 +102,11 @@ pub fn receive(
         (report.call.peer, report.call.tag) = (wanted.peer(), wanted.tag);
     }
     if mode == Mode::Persistent {
-        keep(arguments, Some(Plan::Receive(wanted)), None);
+        keep(arguments, &mut state.key, Some(Plan::Receive(wanted)), None);
     } else {
-        let handle = arguments.new_handle(Kind::Request);
+        let handle = arguments.new_request();
         REQUESTS.with(
+            &mut state.key,
             #[inline(always)]
             |requests| {
                 let receive = requests.post(wanted);
@@ -124,7 +127,7 @@ pub fn partitioned(
     let communicator =
         state.communicators.get(arguments.library, arguments.handle(6, Kind::Communicator))?;
     let peer = communicator.world_rank(arguments.int(4))?;
-    let elements = arguments.count(1).saturating_mul(arguments.large_count(2));
+    let elements = arguments.count(1).saturating_mul(arguments.count(2));
     let bytes =
         state.datatypes.bytes(arguments.library, elements, || arguments.handle(3, Kind::Datatype));
     let transfer = Transfer {
@@ -134,7 +137,7 @@ pub fn partitioned(
     (report.call.peer, report.call.tag, report.call.communicator) =
         (transfer.peer, transfer.tag, communicator.name);
     let [sent, received] = Direction::BOTH.map(|way| (way == direction).then_some(transfer));
-    keep(arguments, Some(Plan::Payload { sent, received }), None);
+    keep(arguments, &mut state.key, Some(Plan::Payload { sent, received }), None);
     Some(())
 }
 
@@ -143,24 +146,21 @@ pub fn probe(
     arguments: Arguments,
     state: &mut State,
     report: &mut Report,
-    polls: bool,
     matches: bool,
 ) -> Option<()> {
     let communicator =
         state.communicators.get(arguments.library, arguments.handle(2, Kind::Communicator))?;
     report.call.communicator = communicator.name;
-    if (polls && arguments.int_at(3, 0) == 0)
-        || arguments.int(0) == arguments.library.abi.no_process
-    {
+    if arguments.has_found_nothing() || arguments.int(0) == arguments.library.abi.no_process {
         return None;
     }
-    let status = status::at(arguments, 0);
+    let status = arguments.status(0);
     (report.call.peer, report.call.tag) =
         (communicator.world_rank(status.source), Some(status.tag));
     if matches {
         let wanted = Wanted::new(communicator, Some(status.source), Some(status.tag));
-        let message = arguments.handle_at(arguments.last() - 1, 0, Kind::Message);
-        REQUESTS.with(|requests| {
+        let message = arguments.new_handle();
+        REQUESTS.with(&mut state.key, |requests| {
             let receive = requests.post(wanted);
             requests.matched.insert(message, receive);
         });
@@ -170,9 +170,9 @@ pub fn probe(
 
 /// The call frees the message's handle, and another thread may get the same. So it is taken out first.
 pub fn before_matched_receive(arguments: Arguments, state: &mut State) -> Option<u32> {
-    let message = arguments.handle_at(3, 0, Kind::Message);
-    state.matched = REQUESTS.with(|requests| requests.matched.remove(&message));
-    state.matched.as_ref()?.wanted.peer()
+    let message = arguments.freed_handle();
+    state.consumed = REQUESTS.with(&mut state.key, |requests| requests.matched.remove(&message));
+    state.consumed.as_ref()?.wanted.peer()
 }
 
 pub fn matched_receive(
@@ -181,18 +181,37 @@ pub fn matched_receive(
     world: &World,
     report: &mut Report,
 ) -> Option<()> {
-    let receive = state.matched.take()?;
+    let receive = state.consumed.take()?;
     if arguments.mode() == Mode::Blocking {
-        let status = status::at(arguments, 0);
+        let status = arguments.status(0);
         report.add(
-            REQUESTS.with(|requests| requests.complete(&receive, status, world))?,
+            REQUESTS.with(&mut state.key, |requests| requests.complete(&receive, status, world))?,
             &mut state.messages,
         );
     } else {
         let wanted = &receive.wanted;
         (report.call.peer, report.call.tag, report.call.communicator) =
             (wanted.peer(), wanted.tag, wanted.communicator);
-        keep(arguments, None, Some(Pending::Receive(receive)));
+        keep(arguments, &mut state.key, None, Some(Pending::Receive(receive)));
     }
+    Some(())
+}
+
+/// A blocking receive that failed because its buffer was too small has still taken its message.
+#[cold]
+pub fn truncated(
+    arguments: Arguments,
+    state: &mut State,
+    world: &World,
+    report: &mut Report,
+    source: u8,
+) -> Option<()> {
+    let handle = arguments.handle(source + 2, Kind::Communicator);
+    let wanted = wanted(arguments, state.communicators.get(arguments.library, handle)?, source);
+    let missed = REQUESTS.with(&mut state.key, |requests| {
+        let receive = requests.post(wanted);
+        requests.abandon(&receive, Some(arguments.status(0)), world)
+    });
+    report.add_unlinkable(missed?, &mut state.messages);
     Some(())
 }

@@ -1,7 +1,7 @@
 //! Gathers what one call did, and writes it to the buffer.
 
 use super::{sites::Caller, world::World};
-use crate::buffer::record::{Call, Message, Order, Role};
+use crate::buffer::record::{self, Call, Message, Order, Role};
 use crate::buffer::writer::{StepEnd, Writer};
 use crate::buffer::{Site, fields::Fields};
 use crate::model::{Direction, attributes::Value, names};
@@ -39,9 +39,10 @@ impl Transfer {
     /// Makes it a message, with the next number for its peer. See [`Order`] for the rest.
     #[inline(always)]
     pub fn numbered(self, world: &World, tag: i32, posted: u32, overtook: bool) -> Self {
-        let number = self.peer.and_then(|peer| world.next_number(peer, self.direction));
-        let order =
-            number.map(|number| Order { direction: self.direction, number, posted, overtook });
+        let (direction, stream) = (self.direction, record::stream(self.communicator, Some(tag)));
+        let number = self.peer.and_then(|peer| world.next_number(peer, stream, direction));
+        let is_linkable = !world.has_lost_count();
+        let order = number.map(|number| Order { direction, number, posted, overtook, is_linkable });
         Self { tag: Some(tag), order, ..self }
     }
 }
@@ -102,6 +103,18 @@ impl<'a> Report<'a> {
         self.writer().count_payload(self.site(), direction, peer, bytes);
         if let (Some(peer), Some(order)) = (peer, order) {
             messages.push(Message { peer, tag, bytes: Some(bytes), communicator, order });
+        }
+    }
+
+    /// A message that the call has taken without delivering it. It keeps its place among the numbers,
+    /// so that later messages are still matched.
+    #[cold]
+    pub fn add_unlinkable(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
+        let Transfer { peer, tag, communicator, order, .. } = transfer;
+        if let (Some(peer), Some(order)) = (peer, order) {
+            let order = Order { is_linkable: false, ..order };
+            messages.push(Message { peer, tag, bytes: None, communicator, order });
+            self.is_taken = true;
         }
     }
 

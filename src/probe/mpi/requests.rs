@@ -3,9 +3,9 @@
 //! Plain sends are not kept. Several may share one handle, and their ends tell nothing new.
 
 use super::Handle;
+use super::arguments::Status;
 use super::communicators::Communicator;
 use super::report::Transfer;
-use super::status::Status;
 use super::world::World;
 use crate::lock::Guarded;
 use crate::model::{Direction, hash};
@@ -16,14 +16,10 @@ use std::sync::Arc;
 /// How many earlier receives are compared with one that completes. Beyond that, it may have overtaken.
 const COMPARED: usize = 32;
 
-pub static REQUESTS: Guarded<Requests> = Guarded::new(Requests {
-    places: HashMap::with_hasher(BuildHasherDefault::new()),
-    kept: Vec::new(),
-    free: Vec::new(),
-    matched: HashMap::with_hasher(BuildHasherDefault::new()),
-    posted: VecDeque::new(),
-    postings: 0,
-});
+/// Beyond this many uncertain patterns, no receive is linked any more.
+const MOST_UNCERTAIN: usize = 16;
+
+pub static REQUESTS: Guarded<Requests> = Guarded::new(Requests::new());
 
 type ByHandle<T> = HashMap<Handle, T, BuildHasherDefault<HandleHasher>>;
 
@@ -37,6 +33,9 @@ pub struct Requests {
     /// The pending receives, oldest first.
     posted: VecDeque<(u64, Pattern)>,
     postings: u64,
+    /// The patterns of receives that may have taken a message unseen. A later receive that fits one
+    /// could be matched with the wrong send, so it gets no link.
+    uncertain: Vec<Pattern>,
 }
 
 #[derive(Default)]
@@ -87,12 +86,25 @@ enum Source {
 pub struct Receive {
     pub wanted: Wanted,
     posting: u64,
+    pub is_cancelled: bool,
 }
 
 /// A communicator's name, a source and a tag.
 type Pattern = (u32, Option<i32>, Option<i32>);
 
+fn fits((name, wanted_source, wanted_tag): Pattern, communicator: u32, status: Status) -> bool {
+    name == communicator
+        && wanted_source.is_none_or(|source| source == status.source)
+        && wanted_tag.is_none_or(|tag| tag == status.tag)
+}
+
 impl Wanted {
+    #[inline(always)]
+    fn pattern(&self) -> Pattern {
+        let source = if let Source::Given(rank, _) = self.source { Some(rank) } else { None };
+        (self.communicator, source, self.tag)
+    }
+
     #[inline(always)]
     pub fn new(communicator: &Arc<Communicator>, source: Option<i32>, tag: Option<i32>) -> Self {
         let source = match source {
@@ -110,6 +122,18 @@ impl Wanted {
 
 /// The table.
 impl Requests {
+    pub const fn new() -> Self {
+        Self {
+            places: HashMap::with_hasher(BuildHasherDefault::new()),
+            kept: Vec::new(),
+            free: Vec::new(),
+            matched: HashMap::with_hasher(BuildHasherDefault::new()),
+            posted: VecDeque::new(),
+            postings: 0,
+            uncertain: Vec::new(),
+        }
+    }
+
     pub fn get(&mut self, handle: Handle) -> Option<&mut Request> {
         self.kept.get_mut(*self.places.get(&handle)?).filter(|request| !request.is_held)
     }
@@ -171,9 +195,8 @@ impl Requests {
     #[inline(always)]
     pub fn post(&mut self, wanted: Wanted) -> Receive {
         self.postings += 1;
-        let source = if let Source::Given(rank, _) = wanted.source { Some(rank) } else { None };
-        self.posted.push_back((self.postings, (wanted.communicator, source, wanted.tag)));
-        Receive { wanted, posting: self.postings }
+        self.posted.push_back((self.postings, wanted.pattern()));
+        Receive { wanted, posting: self.postings, is_cancelled: false }
     }
 
     /// What a posted receive got, unless it was cancelled.
@@ -216,28 +239,51 @@ impl Requests {
         posting: u64,
         world: &World,
     ) -> Option<Transfer> {
-        let Status { source, tag, bytes, .. } = status;
         let is_oldest = self.posted.front().is_none_or(|(other, _)| *other > posting);
-        let overtook = !is_oldest && self.could_match_earlier(posting, communicator, source, tag);
-        let transfer = Transfer::payload(Direction::Receive, peer, bytes?, communicator);
-        Some(transfer.numbered(world, tag, posting as u32, overtook))
+        let overtook = !is_oldest && self.could_match_earlier(posting, communicator, status);
+        let transfer = Transfer::payload(Direction::Receive, peer, status.bytes?, communicator);
+        let mut transfer = transfer.numbered(world, status.tag, posting as u32, overtook);
+        if !self.uncertain.is_empty() && self.is_uncertain(communicator, status) {
+            transfer.order.iter_mut().for_each(|order| order.is_linkable = false);
+        }
+        Some(transfer)
     }
 
     #[inline(never)]
-    fn could_match_earlier(&self, posting: u64, communicator: u32, source: i32, tag: i32) -> bool {
-        let could_match = |(name, wanted_source, wanted_tag): Pattern| {
-            name == communicator
-                && wanted_source.is_none_or(|s| s == source)
-                && wanted_tag.is_none_or(|t| t == tag)
-        };
+    fn could_match_earlier(&self, posting: u64, communicator: u32, status: Status) -> bool {
         let mut earlier = self.posted.iter().take_while(|(other, _)| *other < posting).enumerate();
-        earlier.any(|(place, (_, pattern))| place == COMPARED || could_match(*pattern))
+        earlier
+            .any(|(place, (_, pattern))| place == COMPARED || fits(*pattern, communicator, status))
     }
 
-    /// A receive that was freed, or failed. It may have taken a message, which then has to be counted.
-    pub fn abandon(&mut self, receive: &Receive, world: &World) {
+    #[cold]
+    fn is_uncertain(&self, communicator: u32, status: Status) -> bool {
+        self.uncertain.iter().any(|pattern| fits(*pattern, communicator, status))
+    }
+
+    /// Ends a receive that was freed, or has failed. Gives the message that it takes, where that is
+    /// known from its own arguments, or from the status of a truncation.
+    pub fn abandon(
+        &mut self,
+        receive: &Receive,
+        truncated: Option<Status>,
+        world: &World,
+    ) -> Option<Transfer> {
+        let pattern = receive.wanted.pattern();
+        let known = match pattern {
+            (_, Some(source), Some(tag)) if !receive.is_cancelled => Some((source, tag)),
+            _ => truncated.map(|status| (status.source, status.tag)),
+        };
+        if let Some((source, tag)) = known {
+            return self.complete(receive, Status { source, tag, error: 0, bytes: Some(0) }, world);
+        }
         self.withdraw(receive.posting);
-        miss_message(receive.wanted.peer(), world);
+        match self.uncertain.len() {
+            _ if self.uncertain.contains(&pattern) => {}
+            MOST_UNCERTAIN => world.lose_count(),
+            _ => self.uncertain.push(pattern),
+        }
+        None
     }
 
     #[inline(always)]
@@ -252,14 +298,6 @@ impl Requests {
         if let Ok(place) = self.posted.binary_search_by_key(&posting, |(other, _)| *other) {
             self.posted.remove(place);
         }
-    }
-}
-
-/// Leaves a gap in a peer's numbers, which keeps the agent from matching across it.
-pub fn miss_message(peer: Option<u32>, world: &World) {
-    match peer {
-        Some(peer) => drop(world.next_number(peer, Direction::Receive)),
-        None => world.lose_count(),
     }
 }
 

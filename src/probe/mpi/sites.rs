@@ -1,10 +1,10 @@
 //! Call sites, by return address.
 
-use super::library::Library;
+use super::{library::Library, wide_fortran};
 use crate::buffer::{Site, SiteDescription, local, writer::Writer};
 use crate::entry::Symbol;
-use crate::loader;
-use crate::model::{Level, Operation, Place, Runtime};
+use crate::model::{Level, Operation, Runtime, hash};
+use crate::modules::{self, Modules};
 use std::ptr;
 
 const CACHED: usize = 128;
@@ -15,6 +15,8 @@ pub struct Caller {
     address: usize,
     /// A call through a pointer may reach several functions from one place.
     symbol: &'static Symbol,
+    /// Another library may be at the address once one was unloaded.
+    unloads: u64,
     /// After a fork the thread has another.
     pub writer: &'static Writer<'static>,
     pub library: &'static Library,
@@ -22,24 +24,30 @@ pub struct Caller {
 }
 
 /// One thread's last callers.
-pub struct Cache([Option<Caller>; CACHED]);
+pub struct Cache {
+    callers: Box<[Option<Caller>; CACHED]>,
+    modules: Modules,
+}
 
 impl Cache {
-    pub const fn new() -> Self {
-        Self([const { None }; CACHED])
+    pub fn new() -> Self {
+        // Made on the heap, since a thread's whole stack may be smaller.
+        let callers = Box::<[_]>::from_iter((0..CACHED).map(|_| None)).try_into();
+        Self { callers: callers.unwrap_or_else(|_| unreachable!()), modules: Modules::default() }
     }
 
     /// `None` if the thread cannot have a buffer.
     #[inline(always)]
     pub fn find(&mut self, symbol: &'static Symbol, address: usize) -> Option<&Caller> {
-        let entry = &mut self.0[(address >> 2) % CACHED];
+        let entry = &mut self.callers[(address >> 2) % CACHED];
         let is_current = |known: &Caller| {
             known.address == address
                 && ptr::eq(known.symbol, symbol)
+                && known.unloads == modules::unloads()
                 && local::writer_so_far().is_some_and(|writer| ptr::eq(known.writer, writer))
         };
         if !entry.as_ref().is_some_and(is_current) {
-            look_up(entry, symbol, address);
+            look_up(entry, &mut self.modules, symbol, address);
         }
         entry.as_ref()
     }
@@ -47,24 +55,22 @@ impl Cache {
 
 #[cold]
 #[inline(never)]
-fn look_up(entry: &mut Option<Caller>, symbol: &'static Symbol, address: usize) {
+fn look_up(
+    entry: &mut Option<Caller>,
+    modules: &mut Modules,
+    symbol: &'static Symbol,
+    address: usize,
+) {
+    // An entry with another address is never found again, so each call from Fortran comes here.
+    let address = wide_fortran::take_caller(symbol).unwrap_or(address);
     *entry = local::writer_in_place().zip(Library::loaded()).map(|(writer, library)| {
-        // Addresses have 48 bits.
-        let key = address ^ (ptr::from_ref(symbol) as usize) << 45;
-        let site = writer.site(key as u64, || describe(symbol, address));
-        Caller { address, symbol, writer, library, site }
+        // The return address may be on the next line already. The byte before it is in the call.
+        let (unloads, code) = (modules::unloads(), modules.locate(address - 1));
+        let site = writer.site(hash::mix(code.key(), ptr::from_ref(symbol) as u64), || {
+            let (name, category) = (symbol.function.name.into(), symbol.function.category);
+            let operation = Operation { name, runtime: Runtime::Mpi, category, class: None };
+            SiteDescription::new(operation, code.place(), Level::Terse)
+        });
+        Caller { address, symbol, unloads, writer, library, site }
     });
-}
-
-fn describe(symbol: &Symbol, caller: usize) -> SiteDescription {
-    let (name, category) = (symbol.function.name.into(), symbol.function.category);
-    // The return address may be on the next line already. The byte before it is in the call.
-    let place = loader::object_at(caller).and_then(|object| {
-        Some(Place::Code {
-            module: object.path()?,
-            address: (caller - 1).wrapping_sub(object.bias) as u64,
-        })
-    });
-    let operation = Operation { name, runtime: Runtime::Mpi, category, class: None };
-    SiteDescription::new(operation, place.unwrap_or_default(), Level::Terse)
 }

@@ -1,10 +1,11 @@
 //! Finds the function behind each exported symbol, on its first call.
 
-use super::library::Library;
+use super::{library::Library, wide_fortran};
+use crate::buffer::thread_state;
 use crate::entry::{Binding, Frame, SYMBOLS, Symbol};
 use crate::loader::Scope;
 use crate::model::say;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -34,17 +35,18 @@ fn resolve(symbol: &Symbol) -> Option<NonZeroUsize> {
     }
     let search = || {
         crate::weak::unbind_missing();
-        let name = CStr::from_bytes_with_nul(symbol.name.as_bytes()).ok()?;
-        let scope = Scope::NEXT.or_any_with(name)?;
-        let target = scope.find(name)?;
+        let scope = Scope::NEXT.or_any_with(symbol.c_name())?;
+        let target = scope.find(symbol.c_name())?;
         let is_wanted = crate::agent::is_there() && !STEPPED_ASIDE.load(Ordering::Relaxed);
-        let traced =
-            (is_wanted && is_mpis(symbol, scope) && Library::load().is_some()).then_some(target);
+        let library = (is_wanted && is_mpis(symbol, scope)).then(Library::load).flatten();
+        let traced = library
+            .filter(|library| symbol.binding == Binding::C || !wide_fortran::detect(scope, library))
+            .map(|_| target);
         symbol.target.traced.store(traced.map_or(0, NonZeroUsize::get), Ordering::Relaxed);
         symbol.target.next.store(target.get(), Ordering::Relaxed);
         traced
     };
-    std::panic::catch_unwind(search).ok()?
+    thread_state::preserve(|| std::panic::catch_unwind(search).ok())?
 }
 
 /// Libraries for big numbers have an `mpi_init` too, and serial stand-ins have all of MPI's names.
@@ -55,6 +57,20 @@ fn is_mpis(symbol: &Symbol, scope: Scope) -> bool {
     // The second names of `mpi_f08` differ from one MPI to the next, and nobody else has the first.
     !matches!(symbol.binding, Binding::C | Binding::Fortran)
         || twin.is_ok_and(|twin| scope.find(&twin).is_some())
+}
+
+/// For a symbol that [`traced`] has no target for.
+#[inline(never)]
+pub fn untraced(frame: Frame, symbol: &'static Symbol) -> usize {
+    if symbol.binding != Binding::C {
+        wide_fortran::note_caller(symbol, frame.return_address());
+    }
+    pass_through(frame, symbol)
+}
+
+/// Whether the program has called any function that the probe wraps.
+pub fn any_was_called() -> bool {
+    SYMBOLS.iter().any(|symbol| symbol.target.next.load(Ordering::Relaxed) != 0)
 }
 
 #[inline(never)]

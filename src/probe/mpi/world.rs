@@ -1,9 +1,9 @@
 //! This rank's place in the job, and its count of messages for each other rank.
 
 use super::arguments::Arguments;
-use super::library::{Group, Kind, Library};
-use super::{Handle, communicators};
-use crate::buffer::{layout::mpi_state, writer::Writer};
+use super::library::{Group, Library};
+use super::{Handle, bypass, communicators};
+use crate::buffer::{layout::mpi_state, record::STREAMS, writer::Writer};
 use crate::lock;
 use crate::model::{Direction, mpi::Shape};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -15,8 +15,8 @@ static SESSIONS: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
 
 pub struct World {
     pub size: u32,
-    /// By rank, then by direction.
-    messages: Box<[[AtomicU32; 2]]>,
+    /// By rank, stream and direction. Only the pages of the ranks that it talks to are ever touched.
+    messages: Box<[[[AtomicU32; 2]; STREAMS]]>,
     has_lost_count: AtomicBool,
 }
 
@@ -31,8 +31,6 @@ pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static Wo
     if arguments.shape() == Shape::SessionInit {
         add_session(arguments);
     } else if library.has_world() {
-        let level = library.number(c"PMPI_Query_thread", []);
-        lock::set_concurrent(level.is_none_or(|level| level >= library.abi.thread_multiple));
         writer.process.mpi.set(mpi_state::INITIALIZED);
         communicators::add(library, library.abi.world, None);
     }
@@ -41,7 +39,11 @@ pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static Wo
     writer.process.rank.set(rank.into());
     writer.process.world_size.set_known(Some(size));
     writer.process.provisional.publish(0);
-    let messages = (0..size).map(|_| Default::default()).collect();
+    if rank == 0 {
+        bypass::report_earlier_definitions();
+    }
+    // SAFETY: all zeros is a valid `AtomicU32`.
+    let messages = unsafe { Box::new_zeroed_slice(size as usize).assume_init() };
     Some(WORLD.get_or_init(|| World { size, messages, has_lost_count: AtomicBool::new(false) }))
 }
 
@@ -53,14 +55,17 @@ pub fn group(library: &Library) -> Option<Group<'_>> {
     library.world_group_of(session)
 }
 
+/// Whether the program has a world or a session that it has not finalized.
+pub fn is_in_use(library: &Library) -> bool {
+    library.has_world() || !sessions().is_empty()
+}
+
 fn sessions() -> MutexGuard<'static, Vec<Handle>> {
     SESSIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn add_session(arguments: Arguments) {
-    // Each session has a thread level of its own.
-    lock::set_concurrent(true);
-    let session = arguments.new_handle(Kind::Session);
+    let session = arguments.new_handle();
     remove_session(session);
     sessions().push(session);
 }
@@ -72,9 +77,13 @@ pub fn remove_session(session: Handle) {
 impl World {
     /// The number of the next message to or from a peer. The agent matches messages by these.
     #[inline(always)]
-    pub fn next_number(&self, peer: u32, direction: Direction) -> Option<u32> {
-        let number = lock::count_up(&self.messages.get(peer as usize)?[direction as usize]);
-        (!self.has_lost_count.load(Ordering::Relaxed)).then_some(number)
+    pub fn next_number(&self, peer: u32, stream: usize, direction: Direction) -> Option<u32> {
+        Some(lock::count_up(&self.messages.get(peer as usize)?[stream][direction as usize]))
+    }
+
+    #[inline(always)]
+    pub fn has_lost_count(&self) -> bool {
+        self.has_lost_count.load(Ordering::Relaxed)
     }
 
     /// A message has come or gone unseen, with an unknown peer. No links are better than wrong ones.

@@ -65,6 +65,15 @@ pub fn dropped_spans(figures: &Figures) -> impl Iterator<Item = Finding> {
     })
 }
 
+pub fn dropped_links(figures: &Figures) -> Option<Finding> {
+    let links = total(figures.ranks.values().map(|rank| rank.dropped_links));
+    let (messages, verb) =
+        (counted(links, "received message"), if links == 1 { "has" } else { "have" });
+    let text = format!("{messages} in the kept steps {verb} no link to the send.");
+    let cause = "The send was not kept, or MPI's order does not tell which it was. Counts and bytes are exact.";
+    (links > 0).then(|| Finding::new("dropped_links", Basis::Exact, text).because([cause]))
+}
+
 pub fn in_folder(facts: &Facts<'_>, damage: &Damage) -> Vec<Finding> {
     let Facts { figures, sampled, .. } = facts;
     let gap =

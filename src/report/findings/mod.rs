@@ -81,6 +81,7 @@ pub fn all(facts: &Facts<'_>) -> Vec<Finding> {
     found.extend(gaps::clocks(facts.offsets));
     found.extend(gaps::unseen_libraries(figures));
     found.extend(gaps::dropped_spans(figures));
+    found.extend(gaps::dropped_links(figures));
     found.extend(facts.damage.into_iter().flat_map(|damage| gaps::in_folder(facts, damage)));
     found
 }

@@ -84,6 +84,7 @@ fn add_up(mut sum: Rank, later: Rank) -> Rank {
     merge(&mut sum.operations, later.operations, |sum, more| sum.add(&more));
     merge(&mut sum.site_seconds, later.site_seconds, |sum, more| *sum += more);
     merge(&mut sum.peer_bytes, later.peer_bytes, add_count);
+    add_count(&mut sum.dropped_links, later.dropped_links);
     merge(&mut sum.dropped_spans, later.dropped_spans, add_count);
     sum.unseen_libraries.extend(later.unseen_libraries);
     sum.history.append(&later.history, sum.compute_seconds);

@@ -83,6 +83,8 @@ fn add_number(
         raise(rank.peer_bytes.entry(channel).or_default(), count);
     } else if is(&names::SPANS_DROPPED) {
         raise(rank.dropped_spans.entry(of.text(names::DROP_REASON)?.into()).or_default(), count);
+    } else if is(&names::LINKS_DROPPED) {
+        raise(&mut rank.dropped_links, count);
     } else if is(&names::STEPS) {
         raise(&mut rank.steps, Some(count));
     } else if is(&names::CPU_TIME) {

@@ -50,7 +50,9 @@ static void windows(void) {
     int *base;
     MPI_Comm_split(W, 0, -rank, &reversed);
     MPI_Win_allocate(256, 4, MPI_INFO_NULL, reversed, &base, &window); // = 0: - - - 0
+#ifndef I_MPI_VERSION /* Intel MPI crashes, traced or not, if a window outlives its communicator. */
     MPI_Comm_free(&reversed);
+#endif
     MPI_Win_fence(0, window);
     if (rank == 0) {
         MPI_Put(out, 3, MPI_INT, 0, 0, 3, MPI_INT, window); // = 0: 2 - 12 0

@@ -4,6 +4,8 @@
 
 static int barriers;
 
+int MPI_Init(int *argc, char ***argv) { return PMPI_Init(argc, argv); }
+
 int MPI_Barrier(MPI_Comm comm) {
     barriers++;
     return PMPI_Barrier(comm);

@@ -146,6 +146,22 @@ static void scribble(void) {
     }
 }
 
+/* Rank 1 computes for three seconds and polls now and then, while rank 0 waits for its result. */
+static void computing(void) {
+    int found;
+    if (!rank) MPI_Recv(out, 1, MPI_BYTE, 1, 0, W, MPI_STATUS_IGNORE);
+    for (int piece = 0; rank == 1 && piece < 60; piece++) {
+        for (double until = MPI_Wtime() + 0.05; MPI_Wtime() < until;) continue;
+        MPI_Iprobe(0, 0, W, &found, MPI_STATUS_IGNORE);
+    }
+    if (rank) MPI_Send(out, 1, MPI_BYTE, 0, 0, W);
+}
+
+/* Each of two ranks sleeps between its polls for a message that the other never sends. */
+static void dozing(void) {
+    for (int found = 0; !found; usleep(1000)) MPI_Iprobe(1 - rank, 0, W, &found, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char **argv) {
 #define SCENE(name) if (!strcmp(argv[1], #name)) name();
     MPI_Init(&argc, &argv);
@@ -153,5 +169,6 @@ int main(int argc, char **argv) {
     MPI_Comm_size(W, &ranks);
     SCENE(steady) SCENE(mishaps) SCENE(noisy) SCENE(crash) SCENE(flood) SCENE(burst)
     SCENE(polls) SCENE(paused) SCENE(cycle) SCENE(absent) SCENE(scribble) SCENE(long_reduction)
+    SCENE(computing) SCENE(dozing)
     return MPI_Finalize();
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 #[derive(Clone, Copy, PartialEq)]
+#[allow(clippy::enum_variant_names, reason = "that is Open MPI's name")]
 pub enum Mpi {
     Mpich,
     OpenMpi,
@@ -105,7 +106,8 @@ impl Mpi {
                         OMPI_MCA_oob_tcp_if_include=lo UCX_TLS=self,sm FI_PROVIDER=shm HYDRA_IFACE=lo \
                         I_MPI_FABRICS=shm I_MPI_HYDRA_IFACE=lo";
         if self == Self::Intel {
-            command.env("I_MPI_ROOT", installed("intel-mpi"));
+            let prefix = installed("intel-mpi");
+            command.env("LD_LIBRARY_PATH", prefix.join("lib")).env("I_MPI_ROOT", prefix);
         }
         command.envs(settings.split_whitespace().filter_map(|setting| setting.split_once('=')))
     }
