@@ -71,7 +71,7 @@ typedef struct {
     const char *name, *category, *file;
     int line;
     uint64_t key;
-    const uint64_t *edition; /* What it points to grows whenever a mask changes. */
+    const uint64_t *generation; /* What it points to grows whenever a mask changes. */
     uint64_t excluded_in;
 } rankspan_site;
 
@@ -80,8 +80,8 @@ void rankspan_count_at(rankspan_site *site, uint64_t value);
 
 #ifdef __GNUC__
 static __inline__ int rankspan_excluded_(rankspan_site *site) {
-    const uint64_t *edition = __atomic_load_n(&site->edition, __ATOMIC_RELAXED);
-    return edition && __atomic_load_n(edition, __ATOMIC_RELAXED) ==
+    const uint64_t *generation = __atomic_load_n(&site->generation, __ATOMIC_RELAXED);
+    return generation && __atomic_load_n(generation, __ATOMIC_RELAXED) ==
                           __atomic_load_n(&site->excluded_in, __ATOMIC_RELAXED);
 }
 #endif

@@ -123,7 +123,7 @@ impl Buffers {
 
     fn add(&mut self, path: PathBuf, mapping: Mapping) {
         let tables = mapping.buffer().tables;
-        let key = (tables.header.process.get(), tables.header.lane.get());
+        let key = (tables.header.process.get(), tables.header.thread_index.get());
         let pid = tables.process.bridge.get_known().or(tables.process.pid.get_known());
         let writer = pid.map(|pid| Writer::find(pid, &path));
         self.last_arrival = Instant::now();

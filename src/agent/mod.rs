@@ -114,7 +114,7 @@ impl Agent {
         let header = &mapping.buffer().tables.header;
         if let Some(process) = self.processes.get_mut(&header.process.get()) {
             process.add_thread(mapping.clone());
-        } else if header.lane.get() == 0 {
+        } else if header.thread_index.get() == 0 {
             let mut process = Process::new(mapping.clone(), id);
             process.world = self.join_world(&process);
             process.catch_up(&self.launched, &self.settings);

@@ -44,7 +44,7 @@ pub struct KnownSite {
 impl Thread {
     /// It goes on where an earlier agent left off.
     pub fn new(mapping: Arc<Mapping>, in_proc: Option<u32>) -> Self {
-        let bookmark = &mapping.buffer().tables.bookmark;
+        let bookmark = &mapping.buffer().tables.checkpoint;
         let cursor = Position { slot: bookmark.slot.get(), number: bookmark.number.get() as u32 };
         let next_mark = bookmark.free_marks.get();
         Self {
@@ -111,7 +111,7 @@ impl Thread {
     }
 
     pub fn leave_bookmark(&self, needs_records: bool) {
-        let bookmark = &self.buffer().tables.bookmark;
+        let bookmark = &self.buffer().tables.checkpoint;
         bookmark.slot.set(self.cursor.slot);
         bookmark.number.set(self.cursor.number.into());
         // Release stores, so that the writer reuses no slot that is still being read.

@@ -43,7 +43,7 @@ impl Timeline {
     pub fn live() -> Self {
         let clock = Clock::of_this_node();
         let ns_per_tick = clock.seconds_per_tick() * 1e9;
-        let (ticks, ns) = clock.beside(clock::unix_ns);
+        let (ticks, ns) = clock.paired_reading(clock::unix_ns);
         let stretches = vec![Stretch { ticks, ns, ns_per_tick }];
         Self::Live { clock, now: ticks, round_began: ticks, stretches }
     }
@@ -59,7 +59,7 @@ impl Timeline {
         if let Some(last) = stretches.last()
             && now.saturating_sub(last.ticks) as f64 * clock.seconds_per_tick() > ANCHOR_SECONDS
         {
-            let (ticks, system_ns) = clock.beside(clock::unix_ns);
+            let (ticks, system_ns) = clock.paired_reading(clock::unix_ns);
             stretches.push(last.next(ticks, system_ns, clock.seconds_per_tick() * 1e9));
         }
     }

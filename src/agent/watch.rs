@@ -140,7 +140,7 @@ impl Watch {
                 // At once, so that even a short-lived setting shows.
                 self.agent.export_metrics();
             }
-            Some(Event::Asked(question)) => control.answer(question, self.agent.status()),
+            Some(Event::StatusRequested(question)) => control.answer(question, self.agent.status()),
             None => {}
         }
     }

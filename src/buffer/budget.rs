@@ -68,18 +68,23 @@ impl Budget {
 }
 
 /// Claims room in the agent's folder for a process's buffer with this number.
-pub fn claim(folder: &Path, process: u64, lane: u64, wanted: Capacity) -> io::Result<Claim> {
+pub fn claim(
+    folder: &Path,
+    process: u64,
+    thread_index: u64,
+    wanted: Capacity,
+) -> io::Result<Claim> {
     let lock = File::open(folder)?;
     let deadline = Instant::now() + LOCK_TIMEOUT;
     while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_micros(200));
     }
     let claim = Budget::of(folder).and_then(|budget| {
-        let budget = if lane == 0 { budget } else { budget.half_of_the_rest() };
+        let budget = if thread_index == 0 { budget } else { budget.half_of_the_rest() };
         let capacity = budget.choose(wanted, expected_ranks());
         let capacity = capacity.ok_or(io::ErrorKind::StorageFull)?;
         let bytes = capacity.used_bytes();
-        let path = folder.join(format!("{process:016x}-{lane}-{bytes}.{FILE_EXTENSION}"));
+        let path = folder.join(format!("{process:016x}-{thread_index}-{bytes}.{FILE_EXTENSION}"));
         super::mapping::create_file(&path).map(|()| Claim { path, capacity })
     });
     // Closing would not release the lock if another thread has forked meanwhile.

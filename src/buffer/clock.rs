@@ -37,9 +37,9 @@ impl Clock {
     pub fn seconds_per_tick(self) -> f64 {
         static RATE: LazyLock<f64> = LazyLock::new(|| {
             let clock = Clock::of_this_node();
-            let (first_ticks, first_ns) = clock.beside(system::monotonic_ns);
+            let (first_ticks, first_ns) = clock.paired_reading(system::monotonic_ns);
             while system::monotonic_ns() < first_ns + CALIBRATION_NS {}
-            let (ticks, ns) = clock.beside(system::monotonic_ns);
+            let (ticks, ns) = clock.paired_reading(system::monotonic_ns);
             (ns - first_ns) as f64 * 1e-9 / ticks.saturating_sub(first_ticks).max(1) as f64
         });
         if self.cycle_counter { *RATE } else { 1e-9 }
@@ -47,7 +47,7 @@ impl Clock {
 
     /// Ticks, and another clock's reading at the same moment. The tightest of a few tries wins,
     /// since the process may lose its core during one.
-    pub fn beside(self, other: fn() -> u64) -> (u64, u64) {
+    pub fn paired_reading(self, other: fn() -> u64) -> (u64, u64) {
         let tries = [(); 5].map(|()| {
             let (before, reading, after) = (self.ticks(), other(), self.ticks());
             (after.wrapping_sub(before), before.midpoint(after), reading)

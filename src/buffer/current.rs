@@ -60,8 +60,8 @@ impl Buffer<'_> {
     }
 
     /// The thread's time in the runtime up to `now`, with the call that it is in.
-    pub fn ticks_inside(&self, now: u64) -> u64 {
-        let finished = self.tables.activity.inside();
+    pub fn ticks_in_runtime(&self, now: u64) -> u64 {
+        let finished = self.tables.activity.runtime_ticks();
         finished
             .saturating_add(self.pending_call().map_or(0, |call| now.saturating_sub(call.start)))
     }

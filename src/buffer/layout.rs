@@ -9,7 +9,7 @@
 //! │ Header      │ what this is, and whose                            written once
 //! │ Process     │ rank, lifetime, steps, communicators               used in a process's buffer 0
 //! │ Settings    │ masks and level in force                           any thread, and the agent
-//! │ Bookmark    │ how far the agent has come                         the agent alone
+//! │ Checkpoint  │ how far the agent has come                         the agent alone
 //! ├─────────────┤
 //! │ Activity    │ heads of the two rings, the open MPI call          ┐
 //! │ Awaited     │ whom that call waits for                           │
@@ -99,7 +99,7 @@ pub struct Header {
     /// The same in all buffers of one process, and in no others.
     pub process: Word,
     /// This buffer's number within its process.
-    pub lane: Word,
+    pub thread_index: Word,
     /// The bits of an `f64`.
     pub seconds_per_tick: Word,
     /// 1 where ticks are replayed nanoseconds since 1970, 0 where they are this node's clock.
@@ -128,11 +128,11 @@ pub struct Process {
     /// The process that writes the buffer on the rank's behalf, from a runtime's own trace.
     pub bridge: Word,
     /// 1 if its world has ranks on other nodes.
-    pub spread: Word,
+    pub spans_nodes: Word,
     /// When a call last failed, on any thread.
     pub failed_at: Word,
-    /// See [`super::masks::edition`].
-    pub edition: Word,
+    /// See [`super::masks::generation`].
+    pub generation: Word,
     /// One of [`mpi_state`].
     pub mpi: Word,
     /// For each of the rank's communicators: its name 32, and the collectives made on it 32.
@@ -153,7 +153,7 @@ pub struct Settings {
     /// 1 for `--when-full wait`.
     pub waits: Word,
     pub detail: StoredDetail,
-    pub outgoing: StoredDetail,
+    pub previous: StoredDetail,
     pub stats_mask: MaskText,
 }
 
@@ -166,7 +166,7 @@ pub struct StoredDetail {
 
 /// For a writer that waits for room, and for the agent that takes over from one that was killed.
 #[repr(C, align(64))]
-pub struct Bookmark {
+pub struct Checkpoint {
     /// When the agent last looked, on the monotonic clock.
     pub heartbeat: Word,
     /// The positions before which the agent needs nothing of the two rings.
@@ -318,8 +318,8 @@ pub struct OperationEntry {
 #[repr(C)]
 pub struct Extremes {
     /// Inverted, so that zero means none yet.
-    pub least: Word,
-    pub most: Word,
+    pub min: Word,
+    pub max: Word,
 }
 
 /// An open-addressed table of entry numbers plus one, four to a word.
@@ -331,7 +331,7 @@ pub struct Tables {
     pub header: Header,
     pub process: Process,
     pub settings: Settings,
-    pub bookmark: Bookmark,
+    pub checkpoint: Checkpoint,
     pub activity: Activity,
     pub awaited: Awaited,
     pub polls: [PollRun; POLL_RUNS],
@@ -374,7 +374,7 @@ impl<'a> Buffer<'a> {
 impl Activity {
     /// Ticks in the runtime's finished calls.
     #[inline(always)]
-    pub fn inside(&self) -> u64 {
+    pub fn runtime_ticks(&self) -> u64 {
         let outside = self.outside.get();
         self.accounted.get().saturating_sub(outside)
     }

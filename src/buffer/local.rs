@@ -230,20 +230,20 @@ impl Pool {
         earlier: &[&'static Writer<'static>],
         membership: Option<Membership>,
     ) -> Option<&'static Writer<'static>> {
-        let (clock, lane) = (Clock::of_this_node(), earlier.len() as u64);
-        let capacity = if lane == 0 { Capacity::FIRST } else { Capacity::FURTHER };
-        let buffer = new_mapping(key, lane, capacity)?.into_buffer();
+        let (clock, thread_index) = (Clock::of_this_node(), earlier.len() as u64);
+        let capacity = if thread_index == 0 { Capacity::FIRST } else { Capacity::FURTHER };
+        let buffer = new_mapping(key, thread_index, capacity)?.into_buffer();
         let process = earlier.first().map_or(&buffer.tables.process, |first| first.process);
         let writer = Writer { buffer, process };
         let seconds_per_tick = Some(clock.seconds_per_tick());
         writer.describe(&Origin {
             process: key,
-            lane,
+            thread_index,
             seconds_per_tick,
             selection: &self.selection(),
         });
-        if lane == 0 {
-            introduce(writer, membership.map_or_else(launcher::rank, |own| own.rank));
+        if thread_index == 0 {
+            describe_process(writer, membership.map_or_else(launcher::rank, |own| own.rank));
             process.launch.set(launcher::launch().unwrap_or(0));
             match membership {
                 Some(own) => process.world_size.set_known(Some(own.world_size)),
@@ -257,21 +257,26 @@ impl Pool {
 }
 
 /// A new buffer where the agent finds it, or in plain memory when there is no agent.
-pub fn new_mapping(process: u64, lane: u64, capacity: Capacity) -> Option<Mapping> {
+pub fn new_mapping(process: u64, thread_index: u64, capacity: Capacity) -> Option<Mapping> {
     let mapping = match agent_folder() {
-        Some(folder) => shared_mapping(folder, process, lane, capacity),
+        Some(folder) => shared_mapping(folder, process, thread_index, capacity),
         None => Mapping::create(None, Capacity::SMALL),
     };
-    let mapping = mapping.inspect_err(|error| give_up(error, lane)).ok()?;
+    let mapping = mapping.inspect_err(|error| give_up(error, thread_index)).ok()?;
     let waits = agent_folder().is_some() && settings().when_full == WhenFull::Wait;
     let tables = mapping.buffer().tables;
     tables.settings.waits.set(waits.into());
-    tables.bookmark.heartbeat.set(system::monotonic_ns());
+    tables.checkpoint.heartbeat.set(system::monotonic_ns());
     Some(mapping)
 }
 
-fn shared_mapping(folder: &Path, process: u64, lane: u64, wanted: Capacity) -> io::Result<Mapping> {
-    let budget::Claim { path, capacity } = budget::claim(folder, process, lane, wanted)?;
+fn shared_mapping(
+    folder: &Path,
+    process: u64,
+    thread_index: u64,
+    wanted: Capacity,
+) -> io::Result<Mapping> {
+    let budget::Claim { path, capacity } = budget::claim(folder, process, thread_index, wanted)?;
     let mapping = Mapping::create(Some(&path), capacity)
         .inspect_err(|_| drop(std::fs::remove_file(&path)))?;
     if capacity != wanted && is_first_on_node("small-buffers") {
@@ -294,7 +299,7 @@ pub fn is_first_on_node(name: &str) -> bool {
     !matches!(made, Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists)
 }
 
-fn give_up(error: &io::Error, lane: u64) {
+fn give_up(error: &io::Error, thread_index: u64) {
     if GAVE_UP.swap(true, Ordering::Relaxed) || !is_first_on_node(EXPLAINED_FILE) {
         return;
     }
@@ -308,16 +313,16 @@ fn give_up(error: &io::Error, lane: u64) {
         ),
         _ => format!("cannot make a buffer in {place}: {error}; {ROOM_ADVICE}"),
     };
-    let who = if lane == 0 { "rank" } else { "a thread of rank" };
+    let who = if thread_index == 0 { "rank" } else { "a thread of rank" };
     say(format_args!("{who} {} goes on untraced: {why}", launcher::rank()));
 }
 
 /// Describes this process in its first buffer.
-pub fn introduce(writer: Writer<'_>, rank: u32) {
+pub fn describe_process(writer: Writer<'_>, rank: u32) {
     let Process { world_size, pid, program, host, .. } = writer.process;
     let name_id = |name: Option<String>| name.map_or(0, |name| writer.name_id(&name).into());
     writer.process.rank.set(rank.into());
-    writer.process.spread.set(launcher::spans_nodes().into());
+    writer.process.spans_nodes.set(launcher::spans_nodes().into());
     world_size.set_known(launcher::world_size());
     pid.set_known(Some(std::process::id()));
     program.set(name_id(launcher::program_name()));

@@ -13,16 +13,16 @@ pub enum Which {
     Statistics,
 }
 
-/// The edition for as long as the process has no buffer. It is never that of a buffer.
-pub static EARLY_EDITION: AtomicU64 = AtomicU64::new(1 << 63);
+/// The generation for as long as the process has no buffer. It is never that of a buffer.
+pub static EARLY_GENERATION: AtomicU64 = AtomicU64::new(1 << 63);
 /// That of the process's first buffer, where the agent can raise it. A forked child keeps its parent's.
-static EDITION: OnceLock<&'static AtomicU64> = OnceLock::new();
+static GENERATION: OnceLock<&'static AtomicU64> = OnceLock::new();
 
 /// A number that grows whenever a mask changes, and is never zero. A call site that the masks exclude
 /// remembers it, and needs only one comparison for as long as it stays the same.
-pub fn edition() -> &'static AtomicU64 {
-    let of_buffer = local::writer_so_far().map(|writer| &writer.process.edition.0);
-    of_buffer.map_or(&EARLY_EDITION, |own| EDITION.get_or_init(|| own))
+pub fn generation() -> &'static AtomicU64 {
+    let of_buffer = local::writer_so_far().map(|writer| &writer.process.generation.0);
+    of_buffer.map_or(&EARLY_GENERATION, |own| GENERATION.get_or_init(|| own))
 }
 
 pub fn selection() -> Selection {
@@ -47,14 +47,14 @@ pub fn set(which: Which, text: &str) -> Result<(), String> {
         local::change_selection(|selection| match which {
             Which::Spans => {
                 selection.detail.mask = mask.clone();
-                selection.outgoing.mask = mask.clone();
+                selection.previous.mask = mask.clone();
             }
             Which::Statistics => selection.stats_mask = mask.clone(),
         });
     }
-    for edition in EDITION.get().into_iter().chain([&&EARLY_EDITION]) {
-        // Whoever acquires the new edition sees the new flags.
-        edition.fetch_add(1, Ordering::Release);
+    for generation in GENERATION.get().into_iter().chain([&&EARLY_GENERATION]) {
+        // Whoever acquires the new generation sees the new flags.
+        generation.fetch_add(1, Ordering::Release);
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ pub struct Progress {
     /// Records that were overwritten before they could be read.
     pub lost: u64,
     /// Whether it got as far as it was asked to.
-    pub arrived: bool,
+    pub reached_end: bool,
 }
 
 /// A site's counters.
@@ -46,8 +46,8 @@ pub struct SiteCounts {
 
 pub struct Distribution {
     pub buckets: Vec<u64>,
-    pub least: u64,
-    pub most: u64,
+    pub min: u64,
+    pub max: u64,
 }
 
 /// The tables.
@@ -133,12 +133,12 @@ impl Buffer<'_> {
 }
 
 fn distribution(buckets: &[Word], extremes: &Extremes) -> Option<Distribution> {
-    let least = !extremes.least.get();
-    (least != u64::MAX).then(|| Distribution {
+    let min = !extremes.min.get();
+    (min != u64::MAX).then(|| Distribution {
         // Scribbled counts must still add up, or Prometheus refuses the other ranks' points too.
         buckets: buckets.iter().map(|count| count.get().min(1 << 48)).collect(),
-        least,
-        most: extremes.most.get().max(least),
+        min,
+        max: extremes.max.get().max(min),
     })
 }
 
@@ -176,10 +176,10 @@ impl Buffer<'_> {
         };
         let (first, before) = (cursor.slot.max(oldest), out.len());
         let mut starts = Vec::new();
-        let (mut slot, mut arrived) = (first, true);
+        let (mut slot, mut reached_end) = (first, true);
         while slot < end {
             if starts.len() == most {
-                arrived = false;
+                reached_end = false;
                 break;
             }
             let Some((record, slots)) = self.record_at(slot) else {
@@ -204,13 +204,13 @@ impl Buffer<'_> {
                 let number = read[read.len() - 1].number.wrapping_add(1);
                 (gap(first.number), Position { slot, number })
             }
-            ([], Until::Position(position)) if arrived && position.slot > cursor.slot => {
+            ([], Until::Position(position)) if reached_end && position.slot > cursor.slot => {
                 (gap(position.number), position)
             }
             ([], _) => (0, *cursor),
         };
         *cursor = next;
-        Progress { lost, arrived }
+        Progress { lost, reached_end }
     }
 
     fn record_at(&self, slot: u64) -> Option<(Record, u64)> {

@@ -96,7 +96,7 @@ pub struct Mark {
     pub arrival: u64,
     pub records: Position,
     /// Ticks in the runtime since the thread began.
-    pub inside: u64,
+    pub runtime_ticks: u64,
     /// The collective that ended the step. A step that the program marked itself has none.
     pub site: Option<u16>,
     /// Whether `MPI_Pcontrol` has switched spans off.
@@ -294,17 +294,17 @@ impl Mark {
             self.end,
             self.arrival,
             slot,
-            self.inside,
+            self.runtime_ticks,
             pair(number, ending),
             self.failed_at,
         ]
     }
 
     pub(super) fn unpack(words: [u64; 8]) -> Self {
-        let [step, next_id, end, arrival, slot, inside, last, failed_at] = words;
+        let [step, next_id, end, arrival, slot, runtime_ticks, last, failed_at] = words;
         let records = Position { slot, number: last as u32 };
         let site = (last >> 48 & 1 != 0).then_some((last >> 32) as u16);
         let is_paused = last >> 49 & 1 != 0;
-        Self { step, next_id, end, arrival, records, inside, site, is_paused, failed_at }
+        Self { step, next_id, end, arrival, records, runtime_ticks, site, is_paused, failed_at }
     }
 }

@@ -16,7 +16,7 @@ pub struct Selection {
     pub detail: Detail,
     /// What `detail` was before the agent changed it. Until the steps that were under way have ended,
     /// calls that either admits are recorded, and the agent gives each step those of one.
-    pub outgoing: Detail,
+    pub previous: Detail,
     pub stats_mask: Mask,
     /// By `MPI_Pcontrol`.
     pub is_paused: bool,
@@ -25,7 +25,7 @@ pub struct Selection {
 impl Selection {
     pub fn of(settings: &Settings) -> Self {
         let (detail, stats_mask) = (settings.detail(), settings.stats_mask.clone());
-        Self { outgoing: detail.clone(), detail, stats_mask, is_paused: false }
+        Self { previous: detail.clone(), detail, stats_mask, is_paused: false }
     }
 
     /// Whether a site's calls become spans or are counted.
@@ -35,7 +35,7 @@ impl Selection {
 
     fn flags(&self, site: &SiteDescription) -> u32 {
         let admits = |detail: &Detail| !site.totals && detail.admits(&site.operation, site.level);
-        let admitted = admits(&self.detail) || admits(&self.outgoing);
+        let admitted = admits(&self.detail) || admits(&self.previous);
         let flags = [
             (admitted, site_flags::ADMITTED),
             (admitted && !self.is_paused, site_flags::TRACED),
@@ -55,7 +55,7 @@ impl Selection {
         let stored = &tables.settings;
         Self {
             detail: detail(&stored.detail),
-            outgoing: detail(&stored.outgoing),
+            previous: detail(&stored.previous),
             stats_mask: mask(&stored.stats_mask),
             is_paused: stored.is_paused.get() != 0,
         }
@@ -71,7 +71,7 @@ impl Selection {
         };
         // The outgoing one first, so that no call that either admits is ever missed.
         for (stored, old, new) in [
-            (&stored.outgoing, &old.outgoing, &self.outgoing),
+            (&stored.previous, &old.previous, &self.previous),
             (&stored.detail, &old.detail, &self.detail),
         ] {
             if old.is_on != new.is_on {
@@ -108,8 +108,8 @@ impl Buffer<'_> {
                 choose(entry, |_| selection.flags(&site));
             }
         }
-        // Whoever acquires the new edition sees the new flags.
-        self.tables.process.edition.0.fetch_add(1, Ordering::Release);
+        // Whoever acquires the new generation sees the new flags.
+        self.tables.process.generation.0.fetch_add(1, Ordering::Release);
     }
 
     /// Gives a new thread's buffer the selection of its process's first buffer.

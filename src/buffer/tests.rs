@@ -15,7 +15,7 @@ fn mapping() -> Mapping {
     let mapping = Mapping::create(None, Capacity::with_rings(8, 64)).unwrap();
     writer(&mapping).describe(&Origin {
         process: 1,
-        lane: 0,
+        thread_index: 0,
         seconds_per_tick: None,
         selection: &Selection::of(&Settings::default()),
     });
@@ -237,7 +237,7 @@ fn the_smallest_buffer_counts_everything_within_its_reserved_parts() {
     let mapping = Mapping::create(None, capacity).unwrap();
     let (writer, buffer) = (writer(&mapping), mapping.buffer());
     let selection = &Selection::of(&Settings::default());
-    writer.describe(&Origin { process: 1, lane: 0, seconds_per_tick: None, selection });
+    writer.describe(&Origin { process: 1, thread_index: 0, seconds_per_tick: None, selection });
     let kinds =
         Runtime::ALL.iter().flat_map(|runtime| Category::ALL.iter().map(move |of| (runtime, of)));
     for (key, (&runtime, &category)) in (0..5_000).zip(kinds.cycle()) {

@@ -2,7 +2,7 @@
 
 use crate::control::standard_sampler;
 use crate::model::settings::{
-    OnStuck, Patience, Sample, SeriesBy, Settings, StrategySource, WhenFull,
+    OnStuck, Sample, SeriesBy, Settings, StrategySource, StuckThreshold, WhenFull,
 };
 use crate::model::{Level, mask::Mask, rules::Rules};
 use clap::Args;
@@ -44,7 +44,7 @@ pub struct Selection {
     when_full: Option<WhenFull>,
     /// Report a rank that makes no progress for this long, such as 30s, or never with `off` [default: 5m]
     #[arg(long, value_name = "DURATION", help_heading = "When a rank is stuck")]
-    stuck_after: Option<Patience>,
+    stuck_after: Option<StuckThreshold>,
     /// Then `abort` the job, or run this shell command [default: report]
     #[arg(long, value_name = "ACTION", help_heading = "When a rank is stuck")]
     on_stuck: Option<OnStuck>,

@@ -50,16 +50,16 @@ pub struct Control {
 enum Message {
     Change(Change),
     Get(oneshot::Sender<proto::Settings>),
-    Status(Question),
+    Status(StatusRequest),
 }
 
 pub enum Event {
     Changed(Box<Settings>),
     /// [`Control::answer`] it with the ranks' status.
-    Asked(Question),
+    StatusRequested(StatusRequest),
 }
 
-pub struct Question(oneshot::Sender<proto::Status>);
+pub struct StatusRequest(oneshot::Sender<proto::Status>);
 
 impl Control {
     /// The socket goes into `private`. `shared` is a folder that all of the job's nodes see.
@@ -95,7 +95,7 @@ impl Control {
     /// Waits this long for something to happen.
     pub fn next(&mut self, patience: Duration) -> Option<Event> {
         match self.inbox.recv_timeout(patience) {
-            Ok(Message::Status(question)) => return Some(Event::Asked(question)),
+            Ok(Message::Status(request)) => return Some(Event::StatusRequested(request)),
             Ok(Message::Get(reply)) => _ = reply.send(self.describe()),
             Ok(Message::Change(change)) => self.schedule.add(change),
             Err(_) => {}
@@ -104,8 +104,8 @@ impl Control {
         Some(Event::Changed(self.in_force.clone().into()))
     }
 
-    pub fn answer(&self, question: Question, status: proto::Status) {
-        let _ = question.0.send(proto::Status { settings: Some(self.describe()), ..status });
+    pub fn answer(&self, request: StatusRequest, status: proto::Status) {
+        let _ = request.0.send(proto::Status { settings: Some(self.describe()), ..status });
     }
 
     fn describe(&self) -> proto::Settings {

@@ -2,7 +2,7 @@
 
 use super::proto::control_server::{Control, ControlServer};
 use super::proto::{GetRequest, SetRequest, SetResponse, Settings, Status, WatchRequest};
-use super::{Change, Message, Question, Relay};
+use super::{Change, Message, Relay, StatusRequest};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -95,7 +95,7 @@ impl Control for Service {
         let interval = duration(request.get_ref().seconds.unwrap_or(1.0))?.max(SHORTEST_INTERVAL);
         let (service, (sender, stream)) = (self.clone(), mpsc::channel(1));
         tokio::spawn(async move {
-            while let Ok(status) = service.ask(|reply| Message::Status(Question(reply))).await
+            while let Ok(status) = service.ask(|reply| Message::Status(StatusRequest(reply))).await
                 && sender.send(Ok(status)).await.is_ok()
             {
                 tokio::time::sleep(interval).await;

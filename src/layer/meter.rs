@@ -94,7 +94,8 @@ impl Instruments {
 fn observe_compute_time(observer: &dyn AsyncInstrument<f64>) {
     let (writers, now) = (local::writers(), Clock::of_this_node().ticks());
     let Some(first) = writers.first() else { return };
-    let inside = writers.iter().map(|writer| writer.buffer.ticks_inside(now)).max().unwrap_or(0);
+    let inside =
+        writers.iter().map(|writer| writer.buffer.ticks_in_runtime(now)).max().unwrap_or(0);
     let ticks = now.saturating_sub(first.process.started.get()).saturating_sub(inside);
     observer.observe(
         ticks as f64 * first.buffer.seconds_per_tick(),

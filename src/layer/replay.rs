@@ -277,14 +277,14 @@ impl Lanes {
         let writer = writer(lanes, lane);
         writer.describe(&Origin {
             process,
-            lane: lane as u64,
+            thread_index: lane as u64,
             seconds_per_tick: None,
             selection: &Selection::of(&self.settings),
         });
         writer.adopt(thread.unwrap_or(0));
         if lane == 0 {
             if self.consumer.is_none() {
-                local::introduce(writer, rank);
+                local::describe_process(writer, rank);
             }
             if let Some(program) = &self.bridged {
                 writer.process.bridge.set_known(Some(std::process::id()));

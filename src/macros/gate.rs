@@ -17,12 +17,13 @@ pub mod runtimes {
     pub const mpi: Runtime = Runtime::Mpi;
 }
 
-/// See [`masks::edition`]. It is the buffer's, if there is one, before any gate has an answer.
-static EDITION: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const masks::EARLY_EDITION).cast_mut());
+/// See [`masks::generation`]. It is the buffer's, if there is one, before any gate has an answer.
+static GENERATION: AtomicPtr<AtomicU64> =
+    AtomicPtr::new((&raw const masks::EARLY_GENERATION).cast_mut());
 
 /// One use of a macro.
 pub struct Gate {
-    /// The last editions of the masks that shut it, and that opened it.
+    /// The last generations of the masks that shut it, and that opened it.
     shut_in: AtomicU64,
     open_in: AtomicU64,
     runtime: Runtime,
@@ -56,7 +57,7 @@ impl Gate {
     #[inline(always)]
     pub fn is_open(&self) -> bool {
         // SAFETY: it only ever holds the address of a static.
-        let now = unsafe { &*EDITION.load(Ordering::Relaxed) }.load(Ordering::Relaxed);
+        let now = unsafe { &*GENERATION.load(Ordering::Relaxed) }.load(Ordering::Relaxed);
         self.shut_in.load(Ordering::Relaxed) != now
             && (self.open_in.load(Ordering::Relaxed) == now || self.ask())
     }
@@ -64,10 +65,10 @@ impl Gate {
     #[cold]
     fn ask(&self) -> bool {
         local::writer();
-        let edition = masks::edition();
-        EDITION.store(std::ptr::from_ref(edition).cast_mut(), Ordering::Relaxed);
+        let generation = masks::generation();
+        GENERATION.store(std::ptr::from_ref(generation).cast_mut(), Ordering::Relaxed);
         // Read first, so that a mask that changes meanwhile is not missed.
-        let now = edition.load(Ordering::Acquire);
+        let now = generation.load(Ordering::Acquire);
         let Self { runtime, class, name, counted, .. } = *self;
         let category = table::category(runtime, Some(class), name);
         let operation =

@@ -16,7 +16,7 @@ pub enum Sample {
 
 /// How long a rank may make no progress before it is reported, if it ever is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Patience(pub Option<Duration>);
+pub struct StuckThreshold(pub Option<Duration>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum OnStuck {
@@ -70,7 +70,7 @@ impl fmt::Display for Sample {
     }
 }
 
-impl FromStr for Patience {
+impl FromStr for StuckThreshold {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -86,7 +86,7 @@ impl FromStr for Patience {
     }
 }
 
-impl fmt::Display for Patience {
+impl fmt::Display for StuckThreshold {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.0.map_or("off".into(), quantity::show_duration))
     }

@@ -1,6 +1,6 @@
 //! What is recorded and what is kept. Every way to change that ends in [`Settings::set`].
 
-pub use super::choices::{OnStuck, Patience, Sample, StrategySource};
+pub use super::choices::{OnStuck, Sample, StrategySource, StuckThreshold};
 pub use super::vocabulary::{SeriesBy, WhenFull};
 use super::{Level, Operation, mask::Mask, rules::Rules, say, variable};
 use std::time::Duration;
@@ -55,10 +55,10 @@ settings! {
     stats_mask: Mask = Mask::all(), "stats-mask", "RANKSPAN_STATS_MASK", true;
     level: Level = Level::Typical, "level", "RANKSPAN_LEVEL", true;
     rules: Rules = Rules::all(), "rule", "RANKSPAN_RULE", true;
-    stuck_after: Patience = Patience(Some(Duration::from_secs(300))), "stuck-after", "RANKSPAN_STUCK_AFTER", true;
+    stuck_after: StuckThreshold = StuckThreshold(Some(Duration::from_secs(300))), "stuck-after", "RANKSPAN_STUCK_AFTER", true;
     on_stuck: OnStuck = OnStuck::Report, "on-stuck", "RANKSPAN_ON_STUCK", false;
     when_full: WhenFull = WhenFull::Overwrite, "when-full", "RANKSPAN_WHEN_FULL", false;
-    series: SeriesBy = SeriesBy::Size, "series", "RANKSPAN_SERIES", false;
+    series: SeriesBy = SeriesBy::Auto, "series", "RANKSPAN_SERIES", false;
     strategies: StrategySource = StrategySource(None), "sampling-endpoint", "RANKSPAN_SAMPLING_ENDPOINT", false;
 }
 

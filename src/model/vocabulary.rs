@@ -99,7 +99,7 @@ vocabulary! {
 vocabulary! {
     /// Whose series an endpoint gets.
     SeriesBy {
-        Size = "auto",
+        Auto = "auto",
         Rank = "rank",
         Node = "node",
     }

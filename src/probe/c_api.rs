@@ -25,15 +25,15 @@ struct CallSite {
     /// Zero until its first use.
     key: AtomicU64,
     /// The header skips the call while the first points to the value of the second.
-    edition: AtomicPtr<AtomicU64>,
+    generation: AtomicPtr<AtomicU64>,
     excluded_in: AtomicU64,
 }
 
 /// The strings of a [`CallSite`] are null or end in a NUL. That is all that its methods rely on.
 impl CallSite {
     fn passing(name: *const c_char, category: *const c_char) -> Self {
-        let (key, edition, excluded_in) = Default::default();
-        Self { name, category, file: std::ptr::null(), line: 0, key, edition, excluded_in }
+        let (key, generation, excluded_in) = Default::default();
+        Self { name, category, file: std::ptr::null(), line: 0, key, generation, excluded_in }
     }
 
     #[inline(always)]
@@ -66,13 +66,13 @@ impl CallSite {
     /// False if a mask has just admitted it after all.
     #[cold]
     fn exclude(&self) -> bool {
-        let edition = masks::edition();
+        let generation = masks::generation();
         // Read first, so that a mask that changes meanwhile is not missed.
-        let now = edition.load(Ordering::Acquire);
+        let now = generation.load(Ordering::Acquire);
         let is_unwanted = self.origin().is_none();
         if is_unwanted {
             self.excluded_in.store(now, Ordering::Relaxed);
-            self.edition.store(std::ptr::from_ref(edition).cast_mut(), Ordering::Relaxed);
+            self.generation.store(std::ptr::from_ref(generation).cast_mut(), Ordering::Relaxed);
         }
         is_unwanted
     }

@@ -41,7 +41,7 @@ impl Nodes {
     /// `ranks` is the size of the job, or zero while none has shown itself.
     pub fn decide(&mut self, series: SeriesBy, ranks: u64, exporter: &Exporter) {
         let is_wanted =
-            series == SeriesBy::Node || (series == SeriesBy::Size && ranks > MOST_RANKS_APART);
+            series == SeriesBy::Node || (series == SeriesBy::Auto && ranks > MOST_RANKS_APART);
         if ranks > 0 {
             self.is_summed.get_or_insert(is_wanted && exporter.has_endpoint(Signal::Metrics));
         }

@@ -62,7 +62,7 @@ impl Histogram {
         Self {
             buckets,
             sum,
-            extremes: Some((distribution.least as f64 * unit, distribution.most as f64 * unit)),
+            extremes: Some((distribution.min as f64 * unit, distribution.max as f64 * unit)),
         }
     }
 
@@ -115,7 +115,7 @@ impl Totals {
             totals.read_thread(thread, sites, &mut stated);
             let (buffer, per_tick) = (thread.buffer(), thread.buffer().seconds_per_tick());
             // Threads run side by side, so the rank counts as inside for as long as its busiest one.
-            inside = inside.max(buffer.ticks_inside(lifetime.end) as f64 * per_tick);
+            inside = inside.max(buffer.ticks_in_runtime(lifetime.end) as f64 * per_tick);
             totals.lifetime_seconds = lifetime.end.saturating_sub(lifetime.start) as f64 * per_tick;
             if let Some(Wait { call, .. }) = buffer.wait(lifetime.end).filter(|_| is_running)
                 && let Some(KnownSite { site, .. }) = thread.site(call.site, sites)

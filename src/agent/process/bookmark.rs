@@ -3,11 +3,11 @@
 use super::Process;
 use super::cutting::{Begin, Inside};
 use crate::agent::{Timeline, step::StepKey};
-use crate::buffer::layout::{Bookmark, Word};
+use crate::buffer::layout::{Checkpoint, Word};
 
 impl Begin {
     /// Where an earlier agent left off.
-    pub fn resumed(bookmark: &Bookmark) -> Option<Self> {
+    pub fn resumed(bookmark: &Checkpoint) -> Option<Self> {
         let [number, part, id, ticks] = bookmark.step.each_ref().map(Word::get);
         let (step, inside) = (StepKey { number, part, id }, Inside { lane: 0, ticks: None });
         (bookmark.seen.get() != 0).then_some(Self { step, ticks, inside })
@@ -28,7 +28,7 @@ impl Process {
         let needs_records = self.taking.is_some() || self.is_behind;
         self.threads.iter().for_each(|thread| thread.leave_bookmark(needs_records));
         let (bookmark, Begin { step, ticks, .. }) =
-            (&self.threads[0].buffer().tables.bookmark, self.begin);
+            (&self.threads[0].buffer().tables.checkpoint, self.begin);
         bookmark
             .step
             .iter()

@@ -52,7 +52,7 @@ impl Process {
     pub fn catch_up(&mut self, old: &Settings, new: &Settings) {
         let own = self.threads[0].buffer().selection();
         let detail = changed(&own.detail, old, new);
-        if detail != own.outgoing || old.stats_mask != new.stats_mask {
+        if detail != own.previous || old.stats_mask != new.stats_mask {
             self.select(&detail, &detail, old, new);
         }
     }
@@ -83,16 +83,16 @@ impl Process {
         {
             last.until = Some(timeline.now_ns() + MARGIN_NS);
             for thread in &self.threads {
-                thread.buffer().change_selection(|own| own.outgoing = own.detail.clone());
+                thread.buffer().change_selection(|own| own.previous = own.detail.clone());
             }
         }
     }
 
     fn select(&self, outgoing: &Detail, detail: &Detail, old: &Settings, new: &Settings) {
-        // The first thread's last: it has the edition, which must not be raised before any flag is.
+        // The first thread's last: it has the generation, which must not be raised before any flag is.
         for thread in self.threads.iter().rev() {
             thread.buffer().change_selection(|own| {
-                (own.outgoing, own.detail) = (outgoing.clone(), detail.clone());
+                (own.previous, own.detail) = (outgoing.clone(), detail.clone());
                 if old.stats_mask != new.stats_mask {
                     own.stats_mask = new.stats_mask.clone();
                 }

@@ -179,10 +179,13 @@ impl Process {
 
     fn stretch_to(&self, end: Boundary) -> Stretch {
         let inside = match end {
-            Boundary::Mark { lane, mark } => Inside { lane, ticks: Some(mark.inside) },
+            Boundary::Mark { lane, mark } => Inside { lane, ticks: Some(mark.runtime_ticks) },
             _ => {
                 let lane = self.begin.inside.lane;
-                Inside { lane, ticks: Some(self.threads[lane].buffer().ticks_inside(end.ticks())) }
+                Inside {
+                    lane,
+                    ticks: Some(self.threads[lane].buffer().ticks_in_runtime(end.ticks())),
+                }
             }
         };
         Stretch { begin: self.begin, end, inside }

@@ -82,8 +82,8 @@ impl Process {
         let tables = first.buffer().tables;
         let replayed = tables.header.replayed.get() != 0;
         let id = id.filter(|_| !replayed);
-        let begin =
-            Begin::resumed(&tables.bookmark).unwrap_or(Begin::first(tables.process.started.get()));
+        let begin = Begin::resumed(&tables.checkpoint)
+            .unwrap_or(Begin::first(tables.process.started.get()));
         Self {
             // Before the rank, which MPI's confirmation publishes.
             is_provisional: tables.process.provisional.acquire() != 0,
@@ -154,7 +154,7 @@ impl Process {
 
     /// Whether its launcher has started ranks on other nodes too.
     pub fn is_spread(&self) -> bool {
-        self.description().spread.get() != 0
+        self.description().spans_nodes.get() != 0
     }
 
     /// The step that is being read.
@@ -201,7 +201,7 @@ impl Process {
         let is_left_over =
             self.is_running() && !self.was_seen_alive && started < timeline.beginning();
         let busy_until = started.saturating_add(tables.activity.accounted.get());
-        let last_sign = self.recorded_ticks().max(tables.bookmark.seen.get()).max(busy_until);
+        let last_sign = self.recorded_ticks().max(tables.checkpoint.seen.get()).max(busy_until);
         self.end =
             Some(if is_left_over && !self.replayed { last_sign.min(latest) } else { latest });
     }

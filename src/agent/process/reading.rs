@@ -73,7 +73,7 @@ impl Process {
             *room -= records.len();
             self.lose(progress.lost, DropReason::Overrun, taking, reading);
             self.hand_over(lane, records.drain(..), taking, reading);
-            progress.arrived
+            progress.reached_end
         })
     }
 

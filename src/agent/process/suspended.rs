@@ -211,7 +211,7 @@ impl Process {
         for (lane, thread) in self.threads.iter_mut().enumerate() {
             let deductions = self.suspensions.threads.get(lane);
             let suspended = deductions.map_or(0, |of| of.in_runtime);
-            inside = inside.max(thread.buffer().ticks_inside(end).saturating_sub(suspended));
+            inside = inside.max(thread.buffer().ticks_in_runtime(end).saturating_sub(suspended));
             for (site, ticks) in deductions.into_iter().flat_map(|of| &of.by_site) {
                 let Some(known) = thread.site(*site, sites) else { continue };
                 let operation = Operation { class: None, ..known.site.operation.clone() };

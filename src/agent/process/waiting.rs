@@ -49,7 +49,7 @@ impl Process {
             {
                 let buffer = thread.buffer();
                 let seconds_outside =
-                    now.saturating_sub(buffer.ticks_inside(now)) as f64 * per_tick;
+                    now.saturating_sub(buffer.ticks_in_runtime(now)) as f64 * per_tick;
                 let totals = PollTotals { polls: buffer.empty_polls(), seconds_outside, cpu };
                 wait.call.start =
                     PollLoop::look(&mut thread.poll_loop, wait.call.start, totals, now)?;
@@ -103,7 +103,7 @@ fn target(buffer: Buffer<'_>, site: &Site, wait: Wait) -> Target {
     let function = mpi::named(&operation.name).filter(|_| operation.runtime == Runtime::Mpi);
     let one = wait.call.peer.map_or(Target::Anyone, |peer| Target::Peers([peer].into()));
     match function {
-        Some(function) if function.gathers_ranks() => {
+        Some(function) if function.synchronizes_ranks() => {
             Target::Gathering(buffer.tables.awaited.communicator.get() as u32)
         }
         Some(mpi::Function { shape: mpi::Shape::Complete { .. }, .. }) => buffer

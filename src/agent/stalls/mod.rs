@@ -9,7 +9,7 @@ pub use notice::SuspensionNotice;
 
 use super::process::{Process, Target, Waiting};
 use super::world::World;
-use crate::model::{mpi, settings::Patience};
+use crate::model::{mpi, settings::StuckThreshold};
 use cycles::Needs;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,7 +35,7 @@ impl Stall {
 pub fn examine(
     running: &[(&Process, Option<Waiting>)],
     world: &World,
-    patience: Patience,
+    patience: StuckThreshold,
 ) -> Vec<Stall> {
     let (mut stalls, mut graph) = (Vec::new(), BTreeMap::new());
     for (process, waiting) in

@@ -76,9 +76,9 @@ impl<'a> Writer<'a> {
 
 #[inline(always)]
 fn widen(extremes: &Extremes, value: u64) {
-    if !value > extremes.least.get() || value > extremes.most.get() {
+    if !value > extremes.min.get() || value > extremes.max.get() {
         std::hint::cold_path();
-        extremes.least.raise(!value);
-        extremes.most.raise(value);
+        extremes.min.raise(!value);
+        extremes.max.raise(value);
     }
 }

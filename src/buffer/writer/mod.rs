@@ -26,7 +26,7 @@ pub struct Writer<'a> {
 /// What a new buffer says about itself.
 pub struct Origin<'a> {
     pub process: u64,
-    pub lane: u64,
+    pub thread_index: u64,
     /// `None` for replayed times.
     pub seconds_per_tick: Option<f64>,
     pub selection: &'a Selection,
@@ -37,10 +37,12 @@ impl<'a> Writer<'a> {
     pub fn describe(&self, origin: &Origin<'_>) {
         let header = &self.buffer.tables.header;
         header.process.set(origin.process);
-        header.lane.set(origin.lane);
+        header.thread_index.set(origin.thread_index);
         header.seconds_per_tick.set(origin.seconds_per_tick.unwrap_or(1e-9).to_bits());
         header.replayed.set(origin.seconds_per_tick.is_none().into());
-        self.activity().regions.set(((origin.lane + 1) % 4096) << nesting::REGION_COUNT_BITS);
+        self.activity()
+            .regions
+            .set(((origin.thread_index + 1) % 4096) << nesting::REGION_COUNT_BITS);
         self.buffer.change_selection(|selection| selection.clone_from(origin.selection));
     }
 

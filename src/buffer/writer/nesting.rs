@@ -4,7 +4,7 @@ use super::Writer;
 use crate::buffer::layout::{FRAMES, Frame};
 use crate::buffer::{Site, system};
 
-/// A region's id is its buffer's lane, and below that a count.
+/// A region's id is its buffer's thread_index, and below that a count.
 pub(super) const REGION_COUNT_BITS: u32 = 36;
 
 /// What leaving a call needs to know of entering it.

@@ -134,7 +134,7 @@ impl Writer<'_> {
             end,
             arrival,
             records: self.position(),
-            inside: activity.inside(),
+            runtime_ticks: activity.runtime_ticks(),
             site,
             is_paused: self.buffer.tables.settings.is_paused.get() != 0,
             failed_at: failed_at.get(),

@@ -12,11 +12,11 @@ impl Writer<'_> {
     /// Gives the head of the records at which to ask again.
     #[inline]
     pub(super) fn wait_for_record(&self) -> u64 {
-        self.wait_for_room(self.buffer.record_ring(), &self.buffer.tables.bookmark.free_records)
+        self.wait_for_room(self.buffer.record_ring(), &self.buffer.tables.checkpoint.free_records)
     }
 
     pub(super) fn wait_for_mark(&self) {
-        self.wait_for_room(self.buffer.mark_ring(), &self.buffer.tables.bookmark.free_marks);
+        self.wait_for_room(self.buffer.mark_ring(), &self.buffer.tables.checkpoint.free_marks);
     }
 
     #[inline]
@@ -33,7 +33,7 @@ impl Writer<'_> {
                 return limit;
             }
             // A time in the future is a scribble, and must not hold the job either.
-            let silence = system::monotonic_ns().abs_diff(tables.bookmark.heartbeat.get());
+            let silence = system::monotonic_ns().abs_diff(tables.checkpoint.heartbeat.get());
             if Duration::from_nanos(silence) > SILENCE {
                 return head.saturating_add(half / 8);
             }

@@ -179,7 +179,7 @@ impl Function {
     }
 
     /// Whether it waits for all ranks of a communicator to make it too.
-    pub fn gathers_ranks(&self) -> bool {
+    pub fn synchronizes_ranks(&self) -> bool {
         use Pattern::{NeighborAllGather, NeighborAllToAll};
         self.mode == Mode::Blocking
             && match self.shape {

@@ -193,7 +193,7 @@ fn after_making(
         (Shape::Duplicate, _) => communicators::promise_copy(made, parent?),
         _ => {
             // Only the new communicator's members call `MPI_Comm_create_group`.
-            let parent = parent.filter(|_| function.gathers_ranks());
+            let parent = parent.filter(|_| function.synchronizes_ranks());
             communicators::add(library, made, parent.map(|parent| parent.next_child()));
         }
     }
