@@ -1,8 +1,8 @@
 //! The options that say where the output goes.
 
 use super::{WrongUsage, grafana::Grafana};
-use crate::export::endpoint::{Endpoint, EndpointOptions, Protocol};
-use crate::export::{Destination, Signal, folder, resource::Run};
+use crate::export::endpoint::{self, EndpointOptions, Protocol};
+use crate::export::{Destination, PerSignal, Signal, folder, resource::Run};
 use crate::import::Start;
 use crate::model::quantity;
 use clap::Args;
@@ -47,17 +47,16 @@ pub struct Output {
 }
 
 impl Endpoints {
-    /// By signal.
-    pub fn resolve(&self) -> Result<[Option<Endpoint>; 2], WrongUsage> {
+    pub fn resolve(&self) -> Result<endpoint::Endpoints, WrongUsage> {
         let options = EndpointOptions {
-            both: self.endpoint.clone(),
-            traces: self.traces_endpoint.clone(),
-            metrics: self.metrics_endpoint.clone(),
+            general: self.endpoint.clone(),
+            by_signal: PerSignal::from_fn(|signal| match signal {
+                Signal::Traces => self.traces_endpoint.clone(),
+                Signal::Metrics => self.metrics_endpoint.clone(),
+            }),
             protocol: self.protocol,
         };
-        let [traces, metrics] =
-            Signal::BOTH.map(|signal| options.resolve(signal).map_err(WrongUsage));
-        Ok([traces?, metrics?])
+        PerSignal::try_from_fn(|signal| options.resolve(signal).map_err(WrongUsage))
     }
 }
 

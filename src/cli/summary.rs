@@ -93,8 +93,8 @@ fn source_lines(report: &Report) -> Vec<String> {
 }
 
 fn report_command(summary: &Summary) -> Option<String> {
-    let has_all = summary.outcome.tallies.iter().all(|tally| tally.stored >= tally.delivered);
-    let has_any = summary.outcome.tallies.iter().any(|tally| tally.stored > 0);
+    let has_all = summary.outcome.counts.values().all(|counts| counts.stored >= counts.delivered);
+    let has_any = summary.outcome.counts.values().any(|counts| counts.stored > 0);
     let folder = summary.outcome.destination.folder.as_ref().filter(|_| has_all && has_any)?;
     Some(format!("rankspan report {}", shlex::try_quote(&folder.to_string_lossy()).ok()?))
 }

@@ -2,7 +2,7 @@
 
 use super::protobuf::Message;
 use super::wire::{self, Resource};
-use super::{Parcel, Signal};
+use super::{EncodedRequest, Signal};
 use prost::Message as _;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -64,11 +64,11 @@ impl Batch {
         });
     }
 
-    pub fn take_if_full(&mut self) -> Option<Parcel> {
+    pub fn take_if_full(&mut self) -> Option<EncodedRequest> {
         (self.bytes >= REQUEST_BYTES).then(|| self.take()).flatten()
     }
 
-    pub fn take(&mut self) -> Option<Parcel> {
+    pub fn take(&mut self) -> Option<EncodedRequest> {
         let Self { signal, groups, items, bytes, .. } =
             std::mem::replace(self, Self::new(self.signal));
         let mut request = Vec::with_capacity(bytes + 16 * groups.len());
@@ -81,6 +81,6 @@ impl Batch {
             content.clear();
             self.spare.push(content);
         }
-        (items > 0).then(|| Parcel { signal, items, protobuf: request.into() })
+        (items > 0).then(|| EncodedRequest { signal, items, protobuf: request.into() })
     }
 }

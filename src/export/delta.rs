@@ -8,7 +8,7 @@ use super::baseline::{Baseline, Total};
 use super::wire::metrics::exponential_histogram_data_point::Buckets;
 use super::wire::metrics::{self as otlp, metric::Data, number_data_point::Value};
 use super::wire::{KeyValue, metrics::AggregationTemporality};
-use super::{Parcel, Request};
+use super::{EncodedRequest, Request};
 use crate::model::hash;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use prost::Message;
@@ -26,9 +26,12 @@ struct Conversion<'a> {
 }
 
 /// The request with deltas, and the totals that the receiver has once it has accepted that.
-pub fn convert(request: &Parcel, baseline: &Baseline) -> (Parcel, FxHashMap<u64, Total>) {
+pub fn convert(
+    request: &EncodedRequest,
+    baseline: &Baseline,
+) -> (EncodedRequest, FxHashMap<u64, Total>) {
     let mut request = ExportMetricsServiceRequest::decode(&request.protobuf[..])
-        .expect("bug: a parcel holds a request that was encoded here");
+        .expect("bug: the request was encoded by this process");
     let mut conversion = Conversion { baseline, totals: FxHashMap::default() };
     for group in &mut request.resource_metrics {
         let resource = group.resource.as_ref().map_or(0, |of| identity(0, &of.attributes));
@@ -36,7 +39,7 @@ pub fn convert(request: &Parcel, baseline: &Baseline) -> (Parcel, FxHashMap<u64,
             scope.metrics.retain_mut(|metric| conversion.metric(resource, metric));
         }
     }
-    (Request::Metrics(request).to_parcel(), conversion.totals)
+    (Request::Metrics(request).encode(), conversion.totals)
 }
 
 fn identity(owner: u64, attributes: &[KeyValue]) -> u64 {

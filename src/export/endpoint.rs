@@ -1,6 +1,6 @@
 //! Works out each signal's receiver from rankspan's options and the standard variables.
 
-use super::{Signal, milliseconds, pairs, tls::Tls};
+use super::{PerSignal, Signal, milliseconds, pairs, tls::Tls};
 use crate::model::{say, variable};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -15,12 +15,14 @@ pub enum Protocol {
     HttpJson,
 }
 
-/// What the user gave rankspan itself. It beats the standard variables.
+pub type Endpoints = PerSignal<Option<Endpoint>>;
+
+/// rankspan's own options, which take precedence over the standard variables.
 #[derive(Clone, Default)]
 pub struct EndpointOptions {
-    pub both: Option<String>,
-    pub traces: Option<String>,
-    pub metrics: Option<String>,
+    /// The base URL for every signal that has no URL of its own.
+    pub general: Option<String>,
+    pub by_signal: PerSignal<Option<String>>,
     pub protocol: Option<Protocol>,
 }
 
@@ -48,11 +50,11 @@ impl EndpointOptions {
     /// The receiver of a signal, if one was named.
     pub fn resolve(&self, signal: Signal) -> Result<Option<Endpoint>, String> {
         let name = |setting| standard_name(signal, setting);
-        let own = if signal == Signal::Traces { &self.traces } else { &self.metrics };
+        let own = &self.by_signal[signal];
         // A general endpoint is a base, to which HTTP adds the signal's path.
-        let (text, is_base) = match (own, &self.both, variable(&name("ENDPOINT"))) {
+        let (text, is_base) = match (own, &self.general, variable(&name("ENDPOINT"))) {
             (Some(own), ..) => (own.clone(), false),
-            (_, Some(both), _) => (both.clone(), true),
+            (_, Some(general), _) => (general.clone(), true),
             (.., Some(standard)) => (standard, name("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT"),
             (None, None, None) => return Ok(None),
         };

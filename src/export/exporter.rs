@@ -1,18 +1,18 @@
 //! Takes spans and metrics, and sees each request to its endpoint, to the folder, or to both.
 
 use super::batch::Batch;
-use super::courier::{Courier, Deadline};
-use super::endpoint::Endpoint;
+use super::client::{Deadline, RetryingClient};
+use super::counts::{ItemCounts, Warnings};
+use super::endpoint::Endpoints;
 use super::limits::LimitOptions;
 use super::outbox::Outbox;
 use super::protobuf::{Span, SpanHead};
-use super::receipts::Addressee;
+use super::receipts::ReceiverId;
 use super::route::{ClosedRoute, Route};
 use super::store::Store;
-use super::tally::{Problems, Tally};
 use super::textfile::Textfile;
 use super::wire::{Resource, metrics::Metric};
-use super::{Parcel, Signal, request};
+use super::{EncodedRequest, PerSignal, Signal, request};
 use prost::Message;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ const LAST_CALL: Duration = Duration::from_secs(6);
 #[derive(Clone, Default)]
 pub struct Destination {
     /// By signal.
-    pub endpoints: [Option<Endpoint>; 2],
+    pub endpoints: Endpoints,
     /// Takes a signal that has no endpoint, and whatever could not be delivered.
     pub folder: Option<PathBuf>,
     /// The folder also gets what was delivered.
@@ -65,7 +65,7 @@ impl MetricsTarget {
 pub struct Outcome {
     pub destination: Destination,
     /// By signal.
-    pub tallies: [Tally; 2],
+    pub counts: PerSignal<ItemCounts>,
 }
 
 pub struct Exporter {
@@ -83,37 +83,38 @@ pub struct Exporter {
 
 impl Outcome {
     pub fn is_complete(&self) -> bool {
-        self.tallies.iter().all(Tally::is_complete)
+        self.counts.values().all(ItemCounts::is_complete)
     }
 }
 
 impl Exporter {
     /// `writer` goes into the names of the folder's files.
     pub fn start(destination: Destination, writer: &str, pace: Pace) -> anyhow::Result<Self> {
-        let (deadline, problems, mut routes) =
-            (Deadline::default(), Problems::default(), [None, None]);
+        let (deadline, warnings, mut routes) =
+            (Deadline::default(), Warnings::default(), [None, None]);
         let Destination { endpoints, folder, full_copy, limit, textfile } = &destination;
         let limits = LimitOptions { bytes: *limit, is_beside_job: pace != Pace::Wait };
         let has_job_ended = Arc::<AtomicBool>::default();
-        for signal in Signal::BOTH.into_iter().filter(|signal| signal.is_enabled()) {
-            let endpoint = endpoints[signal as usize].clone();
-            let addressee = endpoint.as_ref().map(|endpoint| Addressee::new(endpoint, 0));
-            let mut courier =
-                endpoint.map(|endpoint| Courier::new(endpoint, deadline.clone())).transpose()?;
+        for signal in Signal::all().filter(|signal| signal.is_enabled()) {
+            let endpoint = endpoints[signal].clone();
+            let receiver = endpoint.as_ref().map(|endpoint| ReceiverId::new(endpoint, 0));
+            let mut client = endpoint
+                .map(|endpoint| RetryingClient::new(endpoint, deadline.clone()))
+                .transpose()?;
             let store = folder.as_ref().map(|folder| Store::new(folder, signal, writer, limits));
-            if let (Some(courier), Some(store), Some(addressee)) = (&mut courier, &store, addressee)
-                && let Err(error) = courier.use_baseline(store.baseline_path(addressee))
+            if let (Some(client), Some(store), Some(receiver)) = (&mut client, &store, receiver)
+                && let Err(error) = client.use_baseline(store.baseline_path(receiver))
             {
-                problems.note(format!("{error:#}"));
+                warnings.note(format!("{error:#}"));
             }
-            if courier.is_some() || store.is_some() {
-                let outbox = Outbox::new(store, addressee, has_job_ended.clone(), problems.clone());
+            if client.is_some() || store.is_some() {
+                let outbox = Outbox::new(store, receiver, has_job_ended.clone(), warnings.clone());
                 routes[signal as usize] =
-                    Some(Route::start(outbox, courier, pace, *full_copy, problems.clone())?);
+                    Some(Route::start(outbox, client, pace, *full_copy, warnings.clone())?);
             }
         }
         let textfile = textfile.as_ref().filter(|_| Signal::Metrics.is_enabled());
-        let textfile = textfile.map(|folder| Textfile::new(folder, writer, problems));
+        let textfile = textfile.map(|folder| Textfile::new(folder, writer, warnings));
         let (spans, metrics) =
             (Batch::new(Signal::Traces), MetricsTarget::ALL.map(|_| Batch::new(Signal::Metrics)));
         Ok(Self { destination, pace, deadline, has_job_ended, routes, spans, metrics, textfile })
@@ -180,7 +181,7 @@ impl Exporter {
         self.textfile.iter_mut().for_each(Textfile::flush);
     }
 
-    fn send(&self, request: Parcel, target: MetricsTarget) {
+    fn send(&self, request: EncodedRequest, target: MetricsTarget) {
         if let Some(route) = &self.routes[request.signal as usize] {
             route.send(request, target);
         }
@@ -196,26 +197,30 @@ impl Exporter {
 
     fn close(mut self) -> (Destination, [Option<ClosedRoute>; 2]) {
         self.hurry();
-        Signal::BOTH.into_iter().for_each(|signal| self.flush(signal));
+        Signal::all().for_each(|signal| self.flush(signal));
         // Both are closed before either is waited for, so that their last tries run side by side.
         (self.destination, self.routes.map(|route| route.map(Route::close)))
     }
 
     pub fn finish(self) -> Outcome {
         let (destination, routes) = self.close();
-        let tallies = routes.map(|route| route.map(ClosedRoute::finish).unwrap_or_default());
-        Outcome { destination, tallies }
+        let mut routes = routes;
+        let counts = PerSignal::from_fn(|signal| {
+            routes[signal as usize].take().map(ClosedRoute::finish).unwrap_or_default()
+        });
+        Outcome { destination, counts }
     }
 
     /// Returns once an endpoint stops answering and the folder has the rest. The function that it
     /// gives waits for the last tries, which may still deliver what the outcome calls undelivered.
     pub fn finish_early(self) -> (Outcome, impl FnOnce()) {
         let ((destination, mut routes), since) = (self.close(), Instant::now());
-        let tallies = routes.each_mut().map(|route| {
+        let counts = PerSignal::from_fn(|signal| {
+            let route = &mut routes[signal as usize];
             let stored = route.as_ref().and_then(|route| route.store_rest(since));
             stored.or_else(|| route.take().map(ClosedRoute::finish)).unwrap_or_default()
         });
         let finish = || routes.into_iter().flatten().for_each(|route| _ = route.finish());
-        (Outcome { destination, tallies }, finish)
+        (Outcome { destination, counts }, finish)
     }
 }

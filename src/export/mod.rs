@@ -3,6 +3,7 @@
 pub mod answer;
 pub mod endpoint;
 pub mod resource;
+mod signal;
 pub mod tls;
 
 #[cfg(feature = "cli")]
@@ -10,7 +11,9 @@ mod baseline;
 #[cfg(feature = "cli")]
 mod batch;
 #[cfg(feature = "cli")]
-mod courier;
+mod client;
+#[cfg(feature = "cli")]
+mod counts;
 #[cfg(feature = "cli")]
 mod delta;
 #[cfg(feature = "cli")]
@@ -38,8 +41,6 @@ mod space;
 #[cfg(feature = "cli")]
 mod store;
 #[cfg(feature = "cli")]
-mod tally;
-#[cfg(feature = "cli")]
 mod textfile;
 #[cfg(feature = "cli")]
 mod transport;
@@ -48,46 +49,14 @@ pub mod wire;
 
 #[cfg(feature = "cli")]
 pub use {
-    courier::knock,
+    client::check_endpoint,
     exporter::{Destination, Exporter, MetricsTarget, Outcome, Pace},
-    request::{Parcel, Request},
+    request::{EncodedRequest, Request},
 };
 
+pub use signal::{PerSignal, Signal};
+
 use crate::model::{say, variable};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    Traces,
-    Metrics,
-}
-
-impl Signal {
-    pub const BOTH: [Self; 2] = [Self::Traces, Self::Metrics];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Traces => "traces",
-            Self::Metrics => "metrics",
-        }
-    }
-
-    /// What its requests are made of.
-    pub fn items(self) -> &'static str {
-        match self {
-            Self::Traces => "spans",
-            Self::Metrics => "metric points",
-        }
-    }
-
-    /// False when the standard variables switch it off.
-    pub fn is_enabled(self) -> bool {
-        let is = |name: &str, value: &str| {
-            variable(name).is_some_and(|found| found.eq_ignore_ascii_case(value))
-        };
-        !is("OTEL_SDK_DISABLED", "true")
-            && !is(&format!("OTEL_{}_EXPORTER", self.name().to_uppercase()), "none")
-    }
-}
 
 /// A standard variable that holds milliseconds. A bad one gives a warning, as OpenTelemetry specifies.
 pub fn milliseconds(name: &str) -> Option<std::time::Duration> {

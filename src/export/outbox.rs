@@ -1,7 +1,7 @@
 //! One signal's requests that wait for their endpoint, oldest first.
 //!
 //! ```text
-//! courier ◄── backlog ◄── fresh ◄── new requests
+//! client ◄── backlog ◄── fresh ◄── new requests
 //!             in the      in memory,
 //!             folder      a few
 //! ```
@@ -9,11 +9,11 @@
 //! When the endpoint fails or falls behind, *all* fresh requests move to the backlog, even the one
 //! that is on its way. So the file is in order too, which Prometheus needs when `send` delivers it.
 
-use super::Parcel;
-use super::courier::Receipt;
-use super::receipts::Addressee;
+use super::EncodedRequest;
+use super::client::Receipt;
+use super::counts::{ItemCounts, Warnings};
+use super::receipts::ReceiverId;
 use super::store::{Line, Removed, Store};
-use super::tally::{Problems, Tally};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,18 +24,18 @@ const MOST_FRESH: usize = 3;
 pub struct Outbox {
     store: Option<Store>,
     /// `None` without an endpoint.
-    addressee: Option<Addressee>,
+    receiver: Option<ReceiverId>,
     has_job_ended: Arc<AtomicBool>,
-    problems: Problems,
+    warnings: Warnings,
     backlog: VecDeque<Line>,
     fresh: VecDeque<Fresh>,
     /// The file has lines that must stay, even when the backlog has been delivered.
     is_file_needed: bool,
-    tally: Tally,
+    counts: ItemCounts,
 }
 
 struct Fresh {
-    request: Parcel,
+    request: EncodedRequest,
     /// Where it has been copied to already.
     line: Option<Line>,
     wants_copy: bool,
@@ -44,33 +44,33 @@ struct Fresh {
 impl Outbox {
     pub fn new(
         store: Option<Store>,
-        addressee: Option<Addressee>,
+        receiver: Option<ReceiverId>,
         has_job_ended: Arc<AtomicBool>,
-        problems: Problems,
+        warnings: Warnings,
     ) -> Self {
-        let (backlog, fresh, tally) = Default::default();
+        let (backlog, fresh, counts) = Default::default();
         Self {
             store,
-            addressee,
+            receiver,
             has_job_ended,
-            problems,
+            warnings,
             backlog,
             fresh,
             is_file_needed: false,
-            tally,
+            counts,
         }
     }
 
     /// Takes over the backlog of an agent that was killed.
     pub fn inherit(&mut self) {
-        let (Some(store), Some(addressee)) = (&mut self.store, self.addressee) else { return };
-        let inherited = store.inherit(addressee);
+        let (Some(store), Some(receiver)) = (&mut self.store, self.receiver) else { return };
+        let inherited = store.inherit(receiver);
         self.is_file_needed = !matches!(inherited, Ok(None));
         match inherited {
             Ok(lines) => self.backlog.extend(lines.into_iter().flatten()),
-            Err(error) => self.problems.note(format!("{error:#}")),
+            Err(error) => self.warnings.note(format!("{error:#}")),
         }
-        self.tally.stored += self.backlog.iter().map(|line| line.items).sum::<u64>();
+        self.counts.stored += self.backlog.iter().map(|line| line.items).sum::<u64>();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,9 +83,9 @@ impl Outbox {
     }
 
     /// With the backlog as undelivered.
-    pub fn tally_if_closed(&self) -> Tally {
+    pub fn tally_if_closed(&self) -> ItemCounts {
         let waiting: u64 = self.backlog.iter().map(|line| line.items).sum();
-        Tally { undelivered: self.tally.undelivered + waiting, ..self.tally.clone() }
+        ItemCounts { undelivered: self.counts.undelivered + waiting, ..self.counts.clone() }
     }
 
     pub fn is_behind(&self) -> bool {
@@ -97,18 +97,18 @@ impl Outbox {
     }
 
     /// Writes a request that is for the folder alone. `is_withheld` keeps `send` from sending it.
-    pub fn keep(&mut self, request: &Parcel, is_withheld: bool) {
+    pub fn keep(&mut self, request: &EncodedRequest, is_withheld: bool) {
         self.give_space_back();
         self.is_file_needed = true;
         match self.write(request) {
-            Some(line) if is_withheld => self.sign(Addressee::ANY, line),
+            Some(line) if is_withheld => self.sign(ReceiverId::ANY, line),
             Some(_) => {}
-            None if is_withheld => self.tally.uncopied += request.items,
-            None => self.tally.lost += request.items,
+            None if is_withheld => self.counts.uncopied += request.items,
+            None => self.counts.lost += request.items,
         }
     }
 
-    pub fn push(&mut self, request: Parcel, wants_copy: bool) {
+    pub fn push(&mut self, request: EncodedRequest, wants_copy: bool) {
         self.give_space_back();
         self.is_file_needed |= wants_copy;
         let line = if wants_copy { self.write(&request) } else { None };
@@ -135,7 +135,7 @@ impl Outbox {
     }
 
     /// The oldest request. It stays here until it is [`taken`](Self::taken) or [`refused`](Self::refused).
-    pub fn first(&mut self) -> Option<Parcel> {
+    pub fn first(&mut self) -> Option<EncodedRequest> {
         while let (Some(&line), Some(store)) = (self.backlog.front(), &mut self.store) {
             match store.read(line) {
                 Ok(request) => return Some(request),
@@ -149,45 +149,45 @@ impl Outbox {
         let (items, line) = if let Some(line) = self.backlog.pop_front() {
             (line.items, Some(line))
         } else if let Some(Fresh { request, line, wants_copy }) = self.fresh.pop_front() {
-            self.tally.uncopied += if wants_copy && line.is_none() { request.items } else { 0 };
+            self.counts.uncopied += if wants_copy && line.is_none() { request.items } else { 0 };
             (request.items, line)
         } else {
             return;
         };
-        self.tally.count_taken(items, receipt, &self.problems);
-        if let (Some(line), Some(addressee)) = (line, self.addressee) {
-            self.sign(addressee, line);
+        self.counts.count_taken(items, receipt, &self.warnings);
+        if let (Some(line), Some(receiver)) = (line, self.receiver) {
+            self.sign(receiver, line);
         }
         if let Some(store) = &mut self.store
             && self.backlog.is_empty()
             && !self.is_file_needed
         {
             store.clear();
-            self.tally.stored = 0;
+            self.counts.stored = 0;
         }
     }
 
     /// It must not be tried again as it is, but stays in the folder for when the cause is mended.
     pub fn refused(&mut self, problem: String) {
-        self.problems.note(problem);
+        self.warnings.note(problem);
         self.is_file_needed = true;
         if let Some(line) = self.backlog.pop_front() {
-            self.tally.undelivered += line.items;
+            self.counts.undelivered += line.items;
         } else if let Some(first) = self.fresh.pop_front() {
             self.give_up(&first);
         }
     }
 
     /// Leaves in the folder what still waits.
-    pub fn close(&mut self) -> Tally {
-        self.tally.undelivered += self.backlog.drain(..).map(|line| line.items).sum::<u64>();
+    pub fn close(&mut self) -> ItemCounts {
+        self.counts.undelivered += self.backlog.drain(..).map(|line| line.items).sum::<u64>();
         while let Some(first) = self.fresh.pop_front() {
             self.give_up(&first);
         }
-        if let (Some(store), Some(addressee)) = (&self.store, self.addressee) {
-            store.remove_unneeded_baseline(addressee);
+        if let (Some(store), Some(receiver)) = (&self.store, self.receiver) {
+            store.remove_unneeded_baseline(receiver);
         }
-        self.tally.clone()
+        self.counts.clone()
     }
 
     /// Lets the job have the file's space when little else is left, and counts what that costs.
@@ -199,37 +199,37 @@ impl Outbox {
             return;
         };
         let Removed { from, settled, mut unsettled, problem } = removed;
-        self.problems.note(problem);
-        self.tally.stored -= settled + unsettled;
+        self.warnings.note(problem);
+        self.counts.stored -= settled + unsettled;
         for fresh in &mut self.fresh {
             unsettled -= fresh.line.take_if(|line| line.start >= from).map_or(0, |line| line.items);
         }
         let waiting = self.backlog.iter().filter(|line| line.start >= from);
-        self.tally.undelivered += waiting.map(|line| line.items).sum::<u64>();
+        self.counts.undelivered += waiting.map(|line| line.items).sum::<u64>();
         self.backlog.retain(|line| line.start < from);
-        self.tally.uncopied += settled;
-        self.tally.lost += unsettled;
+        self.counts.uncopied += settled;
+        self.counts.lost += unsettled;
     }
 
     fn give_up(&mut self, fresh: &Fresh) {
-        self.tally.undelivered += fresh.request.items;
+        self.counts.undelivered += fresh.request.items;
         match fresh.line.or_else(|| self.write(&fresh.request)) {
             Some(_) => self.is_file_needed = true,
-            None => self.tally.lost += fresh.request.items,
+            None => self.counts.lost += fresh.request.items,
         }
     }
 
-    fn write(&mut self, request: &Parcel) -> Option<Line> {
+    fn write(&mut self, request: &EncodedRequest) -> Option<Line> {
         let written =
             self.store.as_mut()?.append(request, self.has_job_ended.load(Ordering::Relaxed));
-        let line = written.inspect_err(|error| self.problems.note(format!("{error:#}"))).ok()?;
-        self.tally.stored += line.items;
+        let line = written.inspect_err(|error| self.warnings.note(format!("{error:#}"))).ok()?;
+        self.counts.stored += line.items;
         Some(line)
     }
 
-    fn sign(&mut self, addressee: Addressee, line: Line) {
-        if let Some(Err(error)) = self.store.as_mut().map(|store| store.sign(addressee, line)) {
-            self.problems.note(format!("{error:#}"));
+    fn sign(&mut self, receiver: ReceiverId, line: Line) {
+        if let Some(Err(error)) = self.store.as_mut().map(|store| store.sign(receiver, line)) {
+            self.warnings.note(format!("{error:#}"));
         }
     }
 }

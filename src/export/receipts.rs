@@ -16,7 +16,7 @@ const EXTENSION: &str = "sent";
 
 /// Where requests go, and with which times.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Addressee(u64);
+pub struct ReceiverId(u64);
 
 /// Stands for one request's text.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ pub struct Receipts {
     file: Option<File>,
 }
 
-impl Addressee {
+impl ReceiverId {
     /// On a request that no receiver is to get, because sums have gone in its place.
     pub const ANY: Self = Self(0);
 
@@ -51,12 +51,12 @@ impl Receipts {
 
     /// The file of this receiver's [`Baseline`](super::baseline::Baseline). It has the receipts'
     /// extension, so that whoever removes `*.sent` to send everything again removes both.
-    pub fn baseline_path(&self, Addressee(to): Addressee) -> PathBuf {
+    pub fn baseline_path(&self, ReceiverId(to): ReceiverId) -> PathBuf {
         self.path.with_extension(format!("totals-1-{to:016x}.{EXTENSION}"))
     }
 
     /// The requests that this receiver is not to get again.
-    pub fn settled(&self, addressee: Addressee) -> Result<HashSet<Digest>> {
+    pub fn settled(&self, receiver: ReceiverId) -> Result<HashSet<Digest>> {
         let bytes = match std::fs::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read.with_context(|| format!("cannot read {}", self.path.display()))?,
@@ -70,13 +70,13 @@ impl Receipts {
         let number = |digits| u64::from_str_radix(digits, 16).ok();
         let entries = text.lines().filter_map(|line| {
             let (to, digest) = line.split_once(' ')?;
-            Some((Addressee(number(to)?), Digest(number(digest)?)))
+            Some((ReceiverId(number(to)?), Digest(number(digest)?)))
         });
-        let own = entries.filter(|(to, _)| [addressee, Addressee::ANY].contains(to));
+        let own = entries.filter(|(to, _)| [receiver, ReceiverId::ANY].contains(to));
         Ok(own.map(|(_, digest)| digest).collect())
     }
 
-    pub fn add(&mut self, Addressee(to): Addressee, Digest(digest): Digest) -> io::Result<()> {
+    pub fn add(&mut self, ReceiverId(to): ReceiverId, Digest(digest): Digest) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             empty => empty.insert(folder::append_to(&self.path)?),

@@ -13,14 +13,14 @@ pub enum Request {
 
 /// A request in its protobuf form. A copy shares the bytes.
 #[derive(Clone)]
-pub struct Parcel {
+pub struct EncodedRequest {
     pub signal: Signal,
     /// Its spans or data points.
     pub items: u64,
     pub protobuf: bytes::Bytes,
 }
 
-impl Parcel {
+impl EncodedRequest {
     pub fn to_json(&self) -> Vec<u8> {
         let json = match self.signal {
             Signal::Traces => super::json::of_traces(&self.protobuf),
@@ -28,7 +28,7 @@ impl Parcel {
                 .ok()
                 .and_then(|request| serde_json::to_vec(&request).ok()),
         };
-        json.expect("bug: a parcel holds a request that was encoded here")
+        json.expect("bug: the request was encoded by this process")
     }
 }
 
@@ -67,12 +67,12 @@ impl Request {
         count as u64
     }
 
-    pub fn to_parcel(&self) -> Parcel {
+    pub fn encode(&self) -> EncodedRequest {
         let protobuf = match self {
             Self::Traces(request) => request.encode_to_vec(),
             Self::Metrics(request) => request.encode_to_vec(),
         };
-        Parcel { signal: self.signal(), items: self.items(), protobuf: protobuf.into() }
+        EncodedRequest { signal: self.signal(), items: self.items(), protobuf: protobuf.into() }
     }
 
     /// Visits every time in it that is set.

@@ -1,10 +1,10 @@
 //! Delivers what an output folder holds, and has not been delivered there before.
 
-use super::courier::{Courier, Deadline, Setback};
-use super::endpoint::Endpoint;
-use super::receipts::{Addressee, Digest, Receipts};
-use super::tally::Problems;
-use super::{Destination, Outcome, Request, Signal, folder};
+use super::client::{Deadline, DeliveryError, RetryingClient};
+use super::counts::Warnings;
+use super::endpoint::Endpoints;
+use super::receipts::{Digest, Receipts, ReceiverId};
+use super::{Destination, Outcome, PerSignal, Request, Signal, folder};
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io::Write, ops::Range, path::Path};
@@ -17,21 +17,20 @@ pub struct Sent {
     pub outcome: Outcome,
     /// Requests that were left out, by their receipts.
     pub settled: u64,
-    /// By signal: the spans or points that stayed behind for want of an endpoint.
-    pub without_endpoint: [u64; 2],
+    /// The spans or points that stayed behind for want of an endpoint.
+    pub without_endpoint: PerSignal<u64>,
     pub bad_lines: u64,
     pub first_bad_line: Option<anyhow::Error>,
     pub was_interrupted: bool,
 }
 
 struct Sender<'a> {
-    /// By signal.
-    couriers: [Option<Courier>; 2],
-    /// By signal. After a failure that may pass nothing more is sent, since that would break the order.
-    is_down: [bool; 2],
+    clients: PerSignal<Option<RetryingClient>>,
+    /// After a failure that may pass nothing more is sent, since that would break the order.
+    is_down: PerSignal<bool>,
     shift: i64,
     interrupt: &'a AtomicBool,
-    problems: Problems,
+    warnings: Warnings,
     sent: Sent,
 }
 
@@ -56,18 +55,14 @@ pub fn unfinished_shift(path: &Path) -> Option<i64> {
 }
 
 /// Moves every time by `shift` nanoseconds. Once `interrupt` is set, no further request is begun.
-pub fn send(
-    path: &Path,
-    endpoints: [Option<Endpoint>; 2],
-    shift: i64,
-    interrupt: &AtomicBool,
-) -> Result<Sent> {
+pub fn send(path: &Path, endpoints: Endpoints, shift: i64, interrupt: &AtomicBool) -> Result<Sent> {
     let files = folder::files(path)?;
-    let [traces, metrics] = endpoints.clone().map(|endpoint| {
-        endpoint.map(|endpoint| Courier::new(endpoint, Deadline::default())).transpose()
-    });
-    let (couriers, (problems, sent)) = ([traces?, metrics?], Default::default());
-    let mut sender = Sender { couriers, is_down: [false; 2], shift, interrupt, problems, sent };
+    let clients = PerSignal::try_from_fn(|signal| {
+        let endpoint = endpoints[signal].clone();
+        endpoint.map(|endpoint| RetryingClient::new(endpoint, Deadline::default())).transpose()
+    })?;
+    let (is_down, warnings, sent) = Default::default();
+    let mut sender = Sender { clients, is_down, shift, interrupt, warnings, sent };
     if shift != 0 {
         // In a folder that cannot be written, the receipts fail too, and that is said.
         let _ = folder::append_to(&path.join(SHIFT_FILE))
@@ -78,12 +73,12 @@ pub fn send(
             sender.sent.note_bad(error);
         }
     }
-    let Sender { couriers, is_down, mut sent, .. } = sender;
-    couriers.into_iter().flatten().for_each(Courier::stop);
+    let Sender { mut clients, is_down, mut sent, .. } = sender;
+    Signal::all().filter_map(|signal| clients[signal].take()).for_each(RetryingClient::stop);
     sent.was_interrupted = interrupt.load(Ordering::Relaxed);
     sent.outcome.destination = Destination { endpoints, ..Destination::default() };
-    let has_begun = sent.settled > 0 || sent.outcome.tallies.iter().any(|of| of.delivered > 0);
-    if shift != 0 && !(has_begun && (sent.was_interrupted || is_down.contains(&true))) {
+    let has_begun = sent.settled > 0 || sent.outcome.counts.values().any(|of| of.delivered > 0);
+    if shift != 0 && !(has_begun && (sent.was_interrupted || is_down.values().any(|is| *is))) {
         let _ = std::fs::remove_file(path.join(SHIFT_FILE));
     }
     Ok(sent)
@@ -91,7 +86,8 @@ pub fn send(
 
 impl Sent {
     pub fn is_complete(&self) -> bool {
-        let is_rest_left = self.without_endpoint != [0; 2] || self.was_interrupted;
+        let is_rest_left =
+            self.without_endpoint.values().any(|items| *items > 0) || self.was_interrupted;
         self.outcome.is_complete() && self.bad_lines == 0 && !is_rest_left
     }
 
@@ -102,31 +98,30 @@ impl Sent {
 }
 
 impl Sender<'_> {
-    fn addressee(&self, signal: Signal) -> Addressee {
-        let courier = self.couriers[signal as usize].as_ref();
-        courier.map_or(Addressee::ANY, |courier| Addressee::new(courier.endpoint(), self.shift))
+    fn receiver(&self, signal: Signal) -> ReceiverId {
+        let client = self.clients[signal].as_ref();
+        client.map_or(ReceiverId::ANY, |client| ReceiverId::new(client.endpoint(), self.shift))
     }
 
     fn send_file(&mut self, path: &Path) -> Result<()> {
         let mut receipts = Receipts::beside(path);
-        let [traces, metrics] = Signal::BOTH.map(|signal| receipts.settled(self.addressee(signal)));
-        let settled = [traces?, metrics?];
-        let baseline = receipts.baseline_path(self.addressee(Signal::Metrics));
-        if let Some(courier) = &mut self.couriers[Signal::Metrics as usize] {
-            courier.use_baseline(baseline)?;
+        let settled = PerSignal::try_from_fn(|signal| receipts.settled(self.receiver(signal)))?;
+        let baseline = receipts.baseline_path(self.receiver(Signal::Metrics));
+        if let Some(client) = &mut self.clients[Signal::Metrics] {
+            client.use_baseline(baseline)?;
         }
         folder::read_lines(path, |line| {
             if self.interrupt.load(Ordering::Relaxed) {
                 return;
             }
             let digest = Digest::of(line.text);
-            if settled.iter().any(|of_signal| of_signal.contains(&digest)) {
+            if settled.values().any(|of_signal| of_signal.contains(&digest)) {
                 return self.sent.settled += 1;
             }
             match line.parse().map(|request| self.send_request(request)) {
-                Ok(Some(addressee)) => {
-                    if let Err(error) = receipts.add(addressee, digest) {
-                        self.problems.note(format!(
+                Ok(Some(receiver)) => {
+                    if let Err(error) = receipts.add(receiver, digest) {
+                        self.warnings.note(format!(
                             "cannot note in the folder what has been delivered ({error}), \
                              so another `send` would deliver it again"
                         ));
@@ -139,30 +134,29 @@ impl Sender<'_> {
     }
 
     /// Says who has taken it.
-    fn send_request(&mut self, mut request: Request) -> Option<Addressee> {
+    fn send_request(&mut self, mut request: Request) -> Option<ReceiverId> {
         let (signal, items) = (request.signal(), request.items());
         if items == 0 || !signal.is_enabled() {
             return None;
         }
-        let Some(courier) = &mut self.couriers[signal as usize] else {
-            self.sent.without_endpoint[signal as usize] += items;
+        let Some(client) = &mut self.clients[signal] else {
+            self.sent.without_endpoint[signal] += items;
             return None;
         };
         request.for_each_time(|time| *time = time.saturating_add_signed(self.shift));
-        let (tally, is_down) =
-            (&mut self.sent.outcome.tallies[signal as usize], &mut self.is_down[signal as usize]);
-        match (!*is_down).then(|| courier.deliver(&request.to_parcel())) {
+        let (counts, is_down) = (&mut self.sent.outcome.counts[signal], &mut self.is_down[signal]);
+        match (!*is_down).then(|| client.deliver(&request.encode())) {
             Some(Ok(receipt)) => {
-                tally.count_taken(items, receipt, &self.problems);
-                return Some(self.addressee(signal));
+                counts.count_taken(items, receipt, &self.warnings);
+                return Some(self.receiver(signal));
             }
-            Some(Err(Setback { problem, pause })) => {
+            Some(Err(DeliveryError { problem, pause })) => {
                 *is_down = pause.is_some();
-                self.problems.note(problem);
+                self.warnings.note(problem);
             }
             None => {}
         }
-        tally.undelivered += items;
+        counts.undelivered += items;
         None
     }
 }

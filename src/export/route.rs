@@ -1,10 +1,10 @@
 //! One signal's two threads. One puts requests into the outbox, and the other delivers them from it,
 //! so that an endpoint that hangs holds up neither the folder nor the agent.
 
-use super::courier::{Courier, Setback};
+use super::client::{DeliveryError, RetryingClient};
+use super::counts::{ItemCounts, Warnings};
 use super::outbox::Outbox;
-use super::tally::{Problems, Tally};
-use super::{MetricsTarget, Pace, Parcel};
+use super::{EncodedRequest, MetricsTarget, Pace};
 use crate::model::say;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -12,13 +12,13 @@ use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// How long a live job's request may wait for room in memory, before it goes to the folder.
-const PATIENCE: Duration = Duration::from_millis(500);
+const RETRY_PERIOD: Duration = Duration::from_millis(500);
 /// How long a job that has ended waits for an endpoint that has not answered yet, and for one that has.
 const FIRST_ANSWER: Duration = Duration::from_millis(750);
 const FURTHER_ANSWER: Duration = Duration::from_secs(2);
 
 pub struct Route {
-    queue: SyncSender<(Parcel, MetricsTarget)>,
+    queue: SyncSender<(EncodedRequest, MetricsTarget)>,
     intake: JoinHandle<()>,
     delivery: Option<JoinHandle<()>>,
     shared: Arc<Shared>,
@@ -36,7 +36,7 @@ pub struct ClosedRoute {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
-    problems: Problems,
+    warnings: Warnings,
 }
 
 struct State {
@@ -50,16 +50,16 @@ struct State {
 impl Route {
     pub fn start(
         mut outbox: Outbox,
-        courier: Option<Courier>,
+        client: Option<RetryingClient>,
         pace: Pace,
         full_copy: bool,
-        problems: Problems,
+        warnings: Warnings,
     ) -> std::io::Result<Self> {
         outbox.inherit();
         let state = Mutex::new(State { outbox, is_down: false, is_closed: false });
-        let shared = Arc::new(Shared { state, changed: Condvar::new(), problems });
-        let (queue, requests) = mpsc::sync_channel::<(Parcel, MetricsTarget)>(1);
-        let (own, has_endpoint) = (shared.clone(), courier.is_some());
+        let shared = Arc::new(Shared { state, changed: Condvar::new(), warnings });
+        let (queue, requests) = mpsc::sync_channel::<(EncodedRequest, MetricsTarget)>(1);
+        let (own, has_endpoint) = (shared.clone(), client.is_some());
         let intake = Builder::new().name("store".into()).spawn(move || {
             for (request, target) in requests {
                 if has_endpoint && target != MetricsTarget::Folder {
@@ -71,15 +71,15 @@ impl Route {
         })?;
         let own = shared.clone();
         let deliver =
-            |courier| Builder::new().name("export".into()).spawn(move || own.deliver(courier));
-        Ok(Self { queue, intake, delivery: courier.map(deliver).transpose()?, shared, pace })
+            |client| Builder::new().name("export".into()).spawn(move || own.deliver(client));
+        Ok(Self { queue, intake, delivery: client.map(deliver).transpose()?, shared, pace })
     }
 
     pub fn has_endpoint(&self) -> bool {
         self.delivery.is_some()
     }
 
-    pub fn send(&self, request: Parcel, target: MetricsTarget) {
+    pub fn send(&self, request: EncodedRequest, target: MetricsTarget) {
         // Fails only if the thread has panicked, which `finish` reports.
         let _ = self.queue.send((request, target));
     }
@@ -96,8 +96,8 @@ impl Route {
 
 impl ClosedRoute {
     /// Waits while the endpoint keeps answering, and then moves what is left to the folder. Gives the
-    /// tally that holds if we are killed now, unless the folder cannot take the rest.
-    pub fn store_rest(&self, mut since: Instant) -> Option<Tally> {
+    /// counts that holds if we are killed now, unless the folder cannot take the rest.
+    pub fn store_rest(&self, mut since: Instant) -> Option<ItemCounts> {
         loop {
             let delivered = self.shared.lock().outbox.tally_if_closed().delivered;
             let patience = if delivered == 0 { FIRST_ANSWER } else { FURTHER_ANSWER };
@@ -116,11 +116,11 @@ impl ClosedRoute {
     }
 
     /// Waits for the last try.
-    pub fn finish(self) -> Tally {
+    pub fn finish(self) -> ItemCounts {
         // A scheduler may kill us before the last try has ended.
         let is_busy = |state: &mut State| !state.outbox.is_empty();
         if self.pace == Pace::Live {
-            self.shared.wait_while(PATIENCE, is_busy).outbox.spill();
+            self.shared.wait_while(RETRY_PERIOD, is_busy).outbox.spill();
         }
         if self.delivery.map_or(Ok(()), JoinHandle::join).is_err() || self.has_panicked {
             say("the export stopped early; this is a bug in rankspan");
@@ -143,8 +143,8 @@ impl Shared {
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    fn put(&self, request: Parcel, wants_copy: bool, pace: Pace) {
-        let patience = if pace == Pace::Live { PATIENCE } else { Duration::MAX };
+    fn put(&self, request: EncodedRequest, wants_copy: bool, pace: Pace) {
+        let patience = if pace == Pace::Live { RETRY_PERIOD } else { Duration::MAX };
         let mut state = self.wait_while(patience, |State { outbox, is_down, .. }| {
             outbox.is_full() && !*is_down && !(pace == Pace::Live && outbox.is_behind())
         });
@@ -155,19 +155,19 @@ impl Shared {
         self.changed.notify_all();
     }
 
-    fn deliver(&self, mut courier: Courier) {
+    fn deliver(&self, mut client: RetryingClient) {
         let is_idle = |state: &mut State| state.outbox.is_empty() && !state.is_closed;
         loop {
             let mut state = self.wait_while(Duration::MAX, is_idle);
             let (request, is_closed) = (state.outbox.first(), state.is_closed);
             drop(state);
             let Some(request) = request else { if is_closed { break } else { continue } };
-            match courier.deliver(&request) {
-                Ok(receipt) => self.settle(&courier, |outbox| outbox.taken(receipt)),
-                Err(Setback { problem, pause: None }) => {
-                    self.settle(&courier, |outbox| outbox.refused(problem));
+            match client.deliver(&request) {
+                Ok(receipt) => self.settle(&client, |outbox| outbox.taken(receipt)),
+                Err(DeliveryError { problem, pause: None }) => {
+                    self.settle(&client, |outbox| outbox.refused(problem));
                 }
-                Err(Setback { problem, pause: Some(pause) }) => {
+                Err(DeliveryError { problem, pause: Some(pause) }) => {
                     let is_worth_another_try = self.sit_out(problem, pause);
                     if !is_worth_another_try {
                         break;
@@ -175,13 +175,13 @@ impl Shared {
                 }
             }
         }
-        courier.stop();
+        client.stop();
     }
 
-    fn settle(&self, courier: &Courier, outcome: impl FnOnce(&mut Outbox)) {
+    fn settle(&self, client: &RetryingClient, outcome: impl FnOnce(&mut Outbox)) {
         let mut state = self.lock();
         if std::mem::take(&mut state.is_down) {
-            self.problems.note(format!("{} answers again", courier.endpoint()));
+            self.warnings.note(format!("{} answers again", client.endpoint()));
         }
         outcome(&mut state.outbox);
         self.changed.notify_all();
@@ -191,7 +191,7 @@ impl Shared {
     fn sit_out(&self, problem: String, pause: Duration) -> bool {
         let mut state = self.lock();
         if !std::mem::replace(&mut state.is_down, true) {
-            self.problems.note(problem);
+            self.warnings.note(problem);
         }
         state.outbox.spill();
         self.changed.notify_all();

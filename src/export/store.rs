@@ -1,8 +1,8 @@
 //! One writer's file of one signal in the output folder. It only ever holds whole lines.
 
 use super::limits::{LimitOptions, Limits};
-use super::receipts::{Addressee, Digest, Receipts};
-use super::{Parcel, Signal, folder};
+use super::receipts::{Digest, Receipts, ReceiverId};
+use super::{EncodedRequest, Signal, folder};
 use crate::model::say;
 use anyhow::{Result, anyhow};
 use std::fs::{self, File};
@@ -56,12 +56,12 @@ impl Store {
     }
 
     /// The lines that an earlier agent of this run has left and not delivered. `None` if it left no file.
-    pub fn inherit(&mut self, addressee: Addressee) -> Result<Option<Vec<Line>>> {
+    pub fn inherit(&mut self, receiver: ReceiverId) -> Result<Option<Vec<Line>>> {
         if !self.path.exists() {
             return Ok(None);
         }
         self.open().map(drop).map_err(|error| self.explain(&error))?;
-        let (settled, mut lines) = (self.receipts.settled(addressee)?, Vec::new());
+        let (settled, mut lines) = (self.receipts.settled(receiver)?, Vec::new());
         folder::read_lines(&self.path, |line| {
             let digest = Digest::of(line.text);
             if !settled.contains(&digest)
@@ -74,7 +74,7 @@ impl Store {
         Ok(Some(lines))
     }
 
-    pub fn append(&mut self, request: &Parcel, has_job_ended: bool) -> Result<Line> {
+    pub fn append(&mut self, request: &EncodedRequest, has_job_ended: bool) -> Result<Line> {
         let start = self.open().and_then(File::metadata).map(|found| found.len());
         let (start, mut text) = (start.map_err(|error| self.explain(&error))?, request.to_json());
         let line =
@@ -115,21 +115,19 @@ impl Store {
         Some(Removed { from, settled: items[1], unsettled: items[0], problem })
     }
 
-    pub fn read(&mut self, line: Line) -> Result<Parcel> {
+    pub fn read(&mut self, line: Line) -> Result<EncodedRequest> {
         let mut text = vec![0; line.length];
         let read = self.open().and_then(|file| file.read_exact_at(&mut text, line.start));
-        let request = read
-            .map_err(Into::into)
-            .and_then(|()| folder::parse(&text))
-            .map(|read| read.to_parcel());
+        let request =
+            read.map_err(Into::into).and_then(|()| folder::parse(&text)).map(|read| read.encode());
         request.map_err(|error| error.context(format!("cannot read {} back", self.path.display())))
     }
 
-    pub fn sign(&mut self, addressee: Addressee, line: Line) -> Result<()> {
+    pub fn sign(&mut self, receiver: ReceiverId, line: Line) -> Result<()> {
         if let Ok(place) = self.written.binary_search_by_key(&line.start, |line| line.start) {
             self.written[place].is_settled = true;
         }
-        self.receipts.add(addressee, line.digest).map_err(|error| self.explain(&error))
+        self.receipts.add(receiver, line.digest).map_err(|error| self.explain(&error))
     }
 
     /// Removes the file, and the folder too if that leaves it empty.
@@ -142,13 +140,13 @@ impl Store {
         }
     }
 
-    pub fn baseline_path(&self, addressee: Addressee) -> PathBuf {
-        self.receipts.baseline_path(addressee)
+    pub fn baseline_path(&self, receiver: ReceiverId) -> PathBuf {
+        self.receipts.baseline_path(receiver)
     }
 
     /// Removes the receiver's baseline if no request is left that `send` would need it for.
-    pub fn remove_unneeded_baseline(&self, addressee: Addressee) {
-        if !self.path.exists() && fs::remove_file(self.baseline_path(addressee)).is_ok() {
+    pub fn remove_unneeded_baseline(&self, receiver: ReceiverId) {
+        if !self.path.exists() && fs::remove_file(self.baseline_path(receiver)).is_ok() {
             let _ = fs::remove_dir(&self.folder);
         }
     }

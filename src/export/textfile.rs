@@ -3,8 +3,8 @@
 //! Names are those that Prometheus gives the same metrics when they come by OTLP. That format has
 //! no exponential histograms, so they get a few fixed buckets.
 
+use super::counts::Warnings;
 use super::folder;
-use super::tally::Problems;
 use super::wire::metrics::{
     DataPointFlags, ExponentialHistogramDataPoint, Metric, NumberDataPoint, metric::Data,
     number_data_point::Value as Number,
@@ -28,17 +28,17 @@ pub struct Textfile {
     folder: PathBuf,
     name: String,
     newest: Vec<Metric>,
-    problems: Problems,
+    warnings: Warnings,
 }
 
 /// A metric's two lines of description, and its values by name and labels.
 type Family = (String, Vec<(String, f64)>);
 
 impl Textfile {
-    pub fn new(folder: &Path, writer: &str, problems: Problems) -> Self {
+    pub fn new(folder: &Path, writer: &str, warnings: Warnings) -> Self {
         remove_old_files(folder);
         let name = format!("{PREFIX}{}.prom", folder::file_name(writer));
-        Self { folder: folder.into(), name, newest: Vec::new(), problems }
+        Self { folder: folder.into(), name, newest: Vec::new(), warnings }
     }
 
     pub fn add(&mut self, metrics: &[Metric]) {
@@ -51,7 +51,7 @@ impl Textfile {
         if !newest.is_empty()
             && let Err(error) = self.replace(&render(&newest))
         {
-            self.problems.note(format!(
+            self.warnings.note(format!(
                 "cannot write in {} ({}); name node_exporter's textfile folder in --textfile",
                 self.folder.display(),
                 error.kind()

@@ -2,7 +2,10 @@
 
 use super::{meeting, probe, untraced};
 use crate::buffer::{Capacity, Mapping, budget, clock::Clock};
-use crate::export::{Signal, endpoint::Endpoint, knock};
+use crate::export::{
+    Signal, check_endpoint,
+    endpoint::{Endpoint, Endpoints},
+};
 use indicatif::BinaryBytes;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -31,10 +34,7 @@ pub enum Verdict {
 /// The text says what was found, and what to do about it.
 pub type Finding = (Verdict, String);
 
-pub fn examine(
-    program: Option<&Path>,
-    endpoints: [Option<Endpoint>; 2],
-) -> Vec<(&'static str, Finding)> {
+pub fn examine(program: Option<&Path>, endpoints: Endpoints) -> Vec<(&'static str, Finding)> {
     let mut findings: Vec<_> = mpi().into_iter().map(|finding| ("MPI", finding)).collect();
     findings.extend(program.map(|path| ("program", check_program(path))));
     findings.extend([
@@ -43,10 +43,9 @@ pub fn examine(
         ("probe", probe_loads()),
     ]);
     findings.extend(
-        Signal::BOTH
-            .into_iter()
-            .zip(endpoints)
-            .map(|(signal, endpoint)| (signal.name(), receiver(signal, endpoint))),
+        endpoints
+            .iter()
+            .map(|(signal, endpoint)| (signal.name(), receiver(signal, endpoint.clone()))),
     );
     findings
 }
@@ -178,7 +177,7 @@ fn receiver(signal: Signal, endpoint: Option<Endpoint>) -> Finding {
             ),
         );
     };
-    match knock(endpoint.clone()) {
+    match check_endpoint(endpoint.clone()) {
         Ok(()) => (Verdict::Fine, format!("{endpoint} takes them")),
         Err(problem) => (Verdict::Problem, problem),
     }

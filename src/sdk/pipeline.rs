@@ -2,10 +2,10 @@
 
 use super::losses::{Counted, Losses};
 use crate::buffer::local;
-use crate::export::Signal;
 use crate::export::answer::{Answer, NOT_OTLP_ADVICE};
-use crate::export::endpoint::{Endpoint, EndpointOptions, Protocol, choice};
+use crate::export::endpoint::{Endpoint, EndpointOptions, Endpoints, Protocol, choice};
 use crate::export::resource::{RankIdentity, Run};
+use crate::export::{PerSignal, Signal};
 use crate::layer::mirror;
 use crate::model::settings::Sample;
 use crate::model::{histogram, launcher, names, say, variable};
@@ -98,8 +98,8 @@ fn providers(runtime: &Runtime) -> Result<(SdkTracerProvider, SdkMeterProvider),
     }
     let mut metrics =
         SdkMeterProvider::builder().with_resource(resource()).with_view(exponential_buckets);
-    let [for_traces, for_metrics] = endpoints()?;
-    if let Some(endpoint) = for_traces {
+    let mut endpoints = endpoints()?;
+    if let Some(endpoint) = endpoints[Signal::Traces].take() {
         let mut batches = BatchConfigBuilder::default();
         if variable("OTEL_BSP_MAX_QUEUE_SIZE").is_none() {
             batches = batches.with_max_queue_size(QUEUED_SPANS);
@@ -107,23 +107,24 @@ fn providers(runtime: &Runtime) -> Result<(SdkTracerProvider, SdkMeterProvider),
         let processor = BatchSpanProcessor::builder(exporter!(SpanExporter, endpoint, runtime));
         traces = traces.with_span_processor(processor.with_batch_config(batches.build()).build());
     }
-    if let Some(endpoint) = for_metrics {
+    if let Some(endpoint) = endpoints[Signal::Metrics].take() {
         metrics = metrics.with_periodic_exporter(exporter!(MetricExporter, endpoint, runtime));
     }
     Ok((traces.build(), metrics.build()))
 }
 
-fn endpoints() -> Result<[Option<Endpoint>; 2], String> {
+fn endpoints() -> Result<Endpoints, String> {
     let options = EndpointOptions {
-        both: variable("RANKSPAN_ENDPOINT"),
-        traces: variable("RANKSPAN_TRACES_ENDPOINT"),
-        metrics: variable("RANKSPAN_METRICS_ENDPOINT"),
+        general: variable("RANKSPAN_ENDPOINT"),
+        by_signal: PerSignal::from_fn(|signal| {
+            variable(&format!("RANKSPAN_{}_ENDPOINT", signal.name().to_uppercase()))
+        }),
         protocol: choice("RANKSPAN_PROTOCOL", str::parse),
     };
-    let [traces, metrics] =
-        Signal::BOTH.map(|signal| signal.is_enabled().then(|| options.resolve(signal)).transpose());
-    let endpoints = [traces?.flatten(), metrics?.flatten()];
-    if endpoints.iter().all(Option::is_none) && Signal::BOTH.into_iter().any(Signal::is_enabled) {
+    let endpoints = PerSignal::try_from_fn(|signal| {
+        if signal.is_enabled() { options.resolve(signal) } else { Ok(None) }
+    })?;
+    if endpoints.values().all(Option::is_none) && Signal::all().any(Signal::is_enabled) {
         return Err("start it with `rankspan run`, or set OTEL_EXPORTER_OTLP_ENDPOINT".into());
     }
     Ok(endpoints)

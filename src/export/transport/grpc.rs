@@ -1,7 +1,7 @@
 //! OTLP over gRPC.
 
 use super::{Accepted, Answer, Failure, FailureKind, root_cause};
-use crate::export::{Parcel, Signal, endpoint::Endpoint};
+use crate::export::{EncodedRequest, Signal, endpoint::Endpoint};
 use bytes::{BufMut, Bytes};
 use std::error::Error;
 use tonic::codec::{Codec, CompressionEncoding, EncodeBuf, Encoder};
@@ -30,7 +30,7 @@ impl Client {
         Ok(Self { grpc, metadata: MetadataMap::from_headers(endpoint.headers.clone()) })
     }
 
-    pub async fn send(&self, request: &Parcel) -> Result<Accepted, Failure> {
+    pub async fn send(&self, request: &EncodedRequest) -> Result<Accepted, Failure> {
         let path = PathAndQuery::from_static(match request.signal {
             Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
             Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
@@ -55,10 +55,10 @@ fn failure(status: &Status) -> Failure {
         | Code::Aborted
         | Code::OutOfRange
         | Code::Unavailable
-        | Code::DataLoss => FailureKind::Passing(hint.flatten()),
-        Code::ResourceExhausted if hint.is_some() => FailureKind::Passing(hint.flatten()),
+        | Code::DataLoss => FailureKind::Transient(hint.flatten()),
+        Code::ResourceExhausted if hint.is_some() => FailureKind::Transient(hint.flatten()),
         // A status with a cause is tonic's own word for a broken connection, not the receiver's.
-        _ if status.source().is_some() => FailureKind::Passing(None),
+        _ if status.source().is_some() => FailureKind::Transient(None),
         Code::Unimplemented => FailureKind::NotServed,
         _ => FailureKind::Refused,
     };

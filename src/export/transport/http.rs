@@ -1,7 +1,7 @@
 //! OTLP over HTTP, as protobuf or JSON.
 
 use super::{Accepted, Answer, Failure, FailureKind, root_cause};
-use crate::export::Parcel;
+use crate::export::EncodedRequest;
 use crate::export::answer::media_type;
 use crate::export::endpoint::{Endpoint, Protocol};
 use prost::Message;
@@ -9,7 +9,7 @@ use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use std::io::Read;
 use std::time::Duration;
 
-/// An answer is read up to here. Prometheus repeats its complaint for every sample.
+/// An answer is read up to here. Prometheus repeats its warning for every sample.
 const LONGEST_ANSWER: usize = 4 << 20;
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";
@@ -29,7 +29,7 @@ impl Client {
         Ok(Self { http, endpoint: endpoint.clone() })
     }
 
-    pub async fn send(&self, request: &Parcel) -> Result<Accepted, Failure> {
+    pub async fn send(&self, request: &EncodedRequest) -> Result<Accepted, Failure> {
         let (kind, mut body) = match self.endpoint.protocol {
             Protocol::HttpJson => (JSON, request.to_json().into()),
             _ => (PROTOBUF, request.protobuf.clone()),
@@ -41,7 +41,7 @@ impl Client {
         }
         let broken = |error: reqwest::Error| Failure {
             message: root_cause(&error.without_url()),
-            kind: FailureKind::Passing(None),
+            kind: FailureKind::Transient(None),
         };
         let mut response = post.body(body).send().await.map_err(broken)?;
         let mut answer = Vec::new();
@@ -63,7 +63,7 @@ impl Client {
             _ => String::from_utf8_lossy(&answer).into_owned(),
         };
         let kind = match status.as_u16() {
-            429 | 502 | 503 | 504 => FailureKind::Passing(retry_after(headers)),
+            429 | 502 | 503 | 504 => FailureKind::Transient(retry_after(headers)),
             404 | 405 => FailureKind::NotServed,
             _ => FailureKind::Refused,
         };

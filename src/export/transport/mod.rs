@@ -3,7 +3,7 @@
 mod grpc;
 mod http;
 
-use super::Parcel;
+use super::EncodedRequest;
 use super::answer::Answer;
 use super::endpoint::{Endpoint, Protocol};
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub struct Failure {
 #[derive(Clone, Copy, PartialEq)]
 pub enum FailureKind {
     /// Worth another try, after the wait that the receiver asks for, if it does.
-    Passing(Option<Duration>),
+    Transient(Option<Duration>),
     /// The receiver does not take this signal at this address.
     NotServed,
     /// The answer is a web page or a redirect, so the request has probably reached no receiver.
@@ -45,7 +45,7 @@ impl Transport {
         })
     }
 
-    pub async fn send(&self, request: &Parcel) -> Result<Accepted, Failure> {
+    pub async fn send(&self, request: &EncodedRequest) -> Result<Accepted, Failure> {
         match self {
             Self::Grpc(client) => client.send(request).await,
             Self::Http(client) => client.send(request).await,

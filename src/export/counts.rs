@@ -1,14 +1,14 @@
-//! What became of each signal's spans or points, and the problems that were met on the way.
+//! What became of each signal's spans or points, and the warnings that were met on the way.
 
-use super::courier::Receipt;
+use super::client::Receipt;
 use crate::model::say;
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// A receiver may word its complaint anew for every request.
+/// A receiver may word its warning anew for every request.
 const MOST_PROBLEMS: usize = 6;
 
 #[derive(Clone, Default)]
-pub struct Tally {
+pub struct ItemCounts {
     pub delivered: u64,
     /// The endpoint took the request but not these. OTLP forbids sending them again.
     pub rejected: u64,
@@ -23,21 +23,21 @@ pub struct Tally {
 
 /// Says each problem once, whichever signals and threads meet it.
 #[derive(Clone, Default)]
-pub struct Problems(Arc<Mutex<Vec<String>>>);
+pub struct Warnings(Arc<Mutex<Vec<String>>>);
 
-impl Tally {
+impl ItemCounts {
     pub fn is_complete(&self) -> bool {
         self.rejected + self.undelivered + self.lost + self.uncopied == 0
     }
 
-    pub(super) fn count_taken(&mut self, items: u64, receipt: Receipt, problems: &Problems) {
+    pub(super) fn count_taken(&mut self, items: u64, receipt: Receipt, warnings: &Warnings) {
         self.delivered += items - receipt.rejected;
         self.rejected += receipt.rejected;
-        receipt.complaint.into_iter().for_each(|complaint| problems.note(complaint));
+        receipt.warning.into_iter().for_each(|warning| warnings.note(warning));
     }
 }
 
-impl Problems {
+impl Warnings {
     pub fn note(&self, problem: String) {
         let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if said.len() < MOST_PROBLEMS && !said.contains(&problem) {

@@ -4,7 +4,7 @@ use super::answer::NOT_OTLP_ADVICE;
 use super::baseline::Baseline;
 use super::endpoint::Endpoint;
 use super::transport::{Accepted, Failure, FailureKind, Transport};
-use super::{Parcel, Signal, delta};
+use super::{EncodedRequest, Signal, delta};
 use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 /// How long one request is tried for, unless the receiver itself asks for longer waits.
-const PATIENCE: Duration = Duration::from_secs(3);
+const RETRY_PERIOD: Duration = Duration::from_secs(3);
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(30);
 /// The wait doubles up to this, so an endpoint that returns is noticed soon.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -23,7 +23,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// The time by which all delivery must have ended. It is set when the job ends.
 pub type Deadline = Arc<OnceLock<Instant>>;
 
-pub struct Courier {
+pub struct RetryingClient {
     runtime: tokio::runtime::Runtime,
     transport: Transport,
     endpoint: Endpoint,
@@ -38,17 +38,17 @@ pub struct Courier {
 #[derive(Default)]
 pub struct Receipt {
     pub rejected: u64,
-    pub complaint: Option<String>,
+    pub warning: Option<String>,
 }
 
-pub struct Setback {
+pub struct DeliveryError {
     /// A sentence for the user.
     pub problem: String,
     /// When to try again. `None` if OTLP forbids that.
     pub pause: Option<Duration>,
 }
 
-impl Courier {
+impl RetryingClient {
     pub fn new(endpoint: Endpoint, deadline: Deadline) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let transport = runtime.block_on(async { Transport::new(&endpoint) })?;
@@ -69,7 +69,7 @@ impl Courier {
     }
 
     /// Metrics in `request` are cumulative.
-    pub fn deliver(&mut self, request: &Parcel) -> Result<Receipt, Setback> {
+    pub fn deliver(&mut self, request: &EncodedRequest) -> Result<Receipt, DeliveryError> {
         if !self.endpoint.wants_deltas {
             return self.deliver_unchanged(request);
         }
@@ -79,7 +79,7 @@ impl Courier {
         }
         let mut receipt = self.deliver_unchanged(&deltas)?;
         if let Err(error) = self.baseline.update(totals) {
-            receipt.complaint.get_or_insert(format!(
+            receipt.warning.get_or_insert(format!(
                 "cannot note in the folder which deltas have been delivered ({error}), so `send` or \
                  a new agent would deliver them again; name a folder that you may write to in --out"
             ));
@@ -87,11 +87,11 @@ impl Courier {
         Ok(receipt)
     }
 
-    fn deliver_unchanged(&mut self, request: &Parcel) -> Result<Receipt, Setback> {
+    fn deliver_unchanged(&mut self, request: &EncodedRequest) -> Result<Receipt, DeliveryError> {
         let result = self.runtime.block_on(async {
             tokio::select! {
                 biased;
-                () = self.deadline_passes() => Err(passing("it had not finished when the job was over")),
+                () = self.deadline_passes() => Err(transient("it had not finished when the job was over")),
                 result = self.keep_trying(request) => result,
             }
         });
@@ -100,15 +100,15 @@ impl Courier {
             self.backoff.set(FIRST_WAIT);
         }
         let Accepted { rejected, message } =
-            result.map_err(|failure| Setback { problem: self.explain(&failure), pause })?;
-        let complaint = (rejected > 0).then(|| {
+            result.map_err(|failure| DeliveryError { problem: self.explain(&failure), pause })?;
+        let warning = (rejected > 0).then(|| {
             format!(
                 "the endpoint rejected some {} ({})",
                 request.signal.items(),
                 self.quote(&message)
             )
         });
-        Ok(Receipt { rejected: rejected.min(request.items), complaint })
+        Ok(Receipt { rejected: rejected.min(request.items), warning })
     }
 
     /// A name lookup that hangs must not hold up the exit.
@@ -122,7 +122,7 @@ impl Courier {
         }
     }
 
-    async fn keep_trying(&self, request: &Parcel) -> Result<Accepted, Failure> {
+    async fn keep_trying(&self, request: &EncodedRequest) -> Result<Accepted, Failure> {
         let began = Instant::now();
         loop {
             let attempt =
@@ -130,10 +130,10 @@ impl Courier {
             let failure = match attempt {
                 Ok(Ok(accepted)) => return Ok(accepted),
                 Ok(Err(failure)) => failure,
-                Err(_) => passing(&format!("no answer within {:?}", self.endpoint.timeout)),
+                Err(_) => transient(&format!("no answer within {:?}", self.endpoint.timeout)),
             };
-            let was_asked = matches!(failure.kind, FailureKind::Passing(Some(_)));
-            let limit = if was_asked { LONGEST_ASKED_WAIT } else { PATIENCE };
+            let was_asked = matches!(failure.kind, FailureKind::Transient(Some(_)));
+            let limit = if was_asked { LONGEST_ASKED_WAIT } else { RETRY_PERIOD };
             match self.pause_after(&failure).filter(|pause| began.elapsed() + *pause <= limit) {
                 Some(pause) => sleep(pause).await,
                 None => return Err(failure),
@@ -142,7 +142,7 @@ impl Courier {
     }
 
     fn pause_after(&self, failure: &Failure) -> Option<Duration> {
-        let FailureKind::Passing(asked) = failure.kind else { return None };
+        let FailureKind::Transient(asked) = failure.kind else { return None };
         let backoff = self.backoff.replace(LONGEST_WAIT.min(self.backoff.get() * 2));
         // The jitter keeps a cluster's nodes from all coming back at once.
         Some(
@@ -157,7 +157,7 @@ impl Courier {
         const OLD: [&str; 3] = ["out of bounds", "too old sample", "out of order sample"];
         let signal = self.endpoint.signal;
         let advice = match (failure.kind, signal) {
-            (FailureKind::Passing(_), _) => {
+            (FailureKind::Transient(_), _) => {
                 "Check that it runs, and that the address and --protocol are right."
             }
             (FailureKind::NotOtlp, _) => NOT_OTLP_ADVICE,
@@ -207,15 +207,16 @@ impl Courier {
 }
 
 /// Tries an endpoint with an empty request. The error is a sentence for the user.
-pub fn knock(endpoint: Endpoint) -> Result<(), String> {
-    let request = Parcel { signal: endpoint.signal, items: 0, protobuf: Default::default() };
-    let mut courier =
-        Courier::new(endpoint, Deadline::default()).map_err(|error| format!("{error:#}"))?;
-    let result = courier.deliver_unchanged(&request);
-    courier.stop();
-    result.map(drop).map_err(|setback| setback.problem)
+pub fn check_endpoint(endpoint: Endpoint) -> Result<(), String> {
+    let request =
+        EncodedRequest { signal: endpoint.signal, items: 0, protobuf: Default::default() };
+    let mut client =
+        RetryingClient::new(endpoint, Deadline::default()).map_err(|error| format!("{error:#}"))?;
+    let result = client.deliver_unchanged(&request);
+    client.stop();
+    result.map(drop).map_err(|error| error.problem)
 }
 
-fn passing(message: &str) -> Failure {
-    Failure { message: message.into(), kind: FailureKind::Passing(None) }
+fn transient(message: &str) -> Failure {
+    Failure { message: message.into(), kind: FailureKind::Transient(None) }
 }
