@@ -43,7 +43,7 @@ struct Memory(Word, [Slot; 2]);
 
 impl Memory {
     fn ring(&self) -> Ring<'_> {
-        Ring { head: &self.0, slots: &self.1, reach: 1 }
+        Ring { head: &self.0, slots: &self.1, max_record_slots: 1 }
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Counts {
 
 /// A request for traces, read no deeper than it takes to count the spans.
 #[derive(Message)]
-struct Level {
+struct NestedMessages {
     #[prost(bytes = "bytes", repeated, tag = "1")]
     first: Vec<bytes::Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "2")]
@@ -58,7 +58,7 @@ impl Sink {
 
 impl Counts {
     fn add_spans(&mut self, body: Vec<u8>) {
-        let level = |bytes| Level::decode(bytes).expect("it is protobuf");
+        let level = |bytes| NestedMessages::decode(bytes).expect("it is protobuf");
         self.span_bytes += body.len();
         let scopes =
             level(bytes::Bytes::from(body)).first.into_iter().flat_map(|group| level(group).second);

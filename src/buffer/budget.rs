@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 pub const FILE_EXTENSION: &str = "buffer";
 
 /// The buffers may take one part in this many of what is free.
-const PARTS_OF_SHARED_MEMORY: u64 = 8;
+const FREE_MEMORY_DIVISOR: u64 = 8;
 /// A job asks its scheduler for little more memory than it needs, and is killed if it takes more.
-const PARTS_OF_A_LIMIT: u64 = 32;
+const LIMIT_DIVISOR: u64 = 32;
 /// The holder of the lock may have been stopped, and the job must not wait for it.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -38,9 +38,9 @@ impl Budget {
     pub fn of(folder: &Path) -> io::Result<Self> {
         let sizes = folder.read_dir()?.flatten().filter_map(|entry| claimed_bytes(&entry.path()));
         let (claimed, folder) = (sizes.fold(0, u64::saturating_add), File::open(folder)?);
-        let share = |free: u64| free.saturating_add(claimed) / PARTS_OF_SHARED_MEMORY;
+        let share = |free: u64| free.saturating_add(claimed) / FREE_MEMORY_DIVISOR;
         let free = [system::free_space(&folder), system::free_quota(&folder), headroom::of_node()];
-        let of_limit = |left: Option<u64>| left.map_or(u64::MAX, |left| left / PARTS_OF_A_LIMIT);
+        let of_limit = |left: Option<u64>| left.map_or(u64::MAX, |left| left / LIMIT_DIVISOR);
         let shares = free.into_iter().flatten().map(share);
         let total = shares.fold(of_limit(headroom::of_control_groups()), u64::min);
         Ok(Self { total, claimed, mappable: of_limit(headroom::of_address_space()) })

@@ -5,8 +5,8 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 /// The smallest ring of records that is worth having.
-const FEWEST_RECORDS: usize = 1 << 10;
-const MOST_TABLE_HALVINGS: u32 = 3;
+const MIN_RECORDS: usize = 1 << 10;
+const MAX_TABLE_HALVINGS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Capacity {
@@ -26,7 +26,7 @@ impl TableLimits {
     pub const WHOLE: Self = Self { halvings: 0 };
 
     pub(super) fn of(tables: &Tables) -> Self {
-        let halvings = tables.activity.table_halvings.get().min(MOST_TABLE_HALVINGS.into());
+        let halvings = tables.activity.table_halvings.get().min(MAX_TABLE_HALVINGS.into());
         Self { halvings: halvings as u32 }
     }
 
@@ -57,11 +57,11 @@ impl Capacity {
     /// This capacity, and then ever smaller ones.
     pub fn and_smaller(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |larger| {
-            (larger.records > FEWEST_RECORDS).then(|| Self {
-                marks: (larger.marks / 2).max(FEWEST_RECORDS / 4),
+            (larger.records > MIN_RECORDS).then(|| Self {
+                marks: (larger.marks / 2).max(MIN_RECORDS / 4),
                 records: larger.records / 2,
                 tables: TableLimits {
-                    halvings: (larger.tables.halvings + 1).min(MOST_TABLE_HALVINGS),
+                    halvings: (larger.tables.halvings + 1).min(MAX_TABLE_HALVINGS),
                 },
             })
         })

@@ -4,7 +4,7 @@
 //! is about one in a million million.
 
 use super::capacity::TableLimits;
-use super::layout::{self, LONGEST_NAME, OperationEntry, SiteEntry, Tables, Word, site_flags};
+use super::layout::{self, MAX_NAME_BYTES, OperationEntry, SiteEntry, Tables, Word, site_flags};
 use super::{selection, thread_state};
 use crate::model::{Category, Direction, Level, Operation, Place, Runtime};
 use crate::model::{hash, table};
@@ -166,18 +166,18 @@ fn add_described(tables: &Tables, key: u64, site: &SiteDescription) -> u16 {
             (path_id(&module.to_bytes()), *address, site_flags::CODE)
         }
     };
-    let flags = lasting_flags(site) | place_flags;
+    let flags = fixed_flags(site) | place_flags;
     entry.key.set(key);
     entry.description.set(u64::from(operation) | u64::from(name) << 16 | u64::from(flags) << 32);
     entry.position.set(position);
     enter(&tables.site_index, free, count);
     tables.activity.sites.publish(count + 1);
-    selection::choose_for_new(tables, entry, site);
+    selection::set_flags_of_new_site(tables, entry, site);
     count as u16
 }
 
 /// The flags that no setting changes.
-fn lasting_flags(site: &SiteDescription) -> u32 {
+fn fixed_flags(site: &SiteDescription) -> u32 {
     let operation = &site.operation;
     let direction = table::direction(operation);
     let flags = [
@@ -230,7 +230,7 @@ fn operation_id(tables: &Tables, operation: &Operation) -> u16 {
 
 /// Interns a name. Gives zero when there is no room left.
 pub(super) fn name_id(tables: &Tables, name: &[u8]) -> u16 {
-    let name = &name[..name.len().min(LONGEST_NAME)];
+    let name = &name[..name.len().min(MAX_NAME_BYTES)];
     let key = hash::bytes(name);
     let key_of = |id: usize| tables.names[id % layout::NAME_WORDS].get();
     let free = match search(&tables.name_index, key, key_of) {

@@ -8,7 +8,7 @@ use crate::model::attributes::Value;
 /// Longer text is cut, and ends in an ellipsis.
 pub const LONGEST_TEXT: usize = 1024;
 /// Once a call's fields take this many bytes, further ones are left out and counted.
-const LONGEST_LIST: usize = 4096;
+const MAX_LIST_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields(pub(super) Vec<u8>);
@@ -29,7 +29,7 @@ impl Fields {
 
     #[inline]
     pub fn push(&mut self, key: &str, value: Value<'_>) {
-        if self.0.len() < LONGEST_LIST {
+        if self.0.len() < MAX_LIST_BYTES {
             self.append(key, value);
         } else {
             self.count_dropped();

@@ -5,19 +5,19 @@ use std::fs;
 use std::path::Path;
 
 /// The number on the line of a kernel's file that begins with `key`.
-fn figure(path: impl AsRef<Path>, key: &str) -> Option<u64> {
+fn read_number(path: impl AsRef<Path>, key: &str) -> Option<u64> {
     let text = fs::read_to_string(path).ok()?;
     text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
 }
 
 pub fn of_node() -> Option<u64> {
-    Some(figure("/proc/meminfo", "MemAvailable:")?.saturating_mul(1024))
+    Some(read_number("/proc/meminfo", "MemAvailable:")?.saturating_mul(1024))
 }
 
 /// What `ulimit -v` leaves this process, if that is set.
 pub fn of_address_space() -> Option<u64> {
     let limit = system::address_space_limit()?;
-    Some(limit.saturating_sub(figure("/proc/self/status", "VmSize:")?.saturating_mul(1024)))
+    Some(limit.saturating_sub(read_number("/proc/self/status", "VmSize:")?.saturating_mul(1024)))
 }
 
 /// What the tightest memory limit among this process's control groups leaves. Shared memory is
@@ -37,8 +37,8 @@ fn of_control_group(mount: &Path, (controllers, group): (&str, &str)) -> Option<
     // A container may have its own group as the root, and then only the last of these exists.
     let folders = Path::new(group.trim_start_matches('/')).ancestors().map(|path| root.join(path));
     let left = |folder: std::path::PathBuf| {
-        let limit = figure(folder.join(limit), "")?;
-        Some(limit.saturating_sub(figure(folder.join("memory.stat"), used).unwrap_or(0)))
+        let limit = read_number(folder.join(limit), "")?;
+        Some(limit.saturating_sub(read_number(folder.join("memory.stat"), used).unwrap_or(0)))
     };
     folders.filter_map(left).min()
 }

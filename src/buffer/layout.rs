@@ -84,7 +84,7 @@ pub const SITES: usize = 8192;
 /// 256 KiB. A name's id is its place here, so ids fit in 16 bits.
 pub const NAME_WORDS: usize = 32 * 1024;
 /// Longer names and paths are cut.
-pub const LONGEST_NAME: usize = 1024;
+pub const MAX_NAME_BYTES: usize = 1024;
 
 pub type Slot = [Word; 8];
 
@@ -188,7 +188,7 @@ pub struct Activity {
     pub record_head: Word,
     pub records: Word,
     /// From this head on, polls have to be moved into the ring or room has to be waited for.
-    pub attention: Word,
+    pub slow_path_head: Word,
     /// Ticks given to some call so far. What this gains during a call was nested in it.
     pub accounted: Word,
     /// The region that new calls are nested in, or zero.
@@ -361,13 +361,14 @@ impl<'a> Buffer<'a> {
     /// No record takes more than a quarter of it.
     #[inline(always)]
     pub fn record_ring(&self) -> Ring<'a> {
-        let (head, reach) = (&self.tables.activity.record_head, self.records.len() as u64 / 4);
-        Ring { head, slots: self.records, reach }
+        let (head, max_record_slots) =
+            (&self.tables.activity.record_head, self.records.len() as u64 / 4);
+        Ring { head, slots: self.records, max_record_slots }
     }
 
     #[inline(always)]
     pub fn mark_ring(&self) -> Ring<'a> {
-        Ring { head: &self.tables.activity.mark_head, slots: self.marks, reach: 1 }
+        Ring { head: &self.tables.activity.mark_head, slots: self.marks, max_record_slots: 1 }
     }
 }
 

@@ -4,7 +4,7 @@ use super::clock::Clock;
 use super::layout::Process;
 use super::selection::Selection;
 use super::writer::{Origin, Writer};
-use super::{Capacity, Mapping, budget, lending, system, thread_state};
+use super::{Capacity, Mapping, budget, shared_writer, system, thread_state};
 use crate::model::settings::{Settings, WhenFull};
 use crate::model::{hash, launcher, say};
 use std::cell::Cell;
@@ -17,7 +17,7 @@ use std::sync::{LazyLock, Mutex, Once, OnceLock, PoisonError};
 pub const FOLDER_VARIABLE: &str = "RANKSPAN_BUFFERS";
 pub use budget::FILE_EXTENSION;
 /// A file in that folder which says that a `rankspan run` on this node looks after the agent.
-pub const ATTENDED_FILE: &str = "attended";
+pub const RUN_COMMAND_FILE: &str = "attended";
 /// A file in that folder which says that a process has told the user why it is not traced.
 pub const EXPLAINED_FILE: &str = "explained";
 
@@ -35,7 +35,7 @@ struct Pool {
     /// Left by threads that have ended.
     free: Vec<&'static Writer<'static>>,
     /// Of threads that are ranks of their own. To the agent, each is a process.
-    apart: Vec<&'static Writer<'static>>,
+    thread_ranks: Vec<&'static Writer<'static>>,
     /// For as long as there is no buffer to hold it. A forked child keeps its parent's.
     first_selection: Selection,
     /// Writers that are not this process's own: a parent's, and those that the probe has lent.
@@ -46,7 +46,7 @@ struct Pool {
 /// A rank that a runtime gives to one of its threads.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Membership {
+pub struct ThreadRank {
     pub rank: u32,
     pub world_size: u32,
 }
@@ -58,14 +58,14 @@ static THREADS: AtomicU32 = AtomicU32::new(0);
 static AWAITS_RANK: AtomicBool = AtomicBool::new(false);
 static GAVE_UP: AtomicBool = AtomicBool::new(false);
 /// The folder of an agent that this process has started itself.
-pub static OWN_AGENT: OnceLock<PathBuf> = OnceLock::new();
+pub static OWN_AGENT_FOLDER: OnceLock<PathBuf> = OnceLock::new();
 
 /// The folder of the agent that serves this process, if there is one.
 pub fn agent_folder() -> Option<&'static Path> {
     static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         std::env::var_os(FOLDER_VARIABLE).filter(|path| !path.is_empty()).map(Into::into)
     });
-    OWN_AGENT.get().or(FOLDER.as_ref()).map(PathBuf::as_path)
+    OWN_AGENT_FOLDER.get().or(FOLDER.as_ref()).map(PathBuf::as_path)
 }
 
 /// The settings that this process was started with.
@@ -88,24 +88,24 @@ pub fn await_rank() {
 /// The calling thread's writer. `None` if it cannot have a buffer, which has then been said.
 #[inline(always)]
 pub fn writer() -> Option<Writer<'static>> {
-    writer_in_place().copied()
+    writer_ref().copied()
 }
 
 /// The same by reference, which is cheaper to keep across a call.
 #[inline(always)]
-pub fn writer_in_place() -> Option<&'static Writer<'static>> {
+pub fn writer_ref() -> Option<&'static Writer<'static>> {
     WRITER.get().or_else(first_use)
 }
 
 /// The same, if the thread has one already.
 #[inline(always)]
-pub fn writer_so_far() -> Option<&'static Writer<'static>> {
+pub fn existing_writer() -> Option<&'static Writer<'static>> {
     WRITER.get()
 }
 
 /// The writers of all threads so far.
 pub fn writers() -> Vec<&'static Writer<'static>> {
-    with_pool(|pool| [&pool.all[..], &pool.apart].concat()).unwrap_or_default()
+    with_pool(|pool| [&pool.all[..], &pool.thread_ranks].concat()).unwrap_or_default()
 }
 
 /// Changes the settings of every buffer that this process has, and will have.
@@ -114,7 +114,7 @@ pub(super) fn change_selection(change: impl Fn(&mut Selection)) {
         change(&mut pool.first_selection);
         pool.all
             .iter()
-            .chain(&pool.apart)
+            .chain(&pool.thread_ranks)
             .for_each(|writer| writer.buffer.change_selection(&change));
     });
 }
@@ -124,15 +124,15 @@ pub(super) fn change_selection(change: impl Fn(&mut Selection)) {
 pub fn pause(is_paused: bool) {
     // A new thread copies the first buffer's settings under the same lock, and so misses no change.
     with_pool(|pool| {
-        pool.all.iter().chain(&pool.apart).for_each(|writer| writer.buffer.pause(is_paused));
+        pool.all.iter().chain(&pool.thread_ranks).for_each(|writer| writer.buffer.pause(is_paused));
     });
 }
 
 /// Makes the calling thread a rank. The first to record anything gives the process its rank, and a
 /// thread with another number gets a buffer apart.
 #[allow(dead_code, reason = "only the probe knows of UPC")]
-pub fn become_rank(membership: Membership) -> Option<&'static Writer<'static>> {
-    thread_state::preserve(|| take_writer(Some(membership)))
+pub fn assign_thread_rank(thread_rank: ThreadRank) -> Option<&'static Writer<'static>> {
+    thread_state::preserve(|| take_writer(Some(thread_rank)))
 }
 
 #[cold]
@@ -143,26 +143,26 @@ fn first_use() -> Option<&'static Writer<'static>> {
     thread_state::preserve(|| take_writer(None))
 }
 
-fn take_writer(membership: Option<Membership>) -> Option<&'static Writer<'static>> {
+fn take_writer(thread_rank: Option<ThreadRank>) -> Option<&'static Writer<'static>> {
     static HOOKS: Once = Once::new();
     HOOKS.call_once(|| {
-        system::at_exit(note_exit);
+        system::at_exit(record_exit);
         system::in_forked_child(forget_parent);
     });
-    if let Some(lent) = lending::borrow(membership) {
-        let lent = lent.and_then(|writer| with_pool(|pool| pool.keep_lent(writer)));
-        WRITER.set(lent);
-        return lent;
+    if let Some(shared) = shared_writer::writer_from_probe(thread_rank) {
+        let shared = shared.and_then(|writer| with_pool(|pool| pool.keep_shared(writer)));
+        WRITER.set(shared);
+        return shared;
     }
     let is_other = |writer: &Writer<'_>| {
-        membership.is_some_and(|own| writer.process.rank.get() != u64::from(own.rank))
+        thread_rank.is_some_and(|own| writer.process.rank.get() != u64::from(own.rank))
     };
     if let Some(writer) = WRITER.get().filter(|writer| !is_other(writer)) {
         return Some(writer);
     }
     let writer = with_pool(|pool| match pool.all.first() {
-        Some(first) if is_other(first) => pool.set_apart(membership),
-        _ => pool.free.pop().or_else(|| pool.grow(membership)),
+        Some(first) if is_other(first) => pool.add_thread_rank(thread_rank),
+        _ => pool.free.pop().or_else(|| pool.grow(thread_rank)),
     })??;
     writer.adopt(system::thread_id());
     THREADS.fetch_add(1, Ordering::Relaxed);
@@ -185,12 +185,12 @@ fn with_pool<T>(work: impl FnOnce(&mut Pool) -> T) -> Option<T> {
             key: hash::text(&launcher::new_run_id()),
             all: Vec::new(),
             free: Vec::new(),
-            apart: Vec::new(),
+            thread_ranks: Vec::new(),
             first_selection: parents
                 .as_ref()
                 .map_or_else(|| Selection::of(settings()), Pool::selection),
             foreign: parents
-                .map_or(Vec::new(), |pool| [pool.foreign, pool.all, pool.apart].concat()),
+                .map_or(Vec::new(), |pool| [pool.foreign, pool.all, pool.thread_ranks].concat()),
         },
     };
     Some(work(guard.insert(pool)))
@@ -203,24 +203,27 @@ impl Pool {
             .map_or_else(|| self.first_selection.clone(), |first| first.buffer.selection())
     }
 
-    fn keep_lent(&mut self, lent: Writer<'static>) -> &'static Writer<'static> {
-        let is_same = |known: &&Writer<'_>| std::ptr::eq(known.buffer.tables, lent.buffer.tables);
+    fn keep_shared(&mut self, shared: Writer<'static>) -> &'static Writer<'static> {
+        let is_same = |known: &&Writer<'_>| std::ptr::eq(known.buffer.tables, shared.buffer.tables);
         self.foreign.iter().copied().find(is_same).unwrap_or_else(|| {
-            let kept = &*Box::leak(Box::new(lent));
+            let kept = &*Box::leak(Box::new(shared));
             self.foreign.push(kept);
             kept
         })
     }
 
-    fn grow(&mut self, membership: Option<Membership>) -> Option<&'static Writer<'static>> {
-        self.all.push(self.new_writer(self.key, &self.all, membership)?);
+    fn grow(&mut self, thread_rank: Option<ThreadRank>) -> Option<&'static Writer<'static>> {
+        self.all.push(self.new_writer(self.key, &self.all, thread_rank)?);
         self.all.last().copied()
     }
 
-    fn set_apart(&mut self, membership: Option<Membership>) -> Option<&'static Writer<'static>> {
-        let key = hash::mix(self.key, self.apart.len() as u64);
-        self.apart.push(self.new_writer(key, &[], membership)?);
-        self.apart.last().copied()
+    fn add_thread_rank(
+        &mut self,
+        thread_rank: Option<ThreadRank>,
+    ) -> Option<&'static Writer<'static>> {
+        let key = hash::mix(self.key, self.thread_ranks.len() as u64);
+        self.thread_ranks.push(self.new_writer(key, &[], thread_rank)?);
+        self.thread_ranks.last().copied()
     }
 
     /// `earlier` are the writers that have the same `key`.
@@ -228,7 +231,7 @@ impl Pool {
         &self,
         key: u64,
         earlier: &[&'static Writer<'static>],
-        membership: Option<Membership>,
+        thread_rank: Option<ThreadRank>,
     ) -> Option<&'static Writer<'static>> {
         let (clock, thread_index) = (Clock::of_this_node(), earlier.len() as u64);
         let capacity = if thread_index == 0 { Capacity::FIRST } else { Capacity::FURTHER };
@@ -243,9 +246,9 @@ impl Pool {
             selection: &self.selection(),
         });
         if thread_index == 0 {
-            describe_process(writer, membership.map_or_else(launcher::rank, |own| own.rank));
+            describe_process(writer, thread_rank.map_or_else(launcher::rank, |own| own.rank));
             process.launch.set(launcher::launch().unwrap_or(0));
-            match membership {
+            match thread_rank {
                 Some(own) => process.world_size.set_known(Some(own.world_size)),
                 None => process.provisional.set(AWAITS_RANK.swap(false, Ordering::Relaxed).into()),
             }
@@ -341,7 +344,7 @@ impl Drop for ReturnAtExit {
     }
 }
 
-extern "C" fn note_exit() {
+extern "C" fn record_exit() {
     let now = Clock::of_this_node().ticks();
     writers().iter().for_each(|writer| writer.process.ended.set(now));
 }

@@ -1,7 +1,7 @@
 //! Reads and changes the masks of this process while it runs.
 
 use super::selection::Selection;
-use super::{lending, local};
+use super::{local, shared_writer};
 use crate::model::mask::Mask;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,7 +21,7 @@ static GENERATION: OnceLock<&'static AtomicU64> = OnceLock::new();
 /// A number that grows whenever a mask changes, and is never zero. A call site that the masks exclude
 /// remembers it, and needs only one comparison for as long as it stays the same.
 pub fn generation() -> &'static AtomicU64 {
-    let of_buffer = local::writer_so_far().map(|writer| &writer.process.generation.0);
+    let of_buffer = local::existing_writer().map(|writer| &writer.process.generation.0);
     of_buffer.map_or(&EARLY_GENERATION, |own| GENERATION.get_or_init(|| own))
 }
 
@@ -40,9 +40,9 @@ pub fn get(which: Which) -> String {
 /// It applies to every thread, from its next call.
 pub fn set(which: Which, text: &str) -> Result<(), String> {
     let mask: Mask = text.parse()?;
-    if let Some(lender) = lending::lender() {
+    if let Some(probe_api) = shared_writer::probe_api() {
         // SAFETY: these are the start and the length of text that outlasts the call.
-        unsafe { (lender.set_mask)(which, text.as_ptr(), text.len()) };
+        unsafe { (probe_api.set_mask)(which, text.as_ptr(), text.len()) };
     } else {
         local::change_selection(|selection| match which {
             Which::Spans => {

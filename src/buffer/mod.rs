@@ -10,7 +10,6 @@ pub mod current;
 pub mod fields;
 mod headroom;
 pub mod layout;
-pub mod lending;
 pub mod local;
 mod mapping;
 pub mod masks;
@@ -18,6 +17,7 @@ pub mod reader;
 pub mod record;
 mod ring;
 pub mod selection;
+pub mod shared_writer;
 mod stack;
 mod system;
 #[cfg(test)]

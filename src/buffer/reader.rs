@@ -220,7 +220,7 @@ impl Buffer<'_> {
             return None;
         }
         let (call, number, more) = Call::unpack(words);
-        let more = more.min(ring.reach - 1);
+        let more = more.min(ring.max_record_slots - 1);
         let mut record = Record { call, number, ..Record::default() };
         let mut polls = None;
         for further in (1..=more).map(|offset| ring.slot(slot.wrapping_add(offset))) {
@@ -262,7 +262,7 @@ impl Buffer<'_> {
     /// Its slot, and what [`Call::unpack`] gives. No record is so long that the search need go far.
     fn first_call_in(&self, slots: Range<u64>) -> Option<(u64, (Call, u32, u64))> {
         let ring = self.record_ring();
-        slots.take(ring.reach as usize).find_map(|slot| {
+        slots.take(ring.max_record_slots as usize).find_map(|slot| {
             let words = record::load(ring.slot(slot));
             (words[0] as u8 == record::CALL).then(|| (slot, Call::unpack(words)))
         })

@@ -15,7 +15,7 @@ pub struct Ring<'a> {
     /// As many as a power of two.
     pub slots: &'a [Slot],
     /// The most slots past the head that the writer fills before it publishes them.
-    pub reach: u64,
+    pub max_record_slots: u64,
 }
 
 impl<'a> Ring<'a> {
@@ -47,6 +47,6 @@ impl<'a> Ring<'a> {
     }
 
     fn oldest(self, head: u64) -> u64 {
-        head.saturating_sub(self.slots.len() as u64 - self.reach)
+        head.saturating_sub(self.slots.len() as u64 - self.max_record_slots)
     }
 }

@@ -9,7 +9,7 @@ use crate::model::{Level, Place, mask::Mask};
 use std::sync::atomic::{Ordering, fence};
 
 /// The flags that a selection decides.
-const CHOSEN: u32 = site_flags::TRACED | site_flags::COUNTED | site_flags::ADMITTED;
+const SELECTION_FLAGS: u32 = site_flags::TRACED | site_flags::COUNTED | site_flags::ADMITTED;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
@@ -100,12 +100,12 @@ impl Buffer<'_> {
         let mut new = old.clone();
         change(&mut new);
         new.store(&old, self.tables);
-        // Pairs with the fence in `choose_for_new`: either this sees that site, or that sees these masks.
+        // Pairs with the fence in `set_flags_of_new_site`: either this sees that site, or that sees these masks.
         fence(Ordering::SeqCst);
         let selection = self.selection();
         for entry in self.sites() {
             if let Some(site) = self.describe(entry) {
-                choose(entry, |_| selection.flags(&site));
+                update_flags(entry, |_| selection.flags(&site));
             }
         }
         // Whoever acquires the new generation sees the new flags.
@@ -136,7 +136,7 @@ impl Buffer<'_> {
                 true => old | site_flags::TRACED,
                 false => old & !site_flags::TRACED,
             };
-            self.sites().iter().for_each(|entry| choose(entry, flags));
+            self.sites().iter().for_each(|entry| update_flags(entry, flags));
         }
     }
 
@@ -157,7 +157,7 @@ impl Buffer<'_> {
 }
 
 /// Gives its flags to a site that has just been published.
-pub(super) fn choose_for_new(tables: &Tables, entry: &SiteEntry, site: &SiteDescription) {
+pub(super) fn set_flags_of_new_site(tables: &Tables, entry: &SiteEntry, site: &SiteDescription) {
     let mut applied = None;
     loop {
         fence(Ordering::SeqCst);
@@ -165,13 +165,16 @@ pub(super) fn choose_for_new(tables: &Tables, entry: &SiteEntry, site: &SiteDesc
         if applied.as_ref() == Some(&selection) {
             return;
         }
-        choose(entry, |_| selection.flags(site));
+        update_flags(entry, |_| selection.flags(site));
         applied = Some(selection);
     }
 }
 
-fn choose(entry: &SiteEntry, flags: impl Fn(u32) -> u32) {
+fn update_flags(entry: &SiteEntry, flags: impl Fn(u32) -> u32) {
     let _ = entry.description.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |old| {
-        Some(old & !(u64::from(CHOSEN) << 32) | u64::from(flags((old >> 32) as u32) & CHOSEN) << 32)
+        Some(
+            old & !(u64::from(SELECTION_FLAGS) << 32)
+                | u64::from(flags((old >> 32) as u32) & SELECTION_FLAGS) << 32,
+        )
     });
 }

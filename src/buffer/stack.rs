@@ -22,7 +22,7 @@ thread_local! {
 }
 
 #[inline]
-pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_enough_stack<T>(work: impl FnOnce() -> T) -> T {
     let Some(mut spare) = spare_if_needed() else { return work() };
     let (mut work, mut result) = (Some(work), None);
     spare.run(&mut || result = work.take().map(|work| catch_unwind(AssertUnwindSafe(work))));
@@ -154,7 +154,10 @@ mod tests {
         }
         let small = std::thread::Builder::new().stack_size(32 << 10);
         let work = || {
-            (with_room(deep), catch_unwind(|| with_room(|| resume_unwind(Box::new(())))).is_err())
+            (
+                with_enough_stack(deep),
+                catch_unwind(|| with_enough_stack(|| resume_unwind(Box::new(())))).is_err(),
+            )
         };
         assert_eq!(small.spawn(work).unwrap().join().unwrap(), (100 << 10, true));
     }

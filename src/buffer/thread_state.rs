@@ -36,12 +36,12 @@ impl Errno {
 pub fn preserve<T>(work: impl FnOnce() -> T) -> T {
     /// Keeps the compiler from moving arithmetic across the changes of the environment.
     #[inline(never)]
-    fn apart<T>(work: impl FnOnce() -> T) -> T {
+    fn not_inlined<T>(work: impl FnOnce() -> T) -> T {
         std::hint::black_box(work())
     }
     let programs = exchange_float_environment(DEFAULT_FLOAT_ENVIRONMENT);
-    let result =
-        Errno::of_this_thread().preserve(|| stack::with_room(|| apart(std::hint::black_box(work))));
+    let result = Errno::of_this_thread()
+        .preserve(|| stack::with_enough_stack(|| not_inlined(std::hint::black_box(work))));
     exchange_float_environment(programs);
     result
 }

@@ -1,6 +1,6 @@
 //! The unit that buffers are made of, and text in such units.
 
-use super::layout::LONGEST_NAME;
+use super::layout::MAX_NAME_BYTES;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A word with one writer. Atomic only so that another process may read it at any time.
@@ -75,7 +75,7 @@ pub fn store_text(words: &[Word], text: &[u8]) {
 
 pub fn load_raw_text(words: &[Word]) -> Vec<u8> {
     let [length, rest @ ..] = words else { return Vec::new() };
-    load_bytes(rest, LONGEST_NAME.min(length.get() as usize)).collect()
+    load_bytes(rest, MAX_NAME_BYTES.min(length.get() as usize)).collect()
 }
 
 pub fn load_text(words: &[Word]) -> String {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 /// These serve a job that runs already, whose file may be in the middle of an edit.
-const SPARED: [&str; 4] = ["ctl", "top", "host", "settle"];
+const IGNORE_BAD_FILE: [&str; 4] = ["ctl", "top", "host", "settle"];
 
 pub fn file<T: CommandFactory>() -> SettingsFile {
     let command = T::command();
@@ -25,7 +25,7 @@ pub fn parse<T: Parser>() -> Result<(T, Vec<(String, OsString)>)> {
     let file = match name.to_str().unwrap_or_default() {
         // Under `rankspan env`, the agent is the first to see the file in the job's folder.
         "agent" => source.read_usable(),
-        name if SPARED.contains(&name) => source.read().unwrap_or_default(),
+        name if IGNORE_BAD_FILE.contains(&name) => source.read().unwrap_or_default(),
         _ => source.read().map_err(WrongUsage)?,
     };
     let with_fallbacks = |option: Arg| {

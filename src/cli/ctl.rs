@@ -1,6 +1,6 @@
 //! `rankspan ctl`
 
-use super::{WrongUsage, exit_code, print, running::Job};
+use super::{WrongUsage, exit_code, print, running_job::Job};
 use crate::control::{Change, proto};
 use crate::model::{printable, quantity, say, settings::Key};
 use std::process::ExitCode;

@@ -7,8 +7,11 @@ use std::process::ExitCode;
 pub struct Arguments {
     #[arg(value_parser = parse_run_id)]
     run_id: String,
-    /// The program's process id, or `detach` to start a host for the parent
-    program: String,
+    /// The program's process id
+    program: u32,
+    /// Start the host as another process, and exit
+    #[arg(value_parser = ["detach"])]
+    mode: Option<String>,
 }
 
 /// It becomes a part of a path.
@@ -17,10 +20,10 @@ fn parse_run_id(text: &str) -> Result<String, &'static str> {
     is_plain.then(|| text.into()).ok_or("only `rankspan run` and `env` may set RANKSPAN_RUN_ID")
 }
 
-pub fn execute(Arguments { run_id, program }: &Arguments) -> anyhow::Result<ExitCode> {
-    match program.as_str() {
-        "detach" => host::detach(run_id)?,
-        pid => host::serve(run_id, pid.parse()?)?,
+pub fn execute(Arguments { run_id, program, mode }: &Arguments) -> anyhow::Result<ExitCode> {
+    match mode {
+        Some(_) => host::detach(run_id, *program)?,
+        None => host::serve(run_id, *program)?,
     }
     Ok(ExitCode::SUCCESS)
 }

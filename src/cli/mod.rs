@@ -14,7 +14,7 @@ mod manual;
 mod options;
 mod report;
 mod run;
-mod running;
+mod running_job;
 mod selection;
 mod send;
 mod summary;

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Rows of a table. The page and the JSON have all.
-const MOST_ROWS: usize = 10;
+const MAX_ROWS: usize = 10;
 
 /// Say why a job is slow, from its output folder
 #[derive(clap::Args)]
@@ -109,7 +109,7 @@ fn lines(report: &Report) -> Vec<String> {
 
 /// Numbers are set to the right, and text to the left.
 fn table(table: Table) -> Vec<String> {
-    let Table { title, basis, columns, rows: shown, left_out } = table.cut_to(MOST_ROWS);
+    let Table { title, basis, columns, rows: shown, left_out } = table.cut_to(MAX_ROWS);
     let mut grid = vec![Vec::from_iter(columns.iter().map(ToString::to_string))];
     grid.extend(shown.iter().map(|row| row.iter().map(|Cell(text, _)| printable(text)).collect()));
     for column in 0..columns.len() {

@@ -8,7 +8,7 @@ use std::{fs::File, path::Path, time::Duration};
 use tokio::runtime::Runtime;
 use tonic::transport::{Channel, Endpoint};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Client {
     /// As they were when it connected.
@@ -26,8 +26,8 @@ impl Client {
             File::open(folder)?,
             tokio::runtime::Builder::new_current_thread().enable_all().build()?,
         );
-        let endpoint =
-            Endpoint::from_shared(format!("unix://{}", socket_in(&folder)))?.timeout(PATIENCE);
+        let endpoint = Endpoint::from_shared(format!("unix://{}", socket_in(&folder)))?
+            .timeout(REQUEST_TIMEOUT);
         let mut stub = ControlClient::new(runtime.block_on(endpoint.connect())?);
         let settings = runtime.block_on(stub.get(GetRequest {})).map_err(explain)?.into_inner();
         Ok(Self { settings, stub, runtime, _folder: folder })

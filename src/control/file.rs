@@ -11,9 +11,9 @@ use std::time::Duration;
 
 const VARIABLE: &str = "RANKSPAN_CONFIG";
 const DEFAULT_NAME: &str = "rankspan.toml";
-const LONGEST: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 /// An edit counts once the file has stayed the same for this long. An editor may empty it first.
-const SETTLING: Duration = Duration::from_millis(100);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 
 /// Each key's value, as it would be written on the command line.
 pub type Values = BTreeMap<String, String>;
@@ -25,7 +25,7 @@ pub struct SettingsFile {
     keys: BTreeSet<String>,
 }
 
-pub struct Edits {
+pub struct FileWatcher {
     file: SettingsFile,
     /// What it held at the last look, or why it could not be read.
     text: Result<String, String>,
@@ -86,7 +86,8 @@ impl SettingsFile {
             )));
         }
         let (file, mut text) = (std::fs::File::open(&self.path)?, String::new());
-        encoding_rs_io::DecodeReaderBytes::new(file.take(LONGEST + 1)).read_to_string(&mut text)?;
+        encoding_rs_io::DecodeReaderBytes::new(file.take(MAX_FILE_BYTES + 1))
+            .read_to_string(&mut text)?;
         Ok(text)
     }
 
@@ -98,7 +99,7 @@ impl SettingsFile {
     /// The values of the known keys, and a message that names any others.
     fn parse_known(&self, text: &str) -> Result<(Values, Option<String>), String> {
         let path = &self.path;
-        if text.len() as u64 > LONGEST {
+        if text.len() as u64 > MAX_FILE_BYTES {
             return Err(format!("{path} is larger than 1 MiB, so it is no settings file"));
         }
         let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
@@ -124,7 +125,7 @@ impl SettingsFile {
     }
 
     /// What it holds now is in `launched` already, unless a flag or a variable has beaten that.
-    pub(super) fn watch(self, launched: &Settings) -> Edits {
+    pub(super) fn watch(self, launched: &Settings) -> FileWatcher {
         let text = self.text().map_err(|error| self.unreadable(&error));
         let last_good = text
             .as_ref()
@@ -142,7 +143,7 @@ impl SettingsFile {
                 let _ = fallback.set(key, &default.get(key));
             }
         }
-        Edits { file: self, text, last_good, fallback }
+        FileWatcher { file: self, text, last_good, fallback }
     }
 }
 
@@ -162,7 +163,7 @@ fn as_argument(value: toml::Value) -> String {
     }
 }
 
-impl Edits {
+impl FileWatcher {
     /// The keys that have been edited since the last good version. A broken one is reported, once.
     pub fn next_change(&mut self) -> Option<Change> {
         let look = || match self.file.text() {
@@ -171,13 +172,13 @@ impl Edits {
             other => Some(other.map_err(|error| self.file.unreadable(&error))),
         };
         let text = look().filter(|text| *text != self.text)?;
-        std::thread::sleep(SETTLING);
+        std::thread::sleep(DEBOUNCE);
         self.text = look().filter(|again| *again == text)?;
-        let change = text.and_then(|text| self.take_in(&text));
+        let change = text.and_then(|text| self.change_from(&text));
         change.map_err(|error| say(format_args!("the settings stay as they were: {error}"))).ok()
     }
 
-    fn take_in(&mut self, text: &str) -> Result<Change, String> {
+    fn change_from(&mut self, text: &str) -> Result<Change, String> {
         let (values, path) = (self.file.parse(text)?, &self.file.path);
         let is_edited = |name: &str| values.get(name) != self.last_good.get(name);
         let new_value = |key: &'static Key| {

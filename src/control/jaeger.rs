@@ -13,7 +13,7 @@ const ARGUMENT: &str = "OTEL_TRACES_SAMPLER_ARG";
 const DEFAULT_ENDPOINT: &str = "http://localhost:5778/sampling";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What `OTEL_TRACES_SAMPLER` asks for. A bad value gives a warning, as OpenTelemetry specifies.
 pub fn standard_sampler() -> (Option<Sample>, Option<StrategySource>) {
@@ -65,15 +65,15 @@ pub(super) fn follow(url: String, service: String, agent: Sender<Message>) {
         }
         url.query_pairs_mut().append_pair("service", &service);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = Tls::default().for_http(&url)?.timeout(PATIENCE).build()?;
-        let (mut last, mut has_complained) = (None, false);
+        let client = Tls::default().for_http(&url)?.timeout(REQUEST_TIMEOUT).build()?;
+        let (mut last, mut has_warned) = (None, false);
         loop {
             match runtime.block_on(fetch(&client, &url)) {
                 Ok(sample) if last.replace(sample) != Some(sample) => {
                     let change = Change::new([("sample", &*sample.to_string())], None);
                     change.into_iter().for_each(|change| _ = agent.send(Message::Change(change)));
                 }
-                Err(error) if !std::mem::replace(&mut has_complained, true) => say(format_args!(
+                Err(error) if !std::mem::replace(&mut has_warned, true) => say(format_args!(
                     "sampling stays as it is until {} gives a strategy ({}); name Jaeger's HTTP port, usually 5778",
                     url.origin().ascii_serialization(),
                     error.root_cause()

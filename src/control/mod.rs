@@ -35,7 +35,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 /// How often the file and the relay are read. File notification does not cross nodes.
-const LOOK_EVERY: Duration = Duration::from_millis(400);
+const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
 pub struct Control {
     inbox: Receiver<Message>,
@@ -76,8 +76,8 @@ impl Control {
             say(format_args!("`ctl` and `top` will not find this job: {error}"));
         }
         let (mut edits, mut relayed) = (file.watch(settings), relay.clone());
-        keep_looking(&outbox, move || Vec::from_iter(edits.next_change()));
-        keep_looking(&outbox, move || relayed.as_mut().map(Relay::new_changes).unwrap_or_default());
+        spawn_poller(&outbox, move || Vec::from_iter(edits.next_change()));
+        spawn_poller(&outbox, move || relayed.as_mut().map(Relay::new_changes).unwrap_or_default());
         let (schedule, in_force) = (Schedule::new(settings.clone()), settings.clone());
         Self { inbox, outbox, schedule, in_force, run: run.clone(), relay, follows_jaeger: false }
     }
@@ -93,14 +93,15 @@ impl Control {
     }
 
     /// Waits this long for something to happen.
-    pub fn next(&mut self, patience: Duration) -> Option<Event> {
-        match self.inbox.recv_timeout(patience) {
+    pub fn next(&mut self, timeout: Duration) -> Option<Event> {
+        match self.inbox.recv_timeout(timeout) {
             Ok(Message::Status(request)) => return Some(Event::StatusRequested(request)),
             Ok(Message::Get(reply)) => _ = reply.send(self.describe()),
             Ok(Message::Change(change)) => self.schedule.add(change),
             Err(_) => {}
         }
-        self.in_force = self.schedule.news().filter(|settings| *settings != self.in_force)?;
+        self.in_force =
+            self.schedule.take_update().filter(|settings| *settings != self.in_force)?;
         Some(Event::Changed(self.in_force.clone().into()))
     }
 
@@ -129,11 +130,11 @@ impl Control {
     }
 }
 
-fn keep_looking(outbox: &Sender<Message>, mut look: impl FnMut() -> Vec<Change> + Send + 'static) {
+fn spawn_poller(outbox: &Sender<Message>, mut look: impl FnMut() -> Vec<Change> + Send + 'static) {
     let outbox = outbox.clone();
     std::thread::spawn(move || {
         while look().into_iter().all(|change| outbox.send(Message::Change(change)).is_ok()) {
-            std::thread::sleep(LOOK_EVERY);
+            std::thread::sleep(POLL_INTERVAL);
         }
     });
 }

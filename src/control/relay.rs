@@ -13,10 +13,10 @@ use std::time::Duration;
 
 const FORMAT: u32 = 1;
 /// A killed job leaves its files behind. They go once no job can be this old.
-const OLDEST: Duration = Duration::from_secs(90 * 24 * 3600);
+const MAX_AGE: Duration = Duration::from_secs(90 * 24 * 3600);
 
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Note {
+struct RelayedChange {
     format: u32,
     /// The agent that wrote it, and has applied it already.
     author: u64,
@@ -46,10 +46,10 @@ impl Relay {
         let now = unix_ns();
         let until_unix_ns =
             lasts.map(|lasts| now.saturating_add(lasts.as_nanos().try_into().unwrap_or(u64::MAX)));
-        let note = Note { format: FORMAT, author: self.author, values, until_unix_ns };
+        let relayed = RelayedChange { format: FORMAT, author: self.author, values, until_unix_ns };
         let write = || -> io::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            file.write_all(&serde_json::to_vec(&note)?)?;
+            file.write_all(&serde_json::to_vec(&relayed)?)?;
             file.as_file().sync_all()?;
             file.persist(self.folder.join(format!("{}{now:020}.json", self.prefix)))?;
             Ok(())
@@ -57,7 +57,7 @@ impl Relay {
         let is_stale = |path: &PathBuf| {
             path.metadata()
                 .and_then(|found| found.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > OLDEST))
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_AGE))
         };
         self.files("").into_iter().filter(is_stale).for_each(|path| _ = std::fs::remove_file(path));
         write().map_err(|error| format!("cannot write to {}: {error}", self.folder.display()))
@@ -81,14 +81,16 @@ impl Relay {
     }
 
     fn parse(&self, bytes: &[u8]) -> Result<Option<Change>, String> {
-        let note: Note = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
-        if note.format > FORMAT {
+        let relayed: RelayedChange =
+            serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+        if relayed.format > FORMAT {
             return Err("a newer rankspan wrote it; use one release on all nodes".into());
         }
-        let lasts =
-            note.until_unix_ns.map(|until| Duration::from_nanos(until.saturating_sub(unix_ns())));
-        let values = note.values.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        (note.author != self.author).then(|| Change::new(values, lasts)).transpose()
+        let lasts = relayed
+            .until_unix_ns
+            .map(|until| Duration::from_nanos(until.saturating_sub(unix_ns())));
+        let values = relayed.values.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        (relayed.author != self.author).then(|| Change::new(values, lasts)).transpose()
     }
 
     pub fn clear(self) {

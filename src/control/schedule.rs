@@ -28,44 +28,44 @@ impl Change {
 }
 
 pub struct Schedule {
-    lasting: Settings,
+    permanent: Settings,
     /// Oldest first, each with its end.
-    passing: Vec<(&'static Key, String, Instant)>,
-    has_news: bool,
+    temporary: Vec<(&'static Key, String, Instant)>,
+    has_changed: bool,
 }
 
 impl Schedule {
-    pub fn new(lasting: Settings) -> Self {
-        Self { lasting, passing: Vec::new(), has_news: false }
+    pub fn new(permanent: Settings) -> Self {
+        Self { permanent, temporary: Vec::new(), has_changed: false }
     }
 
     pub fn add(&mut self, change: Change) {
-        self.has_news = true;
+        self.has_changed = true;
         for (key, value) in change.values {
             match change.lasts.and_then(|lasts| Instant::now().checked_add(lasts)) {
-                Some(end) => self.passing.push((key, value, end)),
+                Some(end) => self.temporary.push((key, value, end)),
                 None => {
-                    self.passing.retain(|(other, ..)| *other != key);
-                    let _ = self.lasting.set(key, &value);
+                    self.temporary.retain(|(other, ..)| *other != key);
+                    let _ = self.permanent.set(key, &value);
                 }
             }
         }
     }
 
     /// The settings in force, if they may have changed since the last call.
-    pub fn news(&mut self) -> Option<Settings> {
+    pub fn take_update(&mut self) -> Option<Settings> {
         let has_expired =
-            self.passing.extract_if(.., |(.., end)| *end <= Instant::now()).count() > 0;
-        (std::mem::take(&mut self.has_news) || has_expired).then(|| {
-            let mut settings = self.lasting.clone();
-            self.passing.iter().for_each(|(key, value, _)| _ = settings.set(key, value));
+            self.temporary.extract_if(.., |(.., end)| *end <= Instant::now()).count() > 0;
+        (std::mem::take(&mut self.has_changed) || has_expired).then(|| {
+            let mut settings = self.permanent.clone();
+            self.temporary.iter().for_each(|(key, value, _)| _ = settings.set(key, value));
             settings
         })
     }
 
     /// Oldest first.
     pub fn times_left(&self) -> impl Iterator<Item = (&'static Key, Duration)> {
-        self.passing
+        self.temporary
             .iter()
             .map(|(key, _, end)| (*key, end.saturating_duration_since(Instant::now())))
     }
@@ -76,11 +76,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_passing_value_gives_way_to_what_would_have_been_and_to_a_later_lasting_one() {
+    fn a_temporary_value_ends_on_expiry_or_with_a_later_permanent_one() {
         let (mut schedule, hour) = (Schedule::new(Settings::default()), Duration::from_secs(3600));
         let mut sample_after = |value, lasts| {
             schedule.add(Change::new([("sample", value)], lasts).unwrap());
-            schedule.news().unwrap().sample.to_string()
+            schedule.take_update().unwrap().sample.to_string()
         };
         assert_eq!(sample_after("off", None), "off");
         assert_eq!(sample_after("auto", Some(hour)), "auto");

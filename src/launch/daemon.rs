@@ -1,6 +1,6 @@
 //! The agent as a process: `rankspan agent RUN`, which only a meeting's members start.
 
-use super::{meeting::Meeting, orders::Orders};
+use super::{agent_config::AgentConfig, run_dir::NodeRunDir};
 use crate::agent::{Agent, Timeline, summary::Summary, watch::Watch};
 use crate::control::{Control, SettingsFile};
 use crate::export::{Destination, Exporter, Pace, resource::Run};
@@ -14,17 +14,22 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, atomic::AtomicBool};
 
 /// The lock becomes its standard input, and so is held for as long as it lives.
-pub(super) fn start(meeting: &Meeting, orders: &Orders, lock: File, log: File) -> io::Result<()> {
+pub(super) fn start(
+    run_dir: &NodeRunDir,
+    config: &AgentConfig,
+    lock: File,
+    log: File,
+) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
-    orders.give(command.args(["agent", meeting.run_id()]).env_remove("LD_PRELOAD"));
+    config.apply_to(command.args(["agent", run_dir.run_id()]).env_remove("LD_PRELOAD"));
     // In a group of its own, it is spared the signals that terminals and launchers send to the job's.
     let mut agent =
         command.stdin(lock).stdout(Stdio::null()).stderr(log).process_group(0).spawn()?;
-    let meeting = meeting.clone();
+    let run_dir = run_dir.clone();
     let collect = move || {
         // It has said what is wrong, and another would only say it again.
         if agent.wait().is_ok_and(|status| matches!(status.code(), Some(1 | 2))) {
-            meeting.stop_electing();
+            run_dir.stop_electing();
         }
     };
     std::thread::Builder::new().spawn(collect).map(drop)
@@ -39,35 +44,35 @@ pub fn serve(
     report: impl FnOnce(&Summary),
 ) -> Result<()> {
     detach()?;
-    let (meeting, writer) = (
-        Meeting::of_run(&run.id),
+    let (run_dir, writer) = (
+        NodeRunDir::of_run(&run.id),
         format!("{}-{}", run.id, launcher::host_name().unwrap_or_default()),
     );
     // If memory is full, there will be nothing to rescue either.
-    let _ = Orders::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&meeting);
-    let _ = meeting.announce_agent();
+    let _ = AgentConfig::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&run_dir);
+    let _ = run_dir.announce_agent();
     let exporter = Exporter::start(destination, &writer, Pace::Live)?;
     let shared = super::probe::relay_folder();
-    let control = Control::start(&run, settings, file, meeting.folder(), shared.clone());
+    let control = Control::start(&run, settings, file, run_dir.folder(), shared.clone());
     let agent = Agent::new(run, settings, Timeline::live(), exporter);
-    let mut watch = Watch::new(meeting.folder(), agent)
+    let mut watch = Watch::new(run_dir.folder(), agent)
         .controlled_by(control)
         .sharing_suspensions_in(shared.as_deref());
     let closed = loop {
         watch.work_a_while();
         // If `run` alone was killed, its job goes on, and is served until that ends.
-        match meeting.try_close() {
-            Some(closed) if meeting.has_seen_an_end() || watch.is_deserted() => {
+        match run_dir.try_close() {
+            Some(closed) if run_dir.has_task_ended() || watch.is_deserted() => {
                 break Some(closed);
             }
-            None if !meeting.folder().exists() && watch.is_deserted() => break None,
+            None if !run_dir.folder().exists() && watch.is_deserted() => break None,
             _ => {}
         }
     };
     let mut last_tries = None;
-    let summary = watch.finish(meeting.exit_code(), |exporter| {
+    let summary = watch.finish(run_dir.exit_code(), |exporter| {
         // Whoever has typed `run` wants the data. Other launches must not all wait for an endpoint's outage.
-        if meeting.is_attended() {
+        if run_dir.has_run_command() {
             return exporter.finish();
         }
         let (outcome, finish) = exporter.finish_early();

@@ -1,6 +1,6 @@
 //! Checks what a trace needs on this machine.
 
-use super::{meeting, probe, untraced};
+use super::{probe, run_dir, untraced};
 use crate::buffer::{Capacity, Mapping, budget, clock::Clock};
 use crate::export::{
     Signal, check_endpoint,
@@ -103,7 +103,7 @@ fn check_program(name: &Path) -> Finding {
 
 fn shared_memory() -> Finding {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    let folder = meeting::shared_memory();
+    let folder = run_dir::shared_memory();
     let chosen = tempfile::tempdir_in(&folder).and_then(|trial| {
         let claim = budget::claim(trial.path(), 0, 0, Capacity::FIRST)?;
         Mapping::create(Some(&claim.path), claim.capacity).map(|_| claim.capacity)

@@ -2,26 +2,32 @@
 //!
 //! The process's library starts it, with a socket as its input and output.
 
-use super::meeting::{self, Meeting};
-use super::{daemon, orders::Orders, seat::Seat};
+use super::run_dir::{self, NodeRunDir};
+use super::{agent_config::AgentConfig, daemon, membership::RunMembership};
 use crate::agent::pid::{self, ProcessId};
 use crate::agent::scheduling::{Scheduling, State};
+use crate::model::launcher::HOST_READY;
 use anyhow::Result;
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long [`settle`] may hold up the end of a step.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Leaves a host behind that is no child of the program, and is spared the signals for its group.
-pub fn detach(run_id: &str) -> Result<()> {
-    let program = std::os::unix::process::parent_id().to_string();
+/// Starts a host that is no child of the program, and gets none of the signals for its process group.
+///
+/// This process's standard output is the program's socket, and its standard input is the program's
+/// standard error.
+pub fn detach(run_id: &str, program: u32) -> Result<()> {
     #[allow(clippy::zombie_processes, reason = "this process exits at once")]
     Command::new(std::env::current_exe()?)
-        .args(["host", run_id, &program])
+        .args(["host", run_id, &program.to_string()])
+        .stdin(io::stdout().as_fd().try_clone_to_owned()?)
+        .stderr(io::stdin().as_fd().try_clone_to_owned()?)
         .process_group(0)
         .spawn()?;
     Ok(())
@@ -32,29 +38,33 @@ pub fn detach(run_id: &str) -> Result<()> {
 /// It has the program's standard error, so a launcher that waits for that to close waits for the export.
 pub fn serve(run_id: &str, program: u32) -> Result<()> {
     daemon::detach()?;
-    let meeting = Meeting::of_run(run_id);
-    let seat = Seat::take(&meeting, Orders::new(&[]), program)?;
+    let run_dir = NodeRunDir::of_run(run_id);
+    let membership = match RunMembership::join(&run_dir, AgentConfig::new(&[]), program) {
+        Ok(membership) => membership,
+        // The program prints the reason as a part of its own message.
+        Err(error) => return Ok(writeln!(io::stdout(), "rankspan: {error:#}")?),
+    };
     let mut code = [0];
-    let has_exited = writeln!(io::stdout(), "{}", meeting.folder().display())
+    let has_exited = writeln!(io::stdout(), "{HOST_READY}{}", run_dir.folder().display())
         .and_then(|()| io::stdin().read_exact(&mut code))
         .is_ok();
     // The socket also closes when the program closes all its descriptors, and goes on.
     while !has_exited && is_alive((program, pid::own_namespace())) {
-        std::thread::sleep(LOOK_EVERY);
+        std::thread::sleep(POLL_INTERVAL);
     }
-    seat.leave(has_exited.then_some(code[0]));
+    membership.leave(has_exited.then_some(code[0]));
     Ok(())
 }
 
 /// Waits for the agents whose tasks have all ended. Slurm runs this as a task epilog, before it kills
 /// what is left of the step. A rank that was killed could not wait itself.
 pub fn settle() {
-    let deadline = Instant::now() + PATIENCE;
-    for (_, run_id) in meeting::own_folders() {
-        let meeting = Meeting::of_run(&run_id);
-        let is_over = !meeting.tasks().into_iter().any(is_alive);
-        while is_over && meeting.is_held() && Instant::now() < deadline {
-            std::thread::sleep(LOOK_EVERY);
+    let deadline = Instant::now() + SETTLE_TIMEOUT;
+    for (_, run_id) in run_dir::own_folders() {
+        let run_dir = NodeRunDir::of_run(&run_id);
+        let is_over = !run_dir.tasks().into_iter().any(is_alive);
+        while is_over && run_dir.is_locked() && Instant::now() < deadline {
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Runs a job with the probe in it and an agent beside it. Whatever goes wrong with those, the job runs.
 //!
 //! `run` may stand outside the launcher, or inside it, once for each rank. On a node without one, each
-//! rank starts a [`host`] in its place. These all take a [`seat`] at their node's [`meeting`], and the
+//! rank starts a [`host`] in its place. These all take a [`membership`] at their node's [`run_dir`], and the
 //! first starts the agent as a process of its own. So the agent outlives a rank that is killed, and no
 //! rank's exit has to wait for the others'.
 
+mod agent_config;
 pub mod bridge;
 mod child;
 pub mod daemon;
@@ -12,26 +13,25 @@ pub mod doctor;
 pub mod host;
 pub mod inherited;
 pub mod linking;
-mod meeting;
-mod orders;
+mod membership;
 mod platforms;
 mod private;
 mod probe;
+mod recovery;
 mod remote;
-mod rescue;
-mod seat;
+mod run_dir;
 mod untraced;
 
 pub use child::pass_on;
-pub use meeting::own_folders;
+pub use run_dir::own_folders;
 
 use crate::buffer::local;
 use crate::model::{launcher, say, settings::Settings, variable};
+use agent_config::AgentConfig;
 use anyhow::Result;
 use bridge::Bridge;
-use meeting::Meeting;
-use orders::Orders;
-use seat::Seat;
+use membership::RunMembership;
+use run_dir::NodeRunDir;
 use std::ffi::OsString;
 use std::process::{Command, ExitStatus};
 
@@ -47,46 +47,47 @@ impl Job {
         child::survive_file_size_limit();
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        let seat = self
+        let membership = self
             .trace(&mut command)
             .inspect_err(|error| say(format_args!("the job runs untraced: {error:#}")));
-        let bridge = seat
+        let bridge = membership
             .as_ref()
             .ok()
             .and_then(|_| Bridge::start(&self.command, &self.settings, &mut command));
         let (status, started) = child::run(command);
         bridge.into_iter().for_each(Bridge::finish);
-        if let Ok(seat) = seat
-            && let Some(departure) = seat.leave(Some(child::exit_code(status)))
+        if let Ok(membership) = membership
+            && let Some(outcome) = membership.leave(Some(child::exit_code(status)))
             && started
-            && departure.traced_nothing
+            && outcome.traced_nothing
         {
             say(untraced::reason(&self.command));
         }
         status
     }
 
-    fn trace(&self, command: &mut Command) -> Result<Seat> {
+    fn trace(&self, command: &mut Command) -> Result<RunMembership> {
         let is_inside = launcher::is_one_of_many() || launcher::is_spawned();
         let run_id = if is_inside { launcher::own_run_id().into() } else { launcher::new_run_id() };
-        let (meeting, orders) = (Meeting::of_run(&run_id), Orders::new(&self.options));
-        let working_folder = orders.folder.clone();
-        let seat = Seat::take(&meeting, orders, std::process::id())?;
+        let (run_dir, config) = (NodeRunDir::of_run(&run_id), AgentConfig::new(&self.options));
+        let working_folder = config.folder.clone();
+        let membership = RunMembership::join(&run_dir, config, std::process::id())?;
         // Without the file each rank takes a seat of its own, which works too.
-        let _ = meeting.open(local::ATTENDED_FILE);
+        let _ = run_dir.open(local::RUN_COMMAND_FILE);
         command.envs(launcher::job_id().map(|job| ("RANKSPAN_JOB", job)));
         command.envs(self.options.iter().cloned()).envs(self.settings.to_environment());
-        command.env(local::FOLDER_VARIABLE, meeting.folder()).env(launcher::RUN_VARIABLE, run_id);
+        command.env(local::FOLDER_VARIABLE, run_dir.folder()).env(launcher::RUN_VARIABLE, run_id);
         command.env(launcher::WORKING_FOLDER_VARIABLE, working_folder);
         if let Err(error) = self.preload(command, is_inside) {
             say(format_args!("MPI calls are not traced: {error:#}"));
         }
-        Ok(seat)
+        Ok(membership)
     }
 
     fn preload(&self, command: &mut Command, is_inside: bool) -> Result<()> {
-        let may_spread = remote::may_spread(remote::launcher_of(&self.command));
-        let library = if may_spread { probe::unpack_for_all_nodes() } else { probe::unpack() }?;
+        let may_use_other_nodes = remote::may_use_other_nodes(remote::launcher_of(&self.command));
+        let library =
+            if may_use_other_nodes { probe::unpack_for_all_nodes() } else { probe::unpack() }?;
         probe::preload(command, &library);
         if !is_inside {
             // A folder that cannot be written still serves, if `rankspan` is on each node's PATH.

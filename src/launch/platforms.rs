@@ -15,11 +15,19 @@ const PLATFORMS: (&[&str], &[&str], u16, u32) =
 #[cfg(target_arch = "aarch64")]
 const PLATFORMS: (&[&str], &[&str], u16, u32) = (&["aarch64"], &["v8l", "v7l"], 40, 0x0500_0000);
 
+/// A link to the probe's own folder, through which `LD_PRELOAD` names the probe.
+///
+/// AddressSanitizer refuses to start unless the path of the first library contains its own name. A
+/// program can replace both ways of switching that check off. The probe hides none of the
+/// sanitizer's functions, so it may safely come first. The real path must not contain the name, or a
+/// program with the static sanitizer would take the probe for a second one.
+const ASAN_LINK: &str = "before-libasan.so";
+
 /// Makes a folder for each platform beside the probe.
 pub fn install(folder: &Path, name: &str) -> io::Result<()> {
     let (own, narrow, machine, flags) = PLATFORMS;
-    for platform in own {
-        match std::os::unix::fs::symlink(".", folder.join(platform)) {
+    for name in own.iter().chain([&ASAN_LINK]) {
+        match std::os::unix::fs::symlink(".", folder.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             made => made?,
         }
@@ -32,7 +40,7 @@ pub fn install(folder: &Path, name: &str) -> io::Result<()> {
 
 /// What stands for the probe in `LD_PRELOAD`.
 pub fn preload_path(probe: &Path) -> PathBuf {
-    probe.with_file_name("$PLATFORM").join(probe.file_name().unwrap_or_default())
+    probe.with_file_name(ASAN_LINK).join("$PLATFORM").join(probe.file_name().unwrap_or_default())
 }
 
 /// A little-endian 32-bit ELF library that defines and needs nothing.

@@ -4,7 +4,7 @@
 //! so does a Slurm that is told to pass less. They are given only the options' names: values could show in the
 //! process list.
 
-use super::{linking, orders, private};
+use super::{agent_config, linking, private};
 use crate::model::{CARRIER, launcher, say, variable};
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ const PRELOADING: [&str; 2] = ["LD_PRELOAD", "ASAN_OPTIONS"];
 const EPILOG: &str = "#!/bin/sh\nexec \"${0%/*}/rankspan\" settle\n";
 const OPEN_MPI_LIST: &str = "OMPI_MCA_mca_base_env_list";
 /// A longer file is no job script.
-const LONGEST_SCRIPT: u64 = 1 << 18;
+const MAX_SCRIPT_BYTES: u64 = 1 << 18;
 
 /// Puts what other nodes need beside the probe, and sets the variables that cannot harm any launch.
 pub fn prepare(job: &mut Command, library: &Path) -> Result<()> {
@@ -42,7 +42,7 @@ pub fn forward(job: &mut Command, words: &[OsString]) {
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
     ours.retain(|name, value| {
-        !value.is_empty() && (orders::is_option(name) || PRELOADING.contains(&name.as_str()))
+        !value.is_empty() && (agent_config::is_option(name) || PRELOADING.contains(&name.as_str()))
     });
     if let Some(list) = variable("SLURM_EXPORT_ENV").filter(|list| !list.starts_with("ALL")) {
         let list = list.strip_prefix("NONE").unwrap_or(&list);
@@ -59,7 +59,7 @@ fn forward_to_open_mpi(job: &mut Command, words: &[OsString], ours: &BTreeMap<St
             || value.chars().all(|letter| letter.is_alphanumeric() || "_=:/.,-".contains(letter));
         if !value.contains('=') {
             items.push(name.clone());
-        } else if orders::is_option(name) {
+        } else if agent_config::is_option(name) {
             job.env(format!("{CARRIER}{name}"), value);
         } else if is_plain() {
             items.push(format!("{name}={value}"));
@@ -80,7 +80,7 @@ fn forward_to_open_mpi(job: &mut Command, words: &[OsString], ours: &BTreeMap<St
     }
     if !has(&["mca_base_env_list", "mca_base_envar_file", "-tune ", "-am "]) {
         job.env(format!("{OPEN_MPI_LIST}_internal"), extended("", &delimiter, names()));
-    } else if may_spread(launcher_of(words)) {
+    } else if may_use_other_nodes(launcher_of(words)) {
         say(format_args!(
             "Open MPI 4 has a list of variables already, so ranks that it starts through ssh are not traced; \
              give the list in {OPEN_MPI_LIST}, or put `rankspan run --` inside the launcher"
@@ -107,7 +107,11 @@ fn what_open_mpi_sees(words: &[OsString]) -> String {
     let texts =
         found.chain(of_site).chain(of_user).filter(|path| path.is_file()).filter_map(|path| {
             let mut text = String::new();
-            std::fs::File::open(path).ok()?.take(LONGEST_SCRIPT).read_to_string(&mut text).ok()?;
+            std::fs::File::open(path)
+                .ok()?
+                .take(MAX_SCRIPT_BYTES)
+                .read_to_string(&mut text)
+                .ok()?;
             Some(
                 text.lines()
                     .filter(|line| !line.trim_start().starts_with('#'))
@@ -133,7 +137,7 @@ pub fn launcher_of(words: &[OsString]) -> &[OsString] {
 }
 
 /// Whether ranks may start on other nodes. `launcher` is what stands before the program.
-pub fn may_spread(launcher: &[OsString]) -> bool {
+pub fn may_use_other_nodes(launcher: &[OsString]) -> bool {
     const SPAWNERS: [&str; 4] =
         ["GASNET_SSH_SERVERS", "SSH_SERVERS", "GASNET_SSH_NODEFILE", "GASNET_NODEFILE"];
     const HOST_LISTS: [&str; 5] = [

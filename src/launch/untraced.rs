@@ -11,7 +11,7 @@ pub fn reason(command: &[OsString]) -> String {
     let mut programs = command.iter().filter_map(|word| which::which(word).ok());
     match programs.find_map(|path| obstacle(&path)) {
         Some(obstacle) => format!("nothing was traced: {obstacle}"),
-        None if remote::may_spread(remote::launcher_of(command)) => {
+        None if remote::may_use_other_nodes(remote::launcher_of(command)) => {
             "no rank was traced on this node; any on other nodes were exported from there".into()
         }
         None => "nothing was traced: no process on this node called MPI or used rankspan's layer or library. \

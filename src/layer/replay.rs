@@ -385,7 +385,7 @@ impl Lane {
         let buffer = self.mapping.buffer();
         let activity = &buffer.tables.activity;
         let heads = [activity.record_head.get(), activity.mark_head.get()];
-        if heads[0] - self.drained[0] >= buffer.record_ring().reach
+        if heads[0] - self.drained[0] >= buffer.record_ring().max_record_slots
             || heads[1] - self.drained[1] >= buffer.marks.len() as u64 / 2
         {
             consumer.drain(buffer.tables.header.process.get());

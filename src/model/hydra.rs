@@ -7,7 +7,7 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 /// A proxy that is this slow holds up `MPI_Init` too.
-const PATIENCE_MS: c_int = 60_000;
+const TIMEOUT_MS: c_int = 60_000;
 
 #[repr(C)]
 struct PollRequest {
@@ -83,7 +83,7 @@ fn await_input(descriptor: RawFd) -> bool {
     let mut request = PollRequest { descriptor, events: READABLE, happened: 0 };
     loop {
         // SAFETY: it gets one request, which has the layout of `struct pollfd`.
-        let ready = unsafe { poll(&mut request, 1, PATIENCE_MS) };
+        let ready = unsafe { poll(&mut request, 1, TIMEOUT_MS) };
         if ready >= 0 || std::io::Error::last_os_error().kind() != std::io::ErrorKind::Interrupted {
             return ready > 0;
         }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 /// Each launcher's variables for rank and size. Slurm's come last, because ranks that `mpiexec`
 /// starts inherit the batch script's own.
-const PLACES: [(&str, &str); 5] = [
+const RANK_VARIABLES: [(&str, &str); 5] = [
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
     ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
@@ -42,6 +42,9 @@ pub const RUN_VARIABLE: &str = "RANKSPAN_RUN_ID";
 pub const EVERY_LAUNCH: &str = "auto";
 /// That `run`'s working folder, in which every node's agent works.
 pub const WORKING_FOLDER_VARIABLE: &str = "RANKSPAN_WORKDIR";
+
+/// Begins the line in which `rankspan host` gives a process the folder for its buffers.
+pub const HOST_READY: &str = "ready ";
 
 /// Whether the user wants no tracing that they have not asked for with `rankspan run`.
 pub fn has_opted_out() -> bool {
@@ -90,23 +93,23 @@ fn is_under_slurm_shell() -> bool {
 }
 
 /// The variables for rank and size that count here, the first of which is the user's own.
-fn places() -> impl Iterator<Item = (&'static str, &'static str)> {
+fn rank_variables() -> impl Iterator<Item = (&'static str, &'static str)> {
     let of_launcher: &[_] = match launcher() {
         // Other programs use these names too.
         Some(Launcher::Torchrun) => &[("RANK", "WORLD_SIZE")],
         Some(Launcher::Pals) => &[("PALS_RANKID", "PMI_SIZE")],
         Some(Launcher::SlurmShell) => &[],
-        _ => &PLACES,
+        _ => &RANK_VARIABLES,
     };
     [("RANKSPAN_RANK", "RANKSPAN_WORLD_SIZE")].into_iter().chain(of_launcher.iter().copied())
 }
 
 pub fn rank() -> u32 {
-    places().find_map(|(rank, _)| number(rank)).unwrap_or(0)
+    rank_variables().find_map(|(rank, _)| number(rank)).unwrap_or(0)
 }
 
 pub fn world_size() -> Option<u32> {
-    places().find_map(|(_, size)| number(size))
+    rank_variables().find_map(|(_, size)| number(size))
 }
 
 /// How many of the launch's ranks are on this node.

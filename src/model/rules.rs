@@ -18,8 +18,8 @@ enum Condition {
     Ranks(Ranges),
     /// Patterns in lower case. As in a mask, the last that matches decides, and `-` takes away.
     Operations(Vec<String>),
-    LeastDuration(Duration),
-    LeastSize(u64),
+    MinDuration(Duration),
+    MinSize(u64),
     /// Whether an access to the rank's own memory passes.
     Local(bool),
 }
@@ -59,8 +59,8 @@ impl Condition {
                 let last = patterns.iter().rfind(|item| fits(item.trim_start_matches('-'), &name));
                 last.map_or(patterns[0].starts_with('-'), |item| !item.starts_with('-'))
             }
-            Self::LeastDuration(least) => call.duration >= *least,
-            Self::LeastSize(least) => call.bytes.is_none_or(|bytes| bytes >= *least),
+            Self::MinDuration(least) => call.duration >= *least,
+            Self::MinSize(least) => call.bytes.is_none_or(|bytes| bytes >= *least),
             Self::Local(passes) => *passes || !call.is_local_access(),
         }
     }
@@ -129,8 +129,8 @@ fn parse_condition(key: &str, value: &str) -> Result<Condition, String> {
                 false => Ok(Condition::Operations(names)),
             }
         }
-        "min-duration" => quantity::duration(value).map(Condition::LeastDuration),
-        "min-size" => quantity::size(value).map(Condition::LeastSize),
+        "min-duration" => quantity::duration(value).map(Condition::MinDuration),
+        "min-size" => quantity::size(value).map(Condition::MinSize),
         "local" => (value.to_ascii_lowercase().parse().map(Condition::Local))
             .map_err(|_| format!("`{value}` is neither true nor false, which `local` takes")),
         other => Err(format!(

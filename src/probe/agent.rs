@@ -6,21 +6,23 @@
 //! exit status goes out as a byte.
 
 use crate::buffer::local;
-use crate::loader;
 use crate::model::{hash, launcher, say, variable};
+use crate::{loader, reaper};
 use std::ffi::{c_int, c_ulong, c_void};
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 /// The longest that the program waits for the agent, at its start and again at its end.
-const PATIENCE: Duration = Duration::from_secs(10);
+const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 static HOST: OnceLock<Host> = OnceLock::new();
 
@@ -49,7 +51,7 @@ pub fn is_there() -> bool {
                         "{:016x}",
                         hash::mix(hash::text(&outer), launcher::launch().unwrap_or(0))
                     )
-                } else if local::agent_folder().is_some_and(is_attended) {
+                } else if local::agent_folder().is_some_and(has_run_command) {
                     return true;
                 } else {
                     outer
@@ -61,21 +63,15 @@ pub fn is_there() -> bool {
             }
             _ => return false,
         };
-        let started = start(&run_id).inspect_err(|error| {
-            say(format_args!(
-                "rank {} goes on untraced: cannot start an agent: {error}",
-                launcher::rank()
-            ));
-        });
-        started.is_ok()
+        start(&run_id).inspect_err(|error| report_failure(&run_id, error)).is_ok()
     });
     *IS_THERE
 }
 
 /// On another node, someone who has seen the run's id may have prepared the folder.
-fn is_attended(folder: &Path) -> bool {
+fn has_run_command(folder: &Path) -> bool {
     folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == geteuid())
-        && folder.join(local::ATTENDED_FILE).exists()
+        && folder.join(local::RUN_COMMAND_FILE).exists()
 }
 
 fn has_endpoint() -> bool {
@@ -88,32 +84,81 @@ fn start(run_id: &str) -> io::Result<()> {
     // A copy is never 0, 1 or 2, to which a program may write although it was started without them.
     let (socket, theirs) =
         UnixStream::pair().and_then(|(a, b)| Ok((a.try_clone()?, b.try_clone()?)))?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    // It starts the real host and exits, so that the program never has a child to wait for.
+    socket.set_read_timeout(Some(AGENT_TIMEOUT))?;
+    spawn_host(run_id, theirs.into())?;
+    let folder = read_answer(&socket)?;
+    local::OWN_AGENT_FOLDER.get_or_init(|| folder.into());
+    HOST.get_or_init(|| Host { owner: owner(&socket), socket });
+    on_exit(wait_for_export, std::ptr::null_mut());
+    Ok(())
+}
+
+/// Runs `rankspan host … detach`, which starts the real host and exits.
+///
+/// Its standard error is the socket, so that the loader's complaints do not reach the job's output.
+/// The job's own standard error, which the real host needs, goes as its standard input.
+fn spawn_host(run_id: &str, socket: OwnedFd) -> io::Result<()> {
     let mut starter = Command::new(command());
-    starter.args(["host", run_id, "detach"]).env_remove("LD_PRELOAD");
-    starter.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
+    starter.args(["host", run_id, &std::process::id().to_string(), "detach"]);
+    starter.env_remove("LD_PRELOAD");
     if let Some(folder) =
         variable(launcher::WORKING_FOLDER_VARIABLE).filter(|folder| Path::new(folder).is_dir())
     {
         starter.current_dir(folder);
     }
-    let spawned = starter.spawn().map_err(|error| {
-        io::Error::other(format!(
-            "{error}; put `rankspan` on the PATH, in a folder that all nodes see"
-        ))
-    });
-    // Or our copies of its end of the socket would hide that it has failed.
-    drop(starter);
-    // This fails where the program ignores SIGCHLD, and then there is nothing to collect.
-    let _ = spawned?.wait();
-    let mut line = String::new();
-    BufReader::new(&socket).read_line(&mut line)?;
-    let folder = line.strip_suffix('\n').ok_or_else(|| io::Error::other("it did not answer"))?;
-    local::OWN_AGENT.get_or_init(|| folder.into());
-    HOST.get_or_init(|| Host { owner: owner(&socket), socket });
-    on_exit(take_leave, std::ptr::null_mut());
+    let stderr = io::stderr().as_fd().try_clone_to_owned();
+    let stderr = stderr.or_else(|_| File::create("/dev/null")?.as_fd().try_clone_to_owned())?;
+    if reaper::adopts_orphans() {
+        return reaper::spawn(&starter, [stderr.as_fd(), socket.as_fd(), socket.as_fd()]);
+    }
+    let spawned = starter.stdin(stderr).stdout(socket.try_clone()?).stderr(socket).spawn();
+    // The wait fails where the program ignores SIGCHLD, and then there is nothing to collect.
+    let _ = spawned.map_err(cannot_run_command)?.wait();
     Ok(())
+}
+
+/// The folder for this process's buffers, or the host's reason for having none.
+fn read_answer(socket: &UnixStream) -> io::Result<String> {
+    let mut first_complaint = None;
+    for line in BufReader::new(socket).split(b'\n') {
+        let line = line.map_err(|_| io::Error::other("`rankspan host` did not answer in time"))?;
+        let line = String::from_utf8_lossy(&line).into_owned();
+        if let Some(folder) = line.strip_prefix(launcher::HOST_READY) {
+            return Ok(folder.into());
+        } else if let Some(reason) = line.strip_prefix("rankspan: ") {
+            return Err(io::Error::other(reason.to_owned()));
+        }
+        first_complaint.get_or_insert(line);
+    }
+    Err(cannot_run_command(match first_complaint {
+        Some(line) if line.contains("GLIBC_") => {
+            "it needs a newer glibc than this process has".into()
+        }
+        other => other.unwrap_or_else(|| "it is missing or not executable".into()),
+    }))
+}
+
+fn cannot_run_command(cause: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!(
+        "the `rankspan` command does not run here ({cause}); install one that does in a folder that \
+         all nodes and containers see, or put `rankspan run --` between the launcher and the container"
+    ))
+}
+
+/// Only the first of a node's ranks that fail prints the reason.
+///
+/// Without an agent they share no folder, so the first is the one that gets a name in the kernel's
+/// abstract socket namespace. Nothing connects to it, and it goes when that rank exits.
+fn report_failure(run_id: &str, error: &io::Error) {
+    let name = SocketAddr::from_abstract_name(format!("rankspan-{}-{run_id}", geteuid()));
+    match name.and_then(|name| UnixDatagram::bind_addr(&name)?.try_clone()) {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => return,
+        marker => std::mem::forget(marker.ok()),
+    }
+    say(format_args!(
+        "rank {} goes on untraced, like any other on this node that cannot start an agent: {error}",
+        launcher::rank()
+    ));
 }
 
 /// The command leaves a link to itself beside the shared library.
@@ -141,7 +186,7 @@ fn owner(socket: &UnixStream) -> Owner {
 }
 
 /// Waits for the export, because a scheduler may kill whatever outlives the job.
-extern "C" fn take_leave(status: c_int, _: *mut c_void) {
+extern "C" fn wait_for_export(status: c_int, _: *mut c_void) {
     if let Some(host) = HOST.get().filter(|host| owner(&host.socket) == host.owner) {
         let mut socket = &host.socket;
         let _ = socket.write_all(&[status as u8]).and_then(|()| socket.read_exact(&mut [0]));

@@ -6,7 +6,7 @@ use crate::buffer::{
 };
 use crate::foreign::{bytes, guarded, text};
 use crate::model::{Category, Level, Operation, Runtime, hash, say};
-use crate::regions::{Facts, Origin, Regions, UNNAMED, place};
+use crate::regions::{CallDetails, Regions, ThreadSite, UNNAMED, place};
 use std::cell::RefCell;
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
@@ -31,7 +31,7 @@ struct CallSite {
 
 /// The strings of a [`CallSite`] are null or end in a NUL. That is all that its methods rely on.
 impl CallSite {
-    fn passing(name: *const c_char, category: *const c_char) -> Self {
+    fn temporary(name: *const c_char, category: *const c_char) -> Self {
         let (key, generation, excluded_in) = Default::default();
         Self { name, category, file: std::ptr::null(), line: 0, key, generation, excluded_in }
     }
@@ -44,19 +44,19 @@ impl CallSite {
 
     /// `None` if there is nothing to record.
     #[inline(always)]
-    fn origin(&self) -> Option<Origin> {
+    fn thread_site(&self) -> Option<ThreadSite> {
         let key = match self.key.load(Ordering::Relaxed) {
             0 => self.make_key(),
             key => key,
         };
-        Origin::find(key, || self.describe()).filter(Origin::is_wanted)
+        ThreadSite::find(key, || self.describe()).filter(ThreadSite::is_wanted)
     }
 
     /// The same for a static site, which is told to stay away until a mask changes.
     #[inline(always)]
-    fn origin_or_exclude(&self) -> Option<Origin> {
+    fn thread_site_or_exclude(&self) -> Option<ThreadSite> {
         loop {
-            match self.origin() {
+            match self.thread_site() {
                 None if !self.exclude() => {}
                 found => return found,
             }
@@ -69,7 +69,7 @@ impl CallSite {
         let generation = masks::generation();
         // Read first, so that a mask that changes meanwhile is not missed.
         let now = generation.load(Ordering::Acquire);
-        let is_unwanted = self.origin().is_none();
+        let is_unwanted = self.thread_site().is_none();
         if is_unwanted {
             self.excluded_in.store(now, Ordering::Relaxed);
             self.generation.store(std::ptr::from_ref(generation).cast_mut(), Ordering::Relaxed);
@@ -114,31 +114,39 @@ fn with_regions<T>(work: impl FnOnce(&mut Regions) -> T) -> Option<T> {
 }
 
 #[inline(always)]
-fn begin(origin: Option<Origin>, peer: c_int, bytes: i64) -> Option<u64> {
-    let origin = origin?;
+fn begin(thread_site: Option<ThreadSite>, peer: c_int, bytes: i64) -> Option<u64> {
+    let thread_site = thread_site?;
     with_regions(
         #[inline(always)]
         |regions| {
-            regions.begin(None, Some(origin), |facts, _| {
+            regions.begin(None, Some(thread_site), |details, _| {
                 let (peer, bytes) = (peer.try_into().ok(), bytes.try_into().ok());
                 if peer.is_some() || bytes.is_some() {
-                    *facts =
-                        Some(Facts { peer, tag: None, bytes, direction: origin.site.direction() });
+                    *details = Some(CallDetails {
+                        peer,
+                        tag: None,
+                        bytes,
+                        direction: thread_site.site.direction(),
+                    });
                 }
             })
         },
     )
 }
 
-fn count(origin: Option<Origin>, value: u64) {
-    if let Some(origin) = origin {
-        origin.instant(&Facts { bytes: Some(value), ..Facts::default() }, &Fields::default());
+fn count(thread_site: Option<ThreadSite>, value: u64) {
+    if let Some(thread_site) = thread_site {
+        thread_site.instant(
+            &CallDetails { bytes: Some(value), ..CallDetails::default() },
+            &Fields::default(),
+        );
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rankspan_begin(name: *const c_char) -> u64 {
-    guarded(|| begin(CallSite::passing(name, std::ptr::null()).origin(), -1, -1)).unwrap_or(0)
+    guarded(|| begin(CallSite::temporary(name, std::ptr::null()).thread_site(), -1, -1))
+        .unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
@@ -148,14 +156,14 @@ unsafe extern "C" fn rankspan_begin_operation(
     peer: c_int,
     bytes: i64,
 ) -> u64 {
-    guarded(|| begin(CallSite::passing(name, category).origin(), peer, bytes)).unwrap_or(0)
+    guarded(|| begin(CallSite::temporary(name, category).thread_site(), peer, bytes)).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rankspan_begin_at(site: Option<&CallSite>, peer: c_int, bytes: i64) -> u64 {
     guarded(
         #[inline(always)]
-        || begin(site?.origin_or_exclude(), peer, bytes),
+        || begin(site?.thread_site_or_exclude(), peer, bytes),
     )
     .unwrap_or(0)
 }
@@ -177,12 +185,12 @@ extern "C" fn rankspan_end(region: u64) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rankspan_count(name: *const c_char, value: u64) {
-    guarded(|| count(CallSite::passing(name, std::ptr::null()).origin(), value));
+    guarded(|| count(CallSite::temporary(name, std::ptr::null()).thread_site(), value));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rankspan_count_at(site: Option<&CallSite>, value: u64) {
-    guarded(|| count(site.and_then(CallSite::origin_or_exclude), value));
+    guarded(|| count(site.and_then(CallSite::thread_site_or_exclude), value));
 }
 
 #[unsafe(no_mangle)]

@@ -50,23 +50,23 @@ impl Symbol {
 
 impl Frame {
     #[inline(always)]
-    fn slot(self, place: usize) -> *mut usize {
-        self.0.wrapping_add(if place < REGISTERS { place } else { place + LINKAGE })
+    fn slot(self, position: usize) -> *mut usize {
+        self.0.wrapping_add(if position < REGISTERS { position } else { position + LINKAGE })
     }
 
     #[inline(always)]
-    pub fn word(self, place: usize) -> usize {
+    pub fn word(self, position: usize) -> usize {
         // SAFETY: the frame is on this thread's stack. Past the last argument come the callers'
         // frames, and above any of those at least the few words that `forward` may ask for.
-        unsafe { self.slot(place).read_volatile() }
+        unsafe { self.slot(position).read_volatile() }
     }
 
     /// # Safety
-    /// `place` is one of the function's arguments, and `word` is a valid value for it.
+    /// `position` is one of the function's arguments, and `word` is a valid value for it.
     #[inline(always)]
-    pub unsafe fn replace(self, place: usize, word: usize) {
+    pub unsafe fn replace(self, position: usize, word: usize) {
         // SAFETY: both calling conventions give a function its own arguments to overwrite.
-        unsafe { self.slot(place).write(word) }
+        unsafe { self.slot(position).write(word) }
     }
 
     #[inline(always)]
@@ -79,14 +79,14 @@ impl Frame {
     #[inline(always)]
     pub fn forward(self, target: NonZeroUsize, words: usize) -> usize {
         macro_rules! call {
-            ($($place:literal)*) => {{
-                type Target = extern "C-unwind" fn($(call!(@word $place)),*) -> usize;
+            ($($position:literal)*) => {{
+                type Target = extern "C-unwind" fn($(call!(@word $position)),*) -> usize;
                 // SAFETY: `target` is the next definition of the symbol that was called, so these
                 // are its own arguments. In both calling conventions, surplus ones are harmless.
                 let target = unsafe { std::mem::transmute::<NonZeroUsize, Target>(target) };
-                target($(self.word($place)),*)
+                target($(self.word($position)),*)
             }};
-            (@word $place:literal) => { usize };
+            (@word $position:literal) => { usize };
         }
         match words {
             ..=6 => call!(0 1 2 3 4 5),

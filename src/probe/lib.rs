@@ -27,8 +27,6 @@ mod entry;
 mod escape;
 mod foreign;
 mod gasp;
-#[cfg(not(archive))]
-mod lender;
 mod loader;
 #[cfg(not(archive))]
 mod lock;
@@ -38,9 +36,12 @@ mod modules;
 mod mpi;
 #[cfg(not(archive))]
 mod old_glibc;
+mod reaper;
 mod regions;
 #[cfg(not(archive))]
 mod sanitizers;
+#[cfg(not(archive))]
+mod shared_writer;
 #[cfg(not(archive))]
 mod unwinder;
 #[cfg(not(archive))]
@@ -54,7 +55,7 @@ fn prepare() -> bool {
     static IS_RECORDING: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
         buffer::thread_state::preserve(|| {
             #[cfg(not(archive))]
-            lender::await_mpi();
+            shared_writer::await_mpi();
             agent::is_there()
         })
     });

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 /// Bounds a thread's memory in a program that generates code.
-const MOST_REMEMBERED: usize = 256;
+const MAX_MODULES: usize = 256;
 const PAGE: usize = 4096;
 
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
@@ -102,7 +102,7 @@ impl Modules {
             Some(place) => self.0.swap_remove(place).module,
             None => object.as_ref().and_then(|object| module_of(object, address)),
         };
-        self.0.truncate(MOST_REMEMBERED - 1);
+        self.0.truncate(MAX_MODULES - 1);
         self.0.insert(
             0,
             Loaded {

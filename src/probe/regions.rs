@@ -10,10 +10,10 @@ use crate::model::{Direction, Place, say};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Bounds the memory of a program that begins regions and never ends them.
-const DEEPEST: usize = 1024;
+const MAX_DEPTH: usize = 1024;
 pub const UNNAMED: &str = "(unnamed)";
 
-static HALVES: AtomicU64 = AtomicU64::new(0);
+static UNMATCHED_EVENTS: AtomicU64 = AtomicU64::new(0);
 
 unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
@@ -21,13 +21,13 @@ unsafe extern "C" {
 
 /// A site in the calling thread's buffer.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct ThreadSite {
     pub writer: &'static Writer<'static>,
     pub site: Site<'static>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Facts {
+pub struct CallDetails {
     pub peer: Option<u32>,
     pub tag: Option<i32>,
     pub bytes: Option<u64>,
@@ -39,9 +39,9 @@ struct Open {
     /// What its end names it by.
     key: u64,
     /// `None` if it is not recorded, and only keeps its end from closing another.
-    origin: Option<Origin>,
+    thread_site: Option<ThreadSite>,
     /// `None` for most regions of a program's own.
-    facts: Option<Facts>,
+    details: Option<CallDetails>,
     fields: Fields,
     region: u64,
     parent: u64,
@@ -56,11 +56,11 @@ pub struct Regions {
     depth: usize,
 }
 
-impl Origin {
+impl ThreadSite {
     /// `None` if there is nobody to record for.
     #[inline(always)]
     pub fn find(key: u64, describe: impl FnOnce() -> SiteDescription) -> Option<Self> {
-        let writer = local::writer_so_far().or_else(first_writer)?;
+        let writer = local::existing_writer().or_else(first_writer)?;
         Some(Self { writer, site: writer.site(key, describe) })
     }
 
@@ -70,21 +70,26 @@ impl Origin {
     }
 
     /// Records an operation that takes no time.
-    pub fn instant(self, facts: &Facts, fields: &Fields) {
+    pub fn instant(self, details: &CallDetails, fields: &Fields) {
         let (now, parent) = (Clock::of_this_node().ticks(), self.writer.current_region());
-        self.submit(facts, fields, Call { start: now, end: now, parent, ..Call::default() }, None);
+        self.submit(
+            details,
+            fields,
+            Call { start: now, end: now, parent, ..Call::default() },
+            None,
+        );
     }
 
     #[inline(never)]
-    fn submit(self, facts: &Facts, fields: &Fields, call: Call, own_ticks: Option<u64>) {
-        let call = self.count(*facts, call, own_ticks);
+    fn submit(self, details: &CallDetails, fields: &Fields, call: Call, own_ticks: Option<u64>) {
+        let call = self.count(*details, call, own_ticks);
         self.writer.record_with(self.site, &call, &[], fields);
     }
 
     /// Gives the call as it is to be recorded.
     #[inline(always)]
-    fn count(self, facts: Facts, call: Call, own_ticks: Option<u64>) -> Call {
-        let (Self { writer, site }, Facts { peer, tag, bytes, direction }) = (self, facts);
+    fn count(self, details: CallDetails, call: Call, own_ticks: Option<u64>) -> Call {
+        let (Self { writer, site }, CallDetails { peer, tag, bytes, direction }) = (self, details);
         let ticks = own_ticks.map(|_| call.end.saturating_sub(call.start));
         writer.count(site, ticks, own_ticks.unwrap_or(0), bytes);
         if let (Some(direction), Some(bytes)) = (direction, bytes) {
@@ -97,7 +102,7 @@ impl Origin {
 
 #[cold]
 fn first_writer() -> Option<&'static Writer<'static>> {
-    crate::prepare().then(local::writer_in_place)?
+    crate::prepare().then(local::writer_ref)?
 }
 
 pub fn place(file: &[u8], line: i32) -> Place {
@@ -115,20 +120,20 @@ impl Regions {
     pub fn begin(
         &mut self,
         key: Option<u64>,
-        origin: Option<Origin>,
-        describe: impl FnOnce(&mut Option<Facts>, &mut Fields),
+        thread_site: Option<ThreadSite>,
+        describe: impl FnOnce(&mut Option<CallDetails>, &mut Fields),
     ) -> u64 {
         if self.depth == self.open.len() {
             self.make_room();
         }
         let open = &mut self.open[self.depth];
         self.depth += 1;
-        (open.origin, open.region) = (origin, 0);
-        if let Some(Origin { writer, site }) = origin {
-            open.facts = None;
+        (open.thread_site, open.region) = (thread_site, 0);
+        if let Some(ThreadSite { writer, site }) = thread_site {
+            open.details = None;
             open.fields.clear();
-            describe(&mut open.facts, &mut open.fields);
-            let peer = open.facts.and_then(|facts| facts.peer);
+            describe(&mut open.details, &mut open.fields);
+            let peer = open.details.and_then(|details| details.peer);
             (open.parent, open.region) = (writer.current_region(), writer.new_region());
             open.entered = writer.enter(site, peer, open.region, self.clock.ticks());
             if !site.is_traced() {
@@ -141,13 +146,21 @@ impl Regions {
 
     #[cold]
     fn make_room(&mut self) {
-        if self.depth == DEEPEST {
+        if self.depth == MAX_DEPTH {
             // The oldest that has no frame in the buffer, so that the frames stay true.
             self.close_below(FRAMES, false, &mut |_| ());
-            return count_half();
+            return count_unmatched();
         }
-        let (facts, fields, entered) = Default::default();
-        self.open.push(Open { key: 0, origin: None, facts, fields, region: 0, parent: 0, entered });
+        let (details, fields, entered) = Default::default();
+        self.open.push(Open {
+            key: 0,
+            thread_site: None,
+            details,
+            fields,
+            region: 0,
+            parent: 0,
+            entered,
+        });
     }
 
     /// Ends the innermost operation with this key. It is recorded only if it is to be `kept`.
@@ -166,7 +179,7 @@ impl Regions {
     fn end_below(&mut self, key: u64, kept: bool, add: &mut dyn FnMut(&mut Fields)) {
         match self.open[..self.depth].iter().rposition(|open| open.key == key) {
             Some(place) => self.close_below(place, kept, add),
-            None if kept => count_half(),
+            None if kept => count_unmatched(),
             None => {}
         }
     }
@@ -183,23 +196,27 @@ impl Open {
     fn close(&mut self, clock: Clock, kept: bool, add: impl FnOnce(&mut Fields)) {
         let end = clock.ticks();
         // A forked child inherits its parent's open regions, but must not write that buffer.
-        let is_own = |origin: &Origin| {
-            local::writer_so_far().is_some_and(|writer| std::ptr::eq(writer, origin.writer))
+        let is_own = |thread_site: &ThreadSite| {
+            local::existing_writer().is_some_and(|writer| std::ptr::eq(writer, thread_site.writer))
         };
-        let Some(origin) = self.origin.filter(is_own) else { return };
-        let own_ticks = Some(origin.writer.leave(origin.site, self.region, self.entered, end));
+        let Some(thread_site) = self.thread_site.filter(is_own) else { return };
+        let own_ticks =
+            Some(thread_site.writer.leave(thread_site.site, self.region, self.entered, end));
         if !kept {
             return;
         }
         add(&mut self.fields);
         let (start, role) = (self.entered.start, Role::Region(self.region));
         let call = Call { start, end, parent: self.parent, role, ..Call::default() };
-        if self.facts.is_none() && self.fields.is_empty() && !origin.site.is_poll() {
-            origin.writer.record(origin.site, origin.count(Facts::default(), call, own_ticks));
+        if self.details.is_none() && self.fields.is_empty() && !thread_site.site.is_poll() {
+            thread_site.writer.record(
+                thread_site.site,
+                thread_site.count(CallDetails::default(), call, own_ticks),
+            );
         } else {
-            let role = if origin.site.is_poll() { Role::Plain } else { role };
-            origin.submit(
-                &self.facts.unwrap_or_default(),
+            let role = if thread_site.site.is_poll() { Role::Plain } else { role };
+            thread_site.submit(
+                &self.details.unwrap_or_default(),
                 &self.fields,
                 Call { role, ..call },
                 own_ticks,
@@ -209,14 +226,14 @@ impl Open {
 }
 
 #[cold]
-fn count_half() {
+fn count_unmatched() {
     extern "C" fn report() {
         say(format_args!(
-            "{} events were left out: they ended what their thread had not begun, or were nested over {DEEPEST} deep",
-            HALVES.load(Ordering::Relaxed)
+            "{} events were left out: they ended what their thread had not begun, or were nested over {MAX_DEPTH} deep",
+            UNMATCHED_EVENTS.load(Ordering::Relaxed)
         ));
     }
-    if HALVES.fetch_add(1, Ordering::Relaxed) == 0 {
+    if UNMATCHED_EVENTS.fetch_add(1, Ordering::Relaxed) == 0 {
         atexit(report);
     }
 }

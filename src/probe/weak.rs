@@ -93,10 +93,10 @@ fn weak_references(object: &Object, dynamic: usize) -> Option<Vec<(usize, &CStr)
             },
         )
     };
-    let is_mpis = |name: &CStr| {
+    let belongs_to_mpi = |name: &CStr| {
         name.to_bytes().get(..3).is_some_and(|start| start.eq_ignore_ascii_case(b"mpi"))
     };
-    Some(references.filter(|(slot, name)| is_mpis(name) && object.contains(*slot)).collect())
+    Some(references.filter(|(slot, name)| belongs_to_mpi(name) && object.contains(*slot)).collect())
 }
 
 fn clear(slot: usize, object: &Object) {

@@ -3,7 +3,7 @@
 use crate::support::backends::{Jaeger, free_address};
 use crate::support::linked::{build, libs};
 use crate::support::mpi::Mpi;
-use crate::support::scene::{Scene, WHOLE, outlines, stage};
+use crate::support::scenario::{Scenario, WHOLE, outlines, scenario_sandbox};
 use crate::support::{Finished, Sandbox, Telemetry, eventually};
 use std::os::unix::fs::PermissionsExt;
 
@@ -40,8 +40,8 @@ fn assert_exact(telemetry: &Telemetry, operation: &str) {
 #[test]
 #[ignore = "needs Open MPI"]
 fn ctl_changes_whole_steps_and_a_passing_change_goes_back() {
-    let sandbox = stage(Mpi::OpenMpi);
-    let scene = Scene::start(&sandbox, "--sample off", "-n 2 ./app steady");
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
+    let scene = Scenario::start(&sandbox, "--sample off", "-n 2 ./app steady");
     for change in [
         "sample=all",
         "mask=collective",
@@ -79,9 +79,9 @@ fn ctl_changes_whole_steps_and_a_passing_change_goes_back() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn only_the_stats_mask_changes_the_metrics_and_a_bad_value_changes_nothing() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     ctl(&sandbox, "get").expect_code(1).says("no job of yours runs");
-    let scene = Scene::start(&sandbox, "--sample all", "-n 2 ./app steady");
+    let scene = Scenario::start(&sandbox, "--sample all", "-n 2 ./app steady");
     scene.let_steps_pass(5);
     let before = ctl(&sandbox, "get").stdout;
     ctl(&sandbox, "set mask=p2p sample=2").expect_code(2).says("sample: `2` is no way to sample");
@@ -105,9 +105,9 @@ fn only_the_stats_mask_changes_the_metrics_and_a_bad_value_changes_nothing() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn the_file_is_followed_through_renames_and_a_broken_edit_changes_nothing() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     sandbox.write("rankspan.toml", "sample = \"off\"\nmask = \"p2p\"\n");
-    let scene = Scene::start(&sandbox, "--sample all", "-n 2 ./app steady");
+    let scene = Scenario::start(&sandbox, "--sample all", "-n 2 ./app steady");
     scene.let_steps_pass(5);
     // The flag beats `sample`, for as long as that is not edited.
     let edited =
@@ -120,7 +120,7 @@ fn the_file_is_followed_through_renames_and_a_broken_edit_changes_nothing() {
         ("maks = \"p2p\"", "unknown key `maks`"),
     ] {
         sandbox.write("rankspan.toml", text);
-        scene.await_words(complaint);
+        scene.await_message(complaint);
         assert!(
             ctl(&sandbox, "get")
                 .stdout
@@ -142,7 +142,7 @@ fn the_file_is_followed_through_renames_and_a_broken_edit_changes_nothing() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn ctl_reaches_the_other_nodes_and_a_ratio_keeps_the_same_steps_on_each() {
-    let (sandbox, mpi) = (stage(Mpi::OpenMpi), Mpi::OpenMpi);
+    let (sandbox, mpi) = (scenario_sandbox(Mpi::OpenMpi), Mpi::OpenMpi);
     // Each rank gets shared memory, and so an agent, of its own.
     let node = "export RANKSPAN_SHM=$PWD/node$OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_LOCAL_SIZE=1; mkdir $RANKSPAN_SHM\n\
                 exec \"$1\" run --sample off --out $RANKSPAN_SHM.out -- ./app steady";
@@ -182,7 +182,8 @@ fn the_program_switches_its_own_recording_and_ctl_wakes_a_macro_that_was_masked(
         &Mpi::OpenMpi.tool("mpicc"),
         &format!("@api/switches.c {}", libs(&sandbox, "shared")),
     );
-    let scene = Scene::start(&sandbox, "--sample all --mask -put --stats-mask -put", "-n 2 ./app");
+    let scene =
+        Scenario::start(&sandbox, "--sample all --mask -put --stats-mask -put", "-n 2 ./app");
     scene.let_steps_pass(45);
     ctl(&sandbox, "set mask=all").expect_code(0);
     scene.let_steps_pass(5);
@@ -199,9 +200,9 @@ fn the_program_switches_its_own_recording_and_ctl_wakes_a_macro_that_was_masked(
 #[test]
 #[ignore = "needs Open MPI"]
 fn among_several_jobs_ctl_asks_which_and_changes_only_that() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     let start = |name| {
-        Scene::of(&sandbox, name, sandbox.rankspan("run"), Mpi::OpenMpi, "-n 1 ./app steady")
+        Scenario::of(&sandbox, name, sandbox.rankspan("run"), Mpi::OpenMpi, "-n 1 ./app steady")
     };
     let scenes = [start("first"), start("second")];
     scenes.iter().for_each(|scene| _ = scene.let_steps_pass(1));
@@ -215,7 +216,7 @@ fn among_several_jobs_ctl_asks_which_and_changes_only_that() {
 #[test]
 #[ignore = "needs Open MPI and Jaeger"]
 fn the_real_jaegers_strategies_are_followed_as_they_change() {
-    let (sandbox, address) = (stage(Mpi::OpenMpi), free_address());
+    let (sandbox, address) = (scenario_sandbox(Mpi::OpenMpi), free_address());
     let strategy = |kind: &str, value: f64| {
         let own = serde_json::json!([{ "service": "app", "type": kind, "param": value }]);
         let all = serde_json::json!({ "default_strategy": { "type": "probabilistic", "param": 0.125 }, "service_strategies": own });
@@ -230,8 +231,8 @@ fn the_real_jaegers_strategies_are_followed_as_they_change() {
     let argument = format!("endpoint=http://{address},pollingIntervalMs=200,initialSamplingRate=1");
     run.env("OTEL_TRACES_SAMPLER", "parentbased_jaeger_remote")
         .env("OTEL_TRACES_SAMPLER_ARG", argument);
-    let scene = Scene::of(&sandbox, "job", run, Mpi::OpenMpi, "-n 2 ./app steady");
-    scene.await_words("sampling stays as it is until");
+    let scene = Scenario::of(&sandbox, "job", run, Mpi::OpenMpi, "-n 2 ./app steady");
+    scene.await_message("sampling stays as it is until");
     scene.let_steps_pass(5);
     let settings = [
         "service.extensions=[jaeger_storage, jaeger_query, remote_sampling]".into(),

@@ -163,7 +163,7 @@ fn every_panel_has_data(through_collector: bool) {
     run(&sandbox, &format!("{route} --job even"), "./app even 5 200");
     // Its one slow step is longer than a graph's points are apart.
     run(&sandbox, &format!("{route} --job stuck --stuck-after 1s"), "./app hiccup 8 220");
-    Mpi::OpenMpi.compile(&sandbox, &source("scenes.c"), "-Wno-stringop-overflow -o scenes");
+    Mpi::OpenMpi.compile(&sandbox, &source("scenarios.c"), "-Wno-stringop-overflow -o scenes");
     run(&sandbox, &format!("{route} --job lossy --sample 0.000001"), "./scenes noisy");
     let mut import = sandbox.rankspan(&format!("import {route} --job heat --start now"));
     Finished::of(import.args(example_traces())).expect_code(0);

@@ -2,7 +2,7 @@
 
 use crate::support::linked::libs;
 use crate::support::mpi::{Mpi, installed, source};
-use crate::support::{Finished, Sandbox};
+use crate::support::{Finished, Sandbox, Telemetry};
 
 const PROGRAM: &str = "#include <stdio.h>\nint main(void) { puts(\"done\"); return 4; }";
 
@@ -46,6 +46,71 @@ fn sanitizers_start_whatever_options_the_script_sets() {
             &format!("{own} setarch -R ./app"),
         );
     }
+}
+
+#[test]
+fn address_sanitizer_starts_when_the_program_and_its_script_both_set_options() {
+    let own =
+        r#"echo 'const char *__asan_default_options(void) { return "verbosity=0"; }' >>app.c"#;
+    for flags in ["", "-static-libasan"] {
+        let compiler = format!("{own}; cc -fsanitize=address {flags}");
+        assert_runs_as_usual(&compiler, "ASAN_OPTIONS=detect_leaks=0 setarch -R ./app");
+    }
+}
+
+/// Runs a shell's line after `rankspan env`, with the probe unpacked in the sandbox.
+fn under_env(sandbox: &Sandbox, line: &str) -> Finished {
+    let script = format!(r#"eval "$("$0" env --sample all --out out)"; {line}"#);
+    let mut shell = sandbox.command("sh");
+    shell.args(["-ec", &script, env!("CARGO_BIN_EXE_rankspan")]);
+    shell.env("RANKSPAN_PROBE_DIR", sandbox.path("probe"));
+    Finished::of(Mpi::Mpich.configure(&mut shell)).expect_code(0)
+}
+
+/// The rank's `wait` must find only the children that the rank itself has made.
+fn assert_rank_has_no_child_of_ours(prefix: &str, argument: &str) {
+    let (sandbox, mpi) = (Sandbox::new(), Mpi::Mpich);
+    mpi.compile(&sandbox, &source("reaps.c"), "");
+    let line = format!("{} -n 1 {prefix} ./app {argument}", mpi.tool("mpiexec"));
+    assert_eq!(under_env(&sandbox, &line).stdout, "reaped 1\n");
+    assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("MPI_Barrier"), 1);
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn under_env_a_subreaper_waits_only_for_its_own_children() {
+    assert_rank_has_no_child_of_ours("", "subreaper");
+}
+
+/// `replace` gets the path by which the probe finds the command as `$link`.
+fn assert_untraced_with_one_message(replace: &str, cause: &str) {
+    let (sandbox, mpi) = (Sandbox::new(), Mpi::Mpich);
+    mpi.compile(&sandbox, &source("ends.c"), "");
+    let mpiexec = mpi.tool("mpiexec");
+    let launch = format!("PATH=/usr/bin:/bin {mpiexec} -n 2 ./app fork");
+    let line = format!("link=$(echo probe/*/rankspan); rm $link; {replace}; {launch}");
+    let finished = under_env(&sandbox, &line);
+    finished.says("goes on untraced").says(cause).does_not_say("GLIBC_");
+    assert_eq!((&*finished.stdout, finished.stderr.lines().count()), ("sum 1\n", 1));
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn under_env_ranks_that_cannot_see_the_command_run_with_one_message() {
+    assert_untraced_with_one_message(":", "No such file");
+    assert_untraced_with_one_message("touch $link", "Permission denied");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs MPICH and conda-forge's glibc 2.28"]
+fn under_env_ranks_whose_glibc_is_too_old_for_the_command_run_with_one_message() {
+    let old = installed("glibc-2.28").join("x86_64-conda-linux-gnu/sysroot/lib64");
+    let old = old.display();
+    let start =
+        format!("exec {old}/ld-linux-x86-64.so.2 --library-path {old}:/lib/x86_64-linux-gnu $0");
+    let replace = format!(r#"printf '#!/bin/sh\n%s\n' "{start}" >$link; chmod +x $link"#);
+    assert_untraced_with_one_message(&replace, "needs a newer glibc");
 }
 
 #[test]
@@ -96,6 +161,12 @@ fn a_program_is_traced_under_glibc_2_28() {
 
 mod as_root {
     use super::*;
+
+    #[test]
+    #[ignore = "needs MPICH"]
+    fn under_env_the_first_process_of_a_pid_namespace_waits_only_for_its_own_children() {
+        assert_rank_has_no_child_of_ours("unshare --pid --fork --mount-proc", "");
+    }
 
     #[test]
     #[ignore = "needs Apptainer and Open MPI"]

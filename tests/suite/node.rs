@@ -2,15 +2,15 @@
 
 use crate::support::mpi::{Mpi, assert_links_fit, source};
 use crate::support::receiver::Receiver;
-use crate::support::scene::{Scene, stage};
+use crate::support::scenario::{Scenario, scenario_sandbox};
 use crate::support::{Finished, Sandbox, Telemetry, unix_ns};
 
 #[test]
 #[ignore = "needs Open MPI"]
 fn an_endpoint_gets_the_nodes_sum_and_the_folder_each_rank() {
-    let (sandbox, receiver) = (stage(Mpi::OpenMpi), Receiver::accepting());
+    let (sandbox, receiver) = (scenario_sandbox(Mpi::OpenMpi), Receiver::accepting());
     let options = format!("--series node {}", receiver.options());
-    let (folder, _) = Scene::start(&sandbox, &options, "-n 3 ./app paused").wait();
+    let (folder, _) = Scenario::start(&sandbox, &options, "-n 3 ./app paused").wait();
     let sent = receiver.telemetry();
     let by_rank = sent.points.iter().filter(|point| point.attributes.contains_key("hpc.rank"));
     assert!(
@@ -31,12 +31,12 @@ fn an_endpoint_gets_the_nodes_sum_and_the_folder_each_rank() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn either_clock_gives_wall_time() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     for clock in ["counter", "system"] {
         let (mut run, before) = (sandbox.rankspan("run --sample all"), unix_ns());
         run.env("RANKSPAN_CLOCK", clock);
         let (telemetry, _) =
-            Scene::of(&sandbox, clock, run, Mpi::OpenMpi, "-n 2 ./app paused").wait();
+            Scenario::of(&sandbox, clock, run, Mpi::OpenMpi, "-n 2 ./app paused").wait();
         telemetry.assert_whole_traces();
         assert!(assert_links_fit(&telemetry) > 0);
         assert!(telemetry.spans.iter().all(|span| before < span.start && span.end < unix_ns()));
@@ -54,8 +54,8 @@ fn the_kernel_tells_of_cores_switches_and_a_library_that_is_not_traced() {
         &sandbox.write("nccl.c", "int version;"),
         "-shared -o libnccl.so.2",
     );
-    Mpi::OpenMpi.compile(&sandbox, &source("scenes.c"), "-Wl,--no-as-needed ./libnccl.so.2");
-    let scene = Scene::start(&sandbox, "", "-n 2 --bind-to none taskset -c 0 ./app steady");
+    Mpi::OpenMpi.compile(&sandbox, &source("scenarios.c"), "-Wl,--no-as-needed ./libnccl.so.2");
+    let scene = Scenario::start(&sandbox, "", "-n 2 --bind-to none taskset -c 0 ./app steady");
     scene.let_steps_pass(200);
     let (telemetry, _) = scene.stop();
     assert_eq!(telemetry.total("hpc.cpu.allowed", "hpc.cpu.list=0"), 2.0);

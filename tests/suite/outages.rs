@@ -4,7 +4,7 @@ use crate::run::signal;
 use crate::support::backends::{Collector, Jaeger, Prometheus, free_address};
 use crate::support::job::{Job, agents, steady};
 use crate::support::receiver::Receiver;
-use crate::support::{Finished, Sandbox, Telemetry, eventually, gate};
+use crate::support::{Finished, Sandbox, Telemetry, eventually, tcp_proxy};
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -74,7 +74,7 @@ fn a_stock_prometheus_takes_all_of_a_backlog_through_the_collector() {
     let options = format!("--protocol grpc --endpoint http://{address} -- ./app");
     let job = Job::start(&mut run(&sandbox, &options));
     await_backlog(&sandbox);
-    gate::open(&address, &collector.grpc);
+    tcp_proxy::open(&address, &collector.grpc);
     eventually("the backlog to go", || (!sandbox.path("rankspan-1").exists()).then_some(()));
     let finished = job.stop(&sandbox);
     let steps = steps_of(finished.does_not_say("not delivered"));

@@ -3,14 +3,14 @@
 use crate::run::signal;
 use crate::support::job::agents;
 use crate::support::mpi::{Mpi, assert_links_fit};
-use crate::support::scene::{Scene, WHOLE, outlines, stage};
+use crate::support::scenario::{Scenario, WHOLE, outlines, scenario_sandbox};
 use crate::support::{
     Finished, Sandbox, Span, Telemetry, eventually, example_program, example_traces,
 };
 use std::collections::BTreeSet;
 
 fn run(options: &str, words: &str) -> (Telemetry, Finished) {
-    Scene::start(&stage(Mpi::OpenMpi), options, words).wait()
+    Scenario::start(&scenario_sandbox(Mpi::OpenMpi), options, words).wait()
 }
 
 /// Why each root span of a step says that it was kept.
@@ -144,9 +144,9 @@ fn steps_that_the_budget_refuses_are_counted_and_the_kept_ones_claim_no_certaint
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_that_waits_for_room_loses_nothing() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     let (telemetry, _) =
-        Scene::start(&sandbox, "--sample all --when-full wait", "-n 1 ./app burst").stop();
+        Scenario::start(&sandbox, "--sample all --when-full wait", "-n 1 ./app burst").stop();
     assert_eq!(
         (telemetry.named("MPI_Send").len(), telemetry.total("rankspan.span.dropped", "")),
         (150_000, 0.0)
@@ -156,8 +156,8 @@ fn a_rank_that_waits_for_room_loses_nothing() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_does_not_wait_long_for_an_agent_that_has_stopped() {
-    let sandbox = stage(Mpi::OpenMpi);
-    let scene = Scene::start(&sandbox, "--sample 0.000001 --when-full wait", "-n 1 ./app burst");
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
+    let scene = Scenario::start(&sandbox, "--sample 0.000001 --when-full wait", "-n 1 ./app burst");
     let rank =
         scene.await_status(|status| status["ranks"][0].is_object())["ranks"][0]["pid"].clone();
     let agent = agents(&sandbox)[0];
@@ -177,7 +177,7 @@ fn a_rank_does_not_wait_long_for_an_agent_that_has_stopped() {
 #[ignore = "needs MPICH and Open MPI"]
 fn a_polling_loop_is_one_span_for_each_of_its_calls_with_a_count() {
     for mpi in [Mpi::Mpich, Mpi::OpenMpi] {
-        let (telemetry, _) = mpi.trace(&stage(mpi), "-n 2 ./app polls");
+        let (telemetry, _) = mpi.trace(&scenario_sandbox(mpi), "-n 2 ./app polls");
         assert_eq!(telemetry.only("MPI_Iprobe").show("hpc.poll.count"), "300000");
         let [first, last] = telemetry.named("MPI_Test")[..] else {
             panic!("{:?}", telemetry.outline())
@@ -195,7 +195,7 @@ fn a_polling_loop_is_one_span_for_each_of_its_calls_with_a_count() {
 #[ignore = "needs MPICH and Open MPI"]
 fn pcontrol_switches_spans_off_and_on_and_leaves_the_metrics_exact() {
     for mpi in [Mpi::Mpich, Mpi::OpenMpi] {
-        let (telemetry, _) = mpi.trace(&stage(mpi), "-n 2 ./app paused");
+        let (telemetry, _) = mpi.trace(&scenario_sandbox(mpi), "-n 2 ./app paused");
         let tags = telemetry.named("MPI_Sendrecv").into_iter().filter(|call| call.rank() == 1);
         assert!(
             tags.map(|call| call.show("hpc.tag"))
@@ -209,7 +209,7 @@ fn pcontrol_switches_spans_off_and_on_and_leaves_the_metrics_exact() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn rules_in_the_file_pick_ranks_operations_sizes_and_durations() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     let rules = "[[rule]]\nranks = [1, \"5-9\"]\nmin-size = \"1KiB\"\n\n[[rule]]\noperations = [\"mpi_b*\"]\n\n[[rule]]\nmin_duration = \"1h\"\n";
     sandbox.write("rankspan.toml", rules);
     let (telemetry, _) = Mpi::OpenMpi.trace(&sandbox, "-n 2 ./app paused");

@@ -1,7 +1,7 @@
 //! Ranks that make no progress, the live view, and a buffer that its rank has written over.
 
 use crate::support::mpi::Mpi;
-use crate::support::scene::{Scene, stage};
+use crate::support::scenario::{Scenario, scenario_sandbox};
 use crate::support::{Finished, Sandbox, eventually};
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ fn column(status: &Value, key: &str) -> Value {
 
 /// The number of the last line of the program that holds this text.
 fn line_of(code: &str) -> usize {
-    let lines = Vec::from_iter(include_str!("../programs/mpi/scenes.c").lines());
+    let lines = Vec::from_iter(include_str!("../programs/mpi/scenarios.c").lines());
     1 + lines.iter().rposition(|line| line.contains(code)).unwrap()
 }
 
@@ -19,8 +19,8 @@ fn line_of(code: &str) -> usize {
 #[ignore = "needs MPICH and Open MPI"]
 fn a_cycle_is_named_as_a_deadlock_with_each_call_peer_and_line() {
     for mpi in [Mpi::Mpich, Mpi::OpenMpi] {
-        let sandbox = stage(mpi);
-        let mut scene = Scene::of(
+        let sandbox = scenario_sandbox(mpi);
+        let mut scene = Scenario::of(
             &sandbox,
             "job",
             sandbox.rankspan("run --stuck-after 2s"),
@@ -43,10 +43,10 @@ fn a_cycle_is_named_as_a_deadlock_with_each_call_peer_and_line() {
         );
 
         let line = line_of("rank == 0) MPI_Recv");
-        scene.await_words(&format!("s in MPI_Recv at scenes.c:{line}, waiting for rank 1"));
-        scene.await_words("s polling with MPI_Test at scenes.c:");
-        scene.await_words("; ranks 0-2 have not come");
-        scene.await_words("deadlock: ranks 0-2 wait for each other");
+        scene.await_message(&format!("s in MPI_Recv at scenarios.c:{line}, waiting for rank 1"));
+        scene.await_message("s polling with MPI_Test at scenarios.c:");
+        scene.await_message("; ranks 0-2 have not come");
+        scene.await_message("deadlock: ranks 0-2 wait for each other");
         let filter =
             format!("hpc.rank=0 hpc.peer.rank=1 hpc.deadlock=true code.line.number={line}");
         eventually("the gauge", || {
@@ -65,15 +65,15 @@ fn a_cycle_is_named_as_a_deadlock_with_each_call_peer_and_line() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_collective_names_the_ranks_that_have_not_come_and_a_command_hears_of_it() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     let mut run = sandbox.rankspan("run --stuck-after 2s --on-stuck");
     run.arg("echo \"heard: $RANKSPAN_JOB [$RANKSPAN_DEADLOCKED_RANKS] $RANKSPAN_STUCK_RANKS\"");
-    let scene = Scene::of(&sandbox, "job", run, Mpi::OpenMpi, "-n 4 ./app absent");
+    let scene = Scenario::of(&sandbox, "job", run, Mpi::OpenMpi, "-n 4 ./app absent");
     let status =
         scene.await_status(|status| column(status, "awaited") == json!([[1, 3], [3], [1, 3], []]));
     assert_eq!((&status["deadlock"], &status["ranks"][3]["operation"]), (&json!([]), &Value::Null));
-    scene.await_words("; rank 3 has not come");
-    scene.await_words("heard: job [] ");
+    scene.await_message("; rank 3 has not come");
+    scene.await_message("heard: job [] ");
     let (_, finished) = scene.stop();
     assert_eq!(finished.stdout, "");
     finished.does_not_say("deadlock");
@@ -82,9 +82,9 @@ fn a_collective_names_the_ranks_that_have_not_come_and_a_command_hears_of_it() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn abort_ends_a_hung_job() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     let (telemetry, finished) =
-        Scene::start(&sandbox, "--stuck-after 3s --on-stuck abort", "-n 4 ./app cycle").wait();
+        Scenario::start(&sandbox, "--stuck-after 3s --on-stuck abort", "-n 4 ./app cycle").wait();
     assert!(!finished.says("as --on-stuck says").status.success());
     assert_eq!(telemetry.only("MPI_Recv").show("error.type"), "unfinished");
     sandbox.assert_no_shared_memory_is_left();
@@ -116,8 +116,8 @@ impl Drop for Terminal<'_> {
 #[test]
 #[ignore = "needs Open MPI and tmux"]
 fn top_fits_a_wide_and_a_narrow_terminal_and_ends_with_the_job() {
-    let sandbox = stage(Mpi::OpenMpi);
-    let scene = Scene::start(&sandbox, "--stuck-after 1s", "-n 4 ./app absent");
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
+    let scene = Scenario::start(&sandbox, "--stuck-after 1s", "-n 4 ./app absent");
     scene.let_steps_pass(0);
     Finished::of(&mut sandbox.rankspan("top")).expect_code(2).says("add --json");
     let (terminal, top) =
@@ -126,7 +126,7 @@ fn top_fits_a_wide_and_a_narrow_terminal_and_ends_with_the_job() {
     let wide = terminal
         .await_text(|text| text.contains("stuck: 0-2") && text.matches("100%").count() == 3);
     assert!(
-        ["app: 4 ranks here, job job", "RECEIVED/S", "MPI_Allreduce", "scenes.c:"]
+        ["app: 4 ranks here, job job", "RECEIVED/S", "MPI_Allreduce", "scenarios.c:"]
             .iter()
             .all(|text| wide.contains(text)),
         "{wide}"
@@ -148,13 +148,18 @@ fn top_fits_a_wide_and_a_narrow_terminal_and_ends_with_the_job() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_that_writes_over_its_buffer_costs_the_others_nothing() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     for (seed, sample) in (1..=6).zip(["all", "auto"].into_iter().cycle()) {
         let _ = std::fs::remove_file(sandbox.path("stop"));
         let mut run = sandbox.rankspan(&format!("run --sample {sample}"));
         run.env("SEED", seed.to_string());
-        let scene =
-            Scene::of(&sandbox, &format!("seed{seed}"), run, Mpi::OpenMpi, "-n 3 ./app scribble");
+        let scene = Scenario::of(
+            &sandbox,
+            &format!("seed{seed}"),
+            run,
+            Mpi::OpenMpi,
+            "-n 3 ./app scribble",
+        );
         scene.await_status(|status| column(status, "rank") == json!([0, 1, 2]));
         let (telemetry, finished) = scene.stop();
         finished.does_not_say("panicked").does_not_say("did not finish");
@@ -174,9 +179,9 @@ fn a_rank_that_writes_over_its_buffer_costs_the_others_nothing() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_that_computes_between_its_polls_is_not_stuck_and_one_that_sleeps_is() {
-    let (sandbox, options) = (stage(Mpi::OpenMpi), "--stuck-after 1s --on-stuck abort");
-    let (_, finished) = Scene::start(&sandbox, options, "-n 2 ./app computing").wait();
+    let (sandbox, options) = (scenario_sandbox(Mpi::OpenMpi), "--stuck-after 1s --on-stuck abort");
+    let (_, finished) = Scenario::start(&sandbox, options, "-n 2 ./app computing").wait();
     finished.expect_code(0).says("rank 0 is stuck").does_not_say("deadlock");
-    let (_, finished) = Scene::start(&sandbox, options, "-n 2 ./app dozing").wait();
+    let (_, finished) = Scenario::start(&sandbox, options, "-n 2 ./app dozing").wait();
     finished.says("deadlock: ranks 0-1").says("as --on-stuck says");
 }

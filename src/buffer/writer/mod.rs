@@ -2,11 +2,11 @@
 //!
 //! A call is entered and left ([`nesting`]), counted ([`counts`]) and recorded ([`records`]).
 
+mod backpressure;
 mod counts;
 mod nesting;
 mod polls;
 mod records;
-mod room;
 
 pub use nesting::Entered;
 pub use records::StepEnd;

@@ -26,7 +26,7 @@ impl<'a> Writer<'a> {
         });
         if run.key.get() == 0 {
             run.begin(&call);
-            self.activity().attention.set(0);
+            self.activity().slow_path_head.set(0);
         }
         run
     }
@@ -61,6 +61,6 @@ impl<'a> Writer<'a> {
             }
         }
         runs.iter().for_each(|run| run.key.set(0));
-        self.activity().attention.set(self.wait_for_record());
+        self.activity().slow_path_head.set(self.wait_for_record());
     }
 }

@@ -22,7 +22,7 @@ impl Writer<'_> {
     #[inline(always)]
     pub fn record(&self, site: Site<'_>, call: Call) {
         let head = self.activity().record_head.get();
-        if head >= self.activity().attention.get() {
+        if head >= self.activity().slow_path_head.get() {
             std::hint::cold_path();
             self.record_alone(site, call);
         } else if site.is_traced() {
@@ -43,14 +43,14 @@ impl Writer<'_> {
         }
         let (ring, mut call, mut more) = (self.buffer.record_ring(), *call, 0);
         let mut earlier_polls = None;
-        if ring.head.get() >= self.activity().attention.get() {
+        if ring.head.get() >= self.activity().slow_path_head.get() {
             earlier_polls = self.take_polls(&call);
             self.end_polls();
         }
         if !site.is_traced() {
             return;
         }
-        let (head, room) = (ring.head.get(), (ring.reach - 1).min(u16::MAX.into()));
+        let (head, room) = (ring.head.get(), (ring.max_record_slots - 1).min(u16::MAX.into()));
         let mut next_slot = || {
             (more < room).then(|| {
                 more += 1;
@@ -124,7 +124,7 @@ impl Writer<'_> {
         };
         let (activity, ring) = (self.activity(), self.buffer.mark_ring());
         // Only polls, and a writer that waits for room, ever need attention.
-        if activity.attention.get() != u64::MAX {
+        if activity.slow_path_head.get() != u64::MAX {
             self.end_polls();
             self.wait_for_mark();
         }

@@ -3,7 +3,7 @@
 mod rows;
 mod screen;
 
-use super::{WrongUsage, print, running::Job};
+use super::{WrongUsage, print, running_job::Job};
 use crate::control::proto::{RankStatus, Status};
 use crate::model::say;
 use anyhow::{Context, Result};

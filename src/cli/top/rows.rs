@@ -15,7 +15,7 @@ pub struct Column {
     pub width: u16,
     pub is_number: bool,
     /// Columns are left out from the highest of these down.
-    pub dispensable: u8,
+    pub drop_order: u8,
     pub text: fn(&Row) -> String,
 }
 
@@ -23,10 +23,10 @@ const fn column(
     title: &'static str,
     width: u16,
     is_number: bool,
-    dispensable: u8,
+    drop_order: u8,
     text: fn(&Row) -> String,
 ) -> Column {
-    Column { title, width, is_number, dispensable, text }
+    Column { title, width, is_number, drop_order, text }
 }
 
 const COLUMNS: [Column; 12] = [
@@ -53,9 +53,9 @@ const COLUMNS: [Column; 12] = [
 /// Those that fit, in their order.
 pub fn columns(width: u16) -> Vec<&'static Column> {
     let mut columns = Vec::from_iter(&COLUMNS);
-    for dispensable in (2..COLUMNS.len() as u8).rev() {
+    for drop_order in (2..COLUMNS.len() as u8).rev() {
         if columns.iter().map(|column| column.width + 1).sum::<u16>() > width + 1 {
-            columns.retain(|column| column.dispensable != dispensable);
+            columns.retain(|column| column.drop_order != drop_order);
         }
     }
     columns

@@ -1,7 +1,7 @@
 //! Finds out whether a command's program has a runtime that can trace itself. Such a runtime ignores
 //! its variables where that is not built in, so only the texts in its file tell.
 
-use crate::launch::remote::may_spread;
+use crate::launch::remote::may_use_other_nodes;
 use object::{Object, ObjectSection, ReadCache};
 use std::ffi::OsString;
 use std::fs::File;
@@ -31,7 +31,7 @@ pub struct Program {
     pub name: String,
     pub runtime: Runtime,
     /// Whether its ranks may start on other nodes, where our folder is not.
-    pub may_spread: bool,
+    pub may_use_other_nodes: bool,
 }
 
 /// Any word of a launcher's line may be the program.
@@ -43,12 +43,12 @@ pub fn program(command: &[OsString]) -> Option<Program> {
             .ok()
             .filter(|_| !name.starts_with("mpiexec") && !name.starts_with("mpirun"))?;
         let runtime = runtime_in(&path, false).or_else(|| of_libraries(&path))?;
-        Some(Program { name, runtime, may_spread: may_spread(&command[..place]) })
+        Some(Program { name, runtime, may_use_other_nodes: may_use_other_nodes(&command[..place]) })
     })
 }
 
 fn runtime_in(path: &Path, is_shared: bool) -> Option<Runtime> {
-    let [gasnet, traces, counts, logs, is_intel] = holds(
+    let [gasnet, traces, counts, logs, is_intel] = contains_strings(
         path,
         &[".rodata", ".data"],
         [GASNET, GASNET_TRACING, GASNET_STATISTICS, MPICH_LOGGING, INTEL_MPI],
@@ -62,7 +62,7 @@ fn runtime_in(path: &Path, is_shared: bool) -> Option<Runtime> {
 /// Only the loader knows which libraries a program gets.
 fn of_libraries(program: &Path) -> Option<Runtime> {
     const NAMES: [&str; 2] = ["libmpi", "libgasnet"];
-    holds(program, &[".dynstr"], NAMES).filter(|found| found.contains(&true))?;
+    contains_strings(program, &[".dynstr"], NAMES).filter(|found| found.contains(&true))?;
     let listed = Command::new("ldd").arg(program).stdin(Stdio::null()).output().ok()?;
     String::from_utf8_lossy(&listed.stdout)
         .lines()
@@ -71,7 +71,11 @@ fn of_libraries(program: &Path) -> Option<Runtime> {
         .find_map(|path| runtime_in(Path::new(path), true))
 }
 
-fn holds<const N: usize>(path: &Path, sections: &[&str], texts: [&str; N]) -> Option<[bool; N]> {
+fn contains_strings<const N: usize>(
+    path: &Path,
+    sections: &[&str],
+    texts: [&str; N],
+) -> Option<[bool; N]> {
     let cache = ReadCache::new(File::open(path).ok()?);
     let elf = object::File::parse(&cache).ok()?;
     let parts: Vec<_> =

@@ -14,19 +14,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// What may wait for the parser, of each source. Vital lines get as much again.
-const MOST_QUEUED: usize = 8 << 20;
+const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// The largest pipe that Linux gives by default. It holds 30 ms of the densest trace.
 const PIPE_BYTES: usize = 1 << 20;
 /// A file keeps this much of what has been read. Its end dates it.
 const KEPT_BYTES: u64 = 1 << 20;
-const SCAN_EVERY: Duration = Duration::from_millis(50);
+const SCAN_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Lines on their way to the parser. Reading says `WouldBlock` until more come or it is closed.
 #[derive(Clone, Default)]
 pub struct Queue(Arc<Mutex<(VecDeque<u8>, bool)>>);
 
 /// A source that has begun to deliver, and its file if it is no pipe.
-pub struct Arrival {
+pub struct NewSource {
     pub name: String,
     pub queue: Queue,
     pub file: Option<PathBuf>,
@@ -58,13 +58,13 @@ impl Queue {
     /// Gives the number of lines that there was no room for.
     fn push(&self, lines: &[u8]) -> u64 {
         let queued = self.lock().0.len();
-        if queued < MOST_QUEUED {
+        if queued < MAX_QUEUED_BYTES {
             self.lock().0.extend(lines);
             return 0;
         }
         let (kept, dropped): (Vec<_>, Vec<_>) = lines
             .split_inclusive(|&byte| byte == b'\n')
-            .partition(|line| queued < 2 * MOST_QUEUED && is_vital(line));
+            .partition(|line| queued < 2 * MAX_QUEUED_BYTES && is_essential(line));
         self.lock().0.extend(kept.concat());
         dropped.len() as u64
     }
@@ -75,7 +75,7 @@ impl Queue {
 }
 
 /// The lines that end steps, and GASNet's statistics. With those, steps and counts stay right.
-fn is_vital(line: &[u8]) -> bool {
+fn is_essential(line: &[u8]) -> bool {
     let after_rank = line.iter().find(|byte| !byte.is_ascii_digit());
     let marks: [&[u8]; 3] = [b" (B) ", b"ing internal_", b"ing MPID_STATE_MPI_"];
     after_rank == Some(&b'>') || marks.iter().any(|mark| memchr::memmem::find(line, mark).is_some())
@@ -131,9 +131,9 @@ impl Drain {
         Ok(())
     }
 
-    /// Reads each source once, and gives the bytes read. Without `arrive` they are thrown away.
-    pub fn round(&mut self, arrive: Option<&dyn Fn(Arrival)>) -> usize {
-        if self.scanned.elapsed() > SCAN_EVERY {
+    /// Reads each source once, and gives the bytes read. Without `on_new_source` they are thrown away.
+    pub fn round(&mut self, on_new_source: Option<&dyn Fn(NewSource)>) -> usize {
+        if self.scanned.elapsed() > SCAN_INTERVAL {
             // The next scan tries again.
             let _ = self.scan();
         }
@@ -141,11 +141,11 @@ impl Drain {
         for (path, source) in &mut self.sources {
             let count = source.read(&mut self.buffer);
             total += count;
-            let Some(arrive) = arrive.filter(|_| count > 0) else { continue };
+            let Some(on_new_source) = on_new_source.filter(|_| count > 0) else { continue };
             let queue = source.queue.get_or_insert_with(|| {
                 let (queue, file) = (Queue::default(), (!source.is_pipe).then(|| path.clone()));
                 let name = path.file_name().unwrap_or_default().display().to_string();
-                arrive(Arrival { name, queue: queue.clone(), file });
+                on_new_source(NewSource { name, queue: queue.clone(), file });
                 queue
             });
             let bytes = &self.buffer[..count];
@@ -165,7 +165,7 @@ impl Drain {
     }
 
     /// Waits for more after a round that has read `bytes`.
-    pub fn rest(&self, bytes: usize) {
+    pub fn wait_for_input(&self, bytes: usize) {
         if bytes >= 32 << 10 {
             return;
         }
@@ -232,9 +232,9 @@ mod tests {
     fn a_full_queue_takes_only_barriers_and_statistics_and_counts_the_rest() {
         let (mut queue, mut text) = (Queue::default(), Vec::new());
         let vital = "0 1.000002s> (B) BARRIER_WAIT: waittime = 1.000us\n12>  PUT: 7\n";
-        assert_eq!(queue.push(&vec![b'\n'; MOST_QUEUED]), 0);
+        assert_eq!(queue.push(&vec![b'\n'; MAX_QUEUED_BYTES]), 0);
         assert_eq!(queue.push(format!("0 1.000001s> (X) AMPOLL\n{vital}").as_bytes()), 1);
         assert_eq!(queue.read_to_end(&mut text).unwrap_err().kind(), ErrorKind::WouldBlock);
-        assert_eq!(&text[MOST_QUEUED..], vital.as_bytes());
+        assert_eq!(&text[MAX_QUEUED_BYTES..], vital.as_bytes());
     }
 }

@@ -16,7 +16,7 @@ mod variables;
 
 pub use serve::serve;
 
-use super::{meeting, private};
+use super::{private, run_dir};
 use crate::model::{launcher, say, settings::Settings, variable};
 use anyhow::{Context, Result, bail, ensure};
 use detect::{Program, Runtime};
@@ -34,18 +34,18 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 
 /// Bytes among the bridge's words: it still drains, and it has written all into the buffers.
-const ALIVE: u8 = 1;
+const HEARTBEAT: u8 = 1;
 const FINISHED: u8 = 0;
 /// In tenths of a second: how long the bridge may be silent during the job, and after its end.
-const PATIENCE: (u32, u32) = (50, 600);
+const SILENT_POLLS_ALLOWED: (u32, u32) = (50, 600);
 /// Ranks beyond these get regular files, as MPICH's do.
-const MOST_PIPES: u32 = 512;
+const MAX_PIPES: u32 = 512;
 
 pub struct Bridge {
     folder: PathBuf,
     job_end: ChildStdin,
     running: Sender<()>,
-    guard: JoinHandle<()>,
+    supervise: JoinHandle<()>,
 }
 
 /// One of the runs inside a launcher speaks for all.
@@ -59,7 +59,7 @@ impl Bridge {
     /// `job` has rankspan's variables already, and gets the runtime's. `None` if there is nothing to bridge.
     pub fn start(words: &[OsString], settings: &Settings, job: &mut Command) -> Option<Self> {
         let program = detect::program(words)?;
-        let folder = meeting::shared_memory().join(format!(
+        let folder = run_dir::shared_memory().join(format!(
             "rankspan-{}-{}.traces",
             private::user_id(),
             launcher::new_run_id()
@@ -138,15 +138,16 @@ impl Bridge {
             command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
         let (job_end, (running, is_running)) =
             (child.stdin.take().context("bug: no pipe")?, mpsc::channel());
-        let guard = std::thread::Builder::new().spawn(move || guard(child, drain, &is_running))?;
-        Ok(Self { folder: folder.into(), job_end, running, guard })
+        let supervise =
+            std::thread::Builder::new().spawn(move || supervise(child, drain, &is_running))?;
+        Ok(Self { folder: folder.into(), job_end, running, supervise })
     }
 
     /// Waits until all that the job wrote is in the buffers.
     pub fn finish(mut self) {
         drop(self.running);
         let _ = self.job_end.write_all(b"\n");
-        let _ = self.guard.join();
+        let _ = self.supervise.join();
         let _ = std::fs::remove_dir_all(self.folder);
     }
 }
@@ -164,7 +165,7 @@ fn check(program: &Program, folder: &Path) -> Result<()> {
         bail!("{name} says where it goes; `rankspan import --follow` reads it there");
     }
     ensure!(
-        !program.may_spread,
+        !program.may_use_other_nodes,
         "its ranks may run on other nodes; put `rankspan run --` inside the launcher"
     );
     ensure!(
@@ -188,23 +189,24 @@ fn likely_ranks(words: &[OsString]) -> Range<u32> {
     }
     let words = words.iter().map(|word| word.to_string_lossy().into_owned());
     let numbers = words.chain(variable("GASNET_PSHM_NODES")).filter_map(|word| word.parse().ok());
-    0..numbers.filter(|number| *number <= MOST_PIPES).fold(16, u32::max)
+    0..numbers.filter(|number| *number <= MAX_PIPES).fold(16, u32::max)
 }
 
 /// Passes the bridge's words on. If it dies or stops, its pipes are drained from here.
-fn guard(mut bridge: Child, mut drain: Drain, job: &Receiver<()>) {
+fn supervise(mut bridge: Child, mut drain: Drain, job: &Receiver<()>) {
     let is_running = || job.try_recv() == Err(TryRecvError::Empty);
     let Some(mut log) = bridge.stderr.take() else { return };
     // Counted in polls and not by the clock, so that a job that was suspended as a whole goes on.
     let (mut silent, mut has_finished, mut bytes) = (0, false, [0; 4096]);
-    while silent < if is_running() { PATIENCE.0 } else { PATIENCE.1 } {
+    while silent < if is_running() { SILENT_POLLS_ALLOWED.0 } else { SILENT_POLLS_ALLOWED.1 } {
         let tenth = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
         if poll(&mut [PollFd::new(&log, PollFlags::IN)], Some(&tenth)) != Ok(1) {
             silent += 1;
             continue;
         }
         let Ok(count @ 1..) = log.read(&mut bytes) else { break };
-        let words: Vec<_> = bytes[..count].iter().copied().filter(|byte| *byte > ALIVE).collect();
+        let words: Vec<_> =
+            bytes[..count].iter().copied().filter(|byte| *byte > HEARTBEAT).collect();
         let _ = io::stderr().write_all(&words);
         silent = 0;
         has_finished |= bytes[..count].contains(&FINISHED);
@@ -220,6 +222,6 @@ fn guard(mut bridge: Child, mut drain: Drain, job: &Receiver<()>) {
     }
     while is_running() {
         let bytes = drain.round(None);
-        drain.rest(bytes);
+        drain.wait_for_input(bytes);
     }
 }

@@ -138,8 +138,8 @@ impl Function {
         const fn span(first: u8, last: u8) -> u16 {
             (2 << last) - (1 << first)
         }
-        const fn one(place: Option<u8>) -> u16 {
-            if let Some(place) = place { 1 << place } else { 0 }
+        const fn one(position: Option<u8>) -> u16 {
+            if let Some(position) = position { 1 << position } else { 0 }
         }
         match self.shape {
             Shape::Control | Shape::Duplicate | Shape::Start { many: true } => 1,

@@ -3,7 +3,7 @@
 //! The references are weak, which stable Rust cannot say. Unlike `dlsym`, they make the linker export
 //! the functions from the program, so it needs no `-rdynamic`.
 
-use crate::buffer::local::Membership;
+use crate::buffer::local::ThreadRank;
 use std::ffi::c_int;
 
 type Number = extern "C" fn() -> c_int;
@@ -38,7 +38,7 @@ weak! {
 
 #[derive(Clone, Copy)]
 pub struct Adapter {
-    pub membership: Membership,
+    pub thread_rank: ThreadRank,
     thread_of: ThreadOf,
 }
 
@@ -47,7 +47,7 @@ impl Adapter {
         let rank = rankspan_upc_mythread()?().try_into().ok()?;
         let world_size = rankspan_upc_threads()?().try_into().ok()?;
         Some(Self {
-            membership: Membership { rank, world_size },
+            thread_rank: ThreadRank { rank, world_size },
             thread_of: rankspan_upc_threadof()?,
         })
     }
@@ -58,6 +58,6 @@ impl Adapter {
     pub unsafe fn thread_of(self, address: usize) -> Option<u32> {
         // SAFETY: the caller's promise.
         let thread = (address != 0).then(|| unsafe { (self.thread_of)(address) })?;
-        thread.try_into().ok().filter(|thread| *thread < self.membership.world_size)
+        thread.try_into().ok().filter(|thread| *thread < self.thread_rank.world_size)
     }
 }

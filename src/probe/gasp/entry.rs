@@ -1,7 +1,7 @@
 //! GASP's five functions, as C calls them.
 
-use super::variadic::{self, List};
-use super::{Context, Notice};
+use super::variadic::{self, VaList};
+use super::{Context, Notification};
 use crate::buffer::thread_state;
 use crate::foreign::{bytes, guarded};
 use std::arch::naked_asm;
@@ -56,12 +56,12 @@ pub(super) unsafe extern "C" fn notify(
     file: *const c_char,
     line: c_int,
     _column: c_int,
-    arguments: &List,
+    arguments: &VaList,
 ) {
     with(
         handle,
         #[inline(always)]
-        |context| context.notify(tag, kind, &Notice { file, line, arguments }),
+        |context| context.notify(tag, kind, &Notification { file, line, arguments }),
     );
 }
 

@@ -32,12 +32,12 @@ pub struct Event {
     pub arguments: &'static [Argument],
     /// What its end passes after those.
     pub result: Option<Argument>,
-    pub meeting: Meeting,
+    pub barrier_phase: BarrierPhase,
 }
 
 /// An event's part in a barrier.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Meeting {
+pub enum BarrierPhase {
     None,
     Notify,
     Wait,
@@ -45,15 +45,15 @@ pub enum Meeting {
 }
 
 const fn event(class: &'static str, tags: [u32; 2], arguments: &'static [Argument]) -> Event {
-    Event { class, tags, arguments, result: None, meeting: Meeting::None }
+    Event { class, tags, arguments, result: None, barrier_phase: BarrierPhase::None }
 }
 
-const fn barrier(class: &'static str, tags: [u32; 2], meeting: Meeting) -> Event {
-    Event { meeting, ..event(class, tags, &[BarrierValue]) }
+const fn barrier(class: &'static str, tags: [u32; 2], barrier_phase: BarrierPhase) -> Event {
+    Event { barrier_phase, ..event(class, tags, &[BarrierValue]) }
 }
 
 impl Event {
-    const fn giving(self, result: Argument) -> Self {
+    const fn with_result(self, result: Argument) -> Self {
         Self { result: Some(result), ..self }
     }
 
@@ -81,9 +81,9 @@ pub static EVENTS: &[Event] = &[
     event("GASP_C_FREE", [4, 1022], &[]),
     event("GASP_UPC_COLLECTIVE_EXIT", [5, 1210], STATUS),
     event("GASP_UPC_NONCOLLECTIVE_EXIT", [6, 1211], STATUS),
-    barrier("GASP_UPC_NOTIFY", [7, 1100], Meeting::Notify),
-    barrier("GASP_UPC_WAIT", [8, 1101], Meeting::Wait),
-    barrier("GASP_UPC_BARRIER", [9, 0], Meeting::Barrier),
+    barrier("GASP_UPC_NOTIFY", [7, 1100], BarrierPhase::Notify),
+    barrier("GASP_UPC_WAIT", [8, 1101], BarrierPhase::Wait),
+    barrier("GASP_UPC_BARRIER", [9, 0], BarrierPhase::Barrier),
     event("GASP_UPC_FENCE", [10, 0], &[]),
     event("GASP_UPC_FORALL", [11, 0], &[]),
     event("GASP_UPC_GLOBAL_ALLOC", [12, 1001], &[Size, Size]),
@@ -94,7 +94,7 @@ pub static EVENTS: &[Event] = &[
     event("GASP_UPC_ALL_LOCK_ALLOC", [17, 1011], &[]),
     event("GASP_UPC_LOCK_FREE", [18, 1012], &[]),
     event("GASP_UPC_LOCK", [19, 1014], &[Peer]),
-    event("GASP_UPC_LOCK_ATTEMPT", [20, 1013], &[Peer]).giving(Truth("upc.lock.acquired")),
+    event("GASP_UPC_LOCK_ATTEMPT", [20, 1013], &[Peer]).with_result(Truth("upc.lock.acquired")),
     event("GASP_UPC_UNLOCK", [21, 1015], &[Peer]),
     event("GASP_UPC_MEMCPY", [22, 1032], COPY),
     event("GASP_UPC_MEMGET", [23, 1030], FROM_PEER),
@@ -102,9 +102,9 @@ pub static EVENTS: &[Event] = &[
     event("GASP_UPC_MEMSET", [25, 1033], TO_PEER),
     event("GASP_UPC_GET", [26, 1111], GET),
     event("GASP_UPC_PUT", [27, 1110], PUT),
-    event("GASP_UPC_NB_GET_INIT", [28, 1120], GET).giving(HANDLE),
+    event("GASP_UPC_NB_GET_INIT", [28, 1120], GET).with_result(HANDLE),
     event("GASP_UPC_NB_GET_DATA", [29, 0], &[HANDLE]),
-    event("GASP_UPC_NB_PUT_INIT", [30, 1121], PUT).giving(HANDLE),
+    event("GASP_UPC_NB_PUT_INIT", [30, 1121], PUT).with_result(HANDLE),
     event("GASP_UPC_NB_PUT_DATA", [31, 0], &[HANDLE]),
     event("GASP_UPC_NB_SYNC", [32, 1122], &[HANDLE]),
     event("GASP_UPC_CACHE_MISS", [33, 0], &[Size, Word("upc.cache.lines")]),
@@ -126,10 +126,10 @@ pub static EVENTS: &[Event] = &[
         [43, 1410],
         &[Skip, Skip, OPERATOR, Size, Skip, Skip, FLAGS, ElementType],
     ),
-    event("GASP_BUPC_NB_TRYSYNC", [0, 1130], &[HANDLE]).giving(Truth("upc.done")),
-    event("GASP_BUPC_NB_MEMGET_INIT", [0, 1131], FROM_PEER).giving(HANDLE),
-    event("GASP_BUPC_NB_MEMPUT_INIT", [0, 1132], TO_PEER).giving(HANDLE),
-    event("GASP_BUPC_NB_MEMCPY_INIT", [0, 1133], COPY).giving(HANDLE),
+    event("GASP_BUPC_NB_TRYSYNC", [0, 1130], &[HANDLE]).with_result(Truth("upc.done")),
+    event("GASP_BUPC_NB_MEMGET_INIT", [0, 1131], FROM_PEER).with_result(HANDLE),
+    event("GASP_BUPC_NB_MEMPUT_INIT", [0, 1132], TO_PEER).with_result(HANDLE),
+    event("GASP_BUPC_NB_MEMCPY_INIT", [0, 1133], COPY).with_result(HANDLE),
     // Older versions pass fewer arguments after these.
     event("GASP_BUPC_STATIC_SHARED", [0, 1140], &[Size, Size]),
 ];

@@ -11,14 +11,14 @@ mod variadic;
 use crate::buffer::{SiteDescription, clock::Clock, fields::Fields, local, writer::StepEnd};
 use crate::foreign::{bytes, text};
 use crate::model::{Category, Level, Operation, Runtime, hash};
-use crate::regions::{Facts, Origin, Regions, UNNAMED, place};
+use crate::regions::{CallDetails, Regions, ThreadSite, UNNAMED, place};
 use adapter::Adapter;
-use events::{Argument, Meeting};
-use numbering::{Known, Numbering};
+use events::{Argument, BarrierPhase};
+use numbering::{KnownEvent, Numbering};
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicU32, Ordering};
 use user::{UserEvent, UserEvents};
-use variadic::List;
+use variadic::VaList;
 
 const MODELS: [Runtime; 5] =
     [Runtime::Upc, Runtime::Titanium, Runtime::Caf, Runtime::Mpi, Runtime::Shmem];
@@ -47,16 +47,16 @@ struct Context {
 
 /// What comes with an event. Only [`entry`] makes one, from what GASP promises: the file is a string
 /// or null, and the arguments are those of the event's tag.
-struct Notice<'a> {
+struct Notification<'a> {
     file: *const c_char,
     line: c_int,
-    arguments: &'a List,
+    arguments: &'a VaList,
 }
 
 #[derive(Clone, Copy)]
-enum Meaning<'a> {
+enum EventKind<'a> {
     User(&'a UserEvent),
-    Upc(Known),
+    Upc(KnownEvent),
     Unknown(u32),
 }
 
@@ -69,8 +69,9 @@ impl Context {
         let is_upc = runtime == Runtime::Upc;
         let adapter = (is_upc && has_agent).then(Adapter::of_this_thread).flatten();
         if has_agent {
-            adapter
-                .map_or_else(local::writer_in_place, |known| local::become_rank(known.membership));
+            adapter.map_or_else(local::writer_ref, |known| {
+                local::assign_thread_rank(known.thread_rank)
+            });
         }
         let (numbering, pid) =
             (if is_upc { *numbering::UPC } else { &numbering::NONE }, std::process::id());
@@ -92,84 +93,93 @@ impl Context {
 
     /// A program's own regions are the cheapest events and the most frequent, and take a short way.
     #[inline(always)]
-    fn notify(&mut self, tag: u32, kind: c_int, notice: &Notice<'_>) {
+    fn notify(&mut self, tag: u32, kind: c_int, notification: &Notification<'_>) {
         match self.user_events.find(tag).filter(|_| self.has_agent && self.is_on) {
             Some(_) if kind == END => self.regions.end(tag.into(), true, |_| ()),
             Some(event) if kind == START && !event.has_arguments() => {
-                let origin = Meaning::User(event).origin(self.runtime, notice);
-                self.regions.begin(Some(tag.into()), origin.filter(Origin::is_wanted), |_, _| ());
+                let thread_site = EventKind::User(event).thread_site(self.runtime, notification);
+                self.regions.begin(
+                    Some(tag.into()),
+                    thread_site.filter(ThreadSite::is_wanted),
+                    |_, _| (),
+                );
             }
-            _ => self.notify_any(tag, kind, notice),
+            _ => self.notify_any(tag, kind, notification),
         }
     }
 
     #[inline(never)]
-    fn notify_any(&mut self, tag: u32, kind: c_int, notice: &Notice<'_>) {
+    fn notify_any(&mut self, tag: u32, kind: c_int, notification: &Notification<'_>) {
         if !self.has_agent || tag == 0 {
             return;
         }
-        let meaning = match self.user_events.find(tag) {
-            Some(event) => Meaning::User(event),
-            None => self.numbering.find(tag).map_or(Meaning::Unknown(tag), Meaning::Upc),
+        let event_kind = match self.user_events.find(tag) {
+            Some(event) => EventKind::User(event),
+            None => self.numbering.find(tag).map_or(EventKind::Unknown(tag), EventKind::Upc),
         };
         let (runtime, adapter, is_on) = (self.runtime, self.adapter, self.is_on);
         match kind {
             START | ATOMIC => {
-                let origin = if is_on { meaning.origin(runtime, notice) } else { None };
-                let origin = origin.filter(Origin::is_wanted);
-                let describe = |facts: &mut Option<Facts>, fields: &mut Fields| match meaning {
-                    // SAFETY: see `Notice`.
-                    Meaning::User(event) if origin.is_some_and(|own| own.site.is_traced()) => unsafe {
-                        event.describe(notice.arguments, fields)
-                    },
-                    // SAFETY: see `Notice`.
-                    Meaning::Upc(known) => unsafe {
-                        arguments::read(
-                            known,
-                            notice.arguments.clone(),
-                            adapter,
-                            facts.insert(Facts::default()),
-                            fields,
-                        )
-                    },
-                    _ => {}
-                };
+                let thread_site =
+                    if is_on { event_kind.thread_site(runtime, notification) } else { None };
+                let thread_site = thread_site.filter(ThreadSite::is_wanted);
+                let describe =
+                    |details: &mut Option<CallDetails>, fields: &mut Fields| match event_kind {
+                        // SAFETY: see `Notification`.
+                        EventKind::User(event)
+                            if thread_site.is_some_and(|own| own.site.is_traced()) =>
+                        unsafe { event.describe(notification.arguments, fields) },
+                        // SAFETY: see `Notification`.
+                        EventKind::Upc(known) => unsafe {
+                            arguments::read(
+                                known,
+                                notification.arguments.clone(),
+                                adapter,
+                                details.insert(CallDetails::default()),
+                                fields,
+                            )
+                        },
+                        _ => {}
+                    };
                 if kind == START {
-                    self.regions.begin(Some(tag.into()), origin, describe);
-                } else if let Some(origin) = origin {
-                    let mut facts = None;
+                    self.regions.begin(Some(tag.into()), thread_site, describe);
+                } else if let Some(thread_site) = thread_site {
+                    let mut details = None;
                     self.fields.clear();
-                    describe(&mut facts, &mut self.fields);
-                    origin.instant(&facts.unwrap_or_default(), &self.fields);
+                    describe(&mut details, &mut self.fields);
+                    thread_site.instant(&details.unwrap_or_default(), &self.fields);
                 }
             }
             // Nothing makes a user event's end pass what its description names, so that is not read.
             END => self.regions.end(tag.into(), is_on, |fields| {
-                if let Meaning::Upc(known) = meaning {
-                    // SAFETY: see `Notice`.
-                    unsafe { arguments::read_result(known.event, notice.arguments.clone(), fields) }
+                if let EventKind::Upc(known) = event_kind {
+                    // SAFETY: see `Notification`.
+                    unsafe {
+                        arguments::read_result(known.event, notification.arguments.clone(), fields)
+                    }
                 }
             }),
             _ => return,
         }
-        if let Meaning::Upc(known) = meaning
-            && known.event.meeting != Meeting::None
+        if let EventKind::Upc(known) = event_kind
+            && known.event.barrier_phase != BarrierPhase::None
             && self.ends_steps
         {
-            self.meet(known, kind, notice);
+            self.track_barrier(known, kind, notification);
         }
     }
 
     /// Barriers end steps even while collection is off, or the ranks would fall out of step.
-    fn meet(&mut self, known: Known, kind: c_int, notice: &Notice<'_>) {
+    fn track_barrier(&mut self, known: KnownEvent, kind: c_int, notification: &Notification<'_>) {
         let now = Clock::of_this_node().ticks();
         if kind != END {
             self.arrival.get_or_insert(now);
         }
         if kind != START
-            && known.event.meeting != Meeting::Notify
+            && known.event.barrier_phase != BarrierPhase::Notify
             && let Some(arrival) = self.arrival.take()
-            && let Some(Origin { writer, site }) = Meaning::Upc(known).origin(self.runtime, notice)
+            && let Some(ThreadSite { writer, site }) =
+                EventKind::Upc(known).thread_site(self.runtime, notification)
         {
             self.barriers += 1;
             let id = hash::mix(hash::text("upc_barrier"), self.barriers);
@@ -178,19 +188,19 @@ impl Context {
     }
 }
 
-impl Meaning<'_> {
+impl EventKind<'_> {
     /// Keyed by what the strings hold, since a caller may use one buffer for many.
     #[inline(always)]
-    fn origin(self, runtime: Runtime, notice: &Notice<'_>) -> Option<Origin> {
+    fn thread_site(self, runtime: Runtime, notification: &Notification<'_>) -> Option<ThreadSite> {
         let function = match self {
             Self::Upc(known) if matches!(known.event.arguments, [Argument::Name]) => {
-                // SAFETY: see `Notice`; this event's argument is a string or null.
-                Some(unsafe { bytes(notice.arguments.clone().word() as *const c_char) })
+                // SAFETY: see `Notification`; this event's argument is a string or null.
+                Some(unsafe { bytes(notification.arguments.clone().word() as *const c_char) })
             }
             _ => None,
         };
-        // SAFETY: see `Notice`.
-        let file = unsafe { bytes(notice.file) };
+        // SAFETY: see `Notification`.
+        let file = unsafe { bytes(notification.file) };
         let what = match self {
             Self::User(event) => event.key,
             Self::Upc(known) => {
@@ -198,12 +208,12 @@ impl Meaning<'_> {
             }
             Self::Unknown(tag) => tag.into(),
         };
-        let position = u64::from(notice.line as u32) << 8 | runtime as u64;
+        let position = u64::from(notification.line as u32) << 8 | runtime as u64;
         let key = hash::mix(what, position) ^ hash::bytes(file);
-        Origin::find(key, || {
+        ThreadSite::find(key, || {
             SiteDescription::new(
                 self.operation(runtime, function),
-                place(file, notice.line),
+                place(file, notification.line),
                 Level::Terse,
             )
         })
@@ -213,7 +223,7 @@ impl Meaning<'_> {
     fn operation(self, runtime: Runtime, function: Option<&[u8]>) -> Operation {
         let (name, category, class) = match self {
             Self::User(event) => (event.name.clone(), Category::User, "GASP_UPC_USEREVT".into()),
-            Self::Upc(Known { event, category }) => {
+            Self::Upc(KnownEvent { event, category }) => {
                 let function = function.map(|name| text(name).unwrap_or_else(|| UNNAMED.into()));
                 (function.unwrap_or_else(|| event.name()), category, event.class.into())
             }

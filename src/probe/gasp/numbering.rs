@@ -15,12 +15,12 @@ const USER_TAGS: RangeInclusive<u32> = 100..=999;
 
 pub struct Numbering {
     /// Sorted by tag.
-    events: Vec<(u32, Known)>,
+    events: Vec<(u32, KnownEvent)>,
     pub user_tags: RangeInclusive<u32>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Known {
+pub struct KnownEvent {
     pub event: &'static Event,
     pub category: crate::model::Category,
 }
@@ -46,7 +46,7 @@ impl Numbering {
     fn of(tagged: Vec<(u32, &'static Event)>, user_tags: RangeInclusive<u32>) -> Self {
         let known = |(tag, event): (u32, &'static Event)| {
             let category = table::category(crate::model::Runtime::Upc, Some(event.class), "");
-            (tag, Known { event, category })
+            (tag, KnownEvent { event, category })
         };
         let mut events: Vec<_> = tagged.into_iter().map(known).collect();
         events.sort_by_key(|(tag, _)| *tag);
@@ -54,7 +54,7 @@ impl Numbering {
     }
 
     #[inline]
-    pub fn find(&self, tag: u32) -> Option<Known> {
+    pub fn find(&self, tag: u32) -> Option<KnownEvent> {
         let place = self.events.binary_search_by_key(&tag, |(tag, _)| *tag).ok()?;
         Some(self.events[place].1)
     }

@@ -1,6 +1,6 @@
 //! The events that a program creates.
 
-use super::variadic::List;
+use super::variadic::VaList;
 use crate::buffer::fields::{Fields, LONGEST_TEXT};
 use crate::buffer::thread_state;
 use crate::foreign::text;
@@ -84,7 +84,7 @@ impl UserEvent {
     /// # Safety
     /// The arguments are those that the event's description names.
     #[inline(always)]
-    pub unsafe fn describe(&self, arguments: &List, fields: &mut Fields) {
+    pub unsafe fn describe(&self, arguments: &VaList, fields: &mut Fields) {
         let Some(format) = &self.format else { return };
         // A little more than is kept, so that text that is cut gets its ellipsis.
         let mut room = [0; LONGEST_TEXT + 8];

@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_int};
 #[cfg(target_arch = "x86_64")]
 #[derive(Clone)]
 #[repr(C)]
-pub struct List {
+pub struct VaList {
     integer_offset: u32,
     float_offset: u32,
     stack: *const usize,
@@ -19,7 +19,7 @@ pub struct List {
 #[cfg(target_arch = "aarch64")]
 #[derive(Clone)]
 #[repr(C)]
-pub struct List {
+pub struct VaList {
     stack: *const usize,
     integers_end: *const usize,
     floats_end: *const u8,
@@ -28,10 +28,10 @@ pub struct List {
 }
 
 unsafe extern "C" {
-    fn vsnprintf(out: *mut u8, size: usize, format: *const c_char, list: &mut List) -> c_int;
+    fn vsnprintf(out: *mut u8, size: usize, format: *const c_char, list: &mut VaList) -> c_int;
 }
 
-impl List {
+impl VaList {
     /// The next argument. Of an `int`, only the lower half means anything.
     ///
     /// # Safety

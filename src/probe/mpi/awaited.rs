@@ -70,17 +70,14 @@ impl<'a> Peers<'a> {
 
 /// A communicator's entry in the buffer, which says that this rank belongs to it.
 #[derive(Default)]
-pub struct Listing(Option<&'static Word>);
+pub struct CommunicatorEntry(Option<&'static Word>);
 
-impl Listing {
+impl CommunicatorEntry {
     pub fn new(name: u32) -> Self {
         let claim = |entry: &&Word| {
             entry.0.compare_exchange(0, name.into(), Ordering::Relaxed, Ordering::Relaxed).is_ok()
         };
-        Self(
-            local::writer_in_place()
-                .and_then(|writer| writer.process.communicators.iter().find(claim)),
-        )
+        Self(local::writer_ref().and_then(|writer| writer.process.communicators.iter().find(claim)))
     }
 
     /// MPI allows one collective at a time on a communicator, so this has one writer.
@@ -90,7 +87,7 @@ impl Listing {
     }
 }
 
-impl Drop for Listing {
+impl Drop for CommunicatorEntry {
     fn drop(&mut self) {
         self.0.inspect(|entry| entry.set(0));
     }

@@ -9,7 +9,7 @@ use crate::model::{launcher, say, variable};
 use std::collections::BTreeMap;
 use std::ffi::CString;
 
-const MOST_NAMES: usize = 4;
+const MAX_NAMES: usize = 4;
 
 /// Names each library, or the program, that defines MPI functions ahead of the probe. Says whether there is one.
 pub fn report_earlier_definitions() -> bool {
@@ -25,13 +25,13 @@ pub fn report_earlier_definitions() -> bool {
         }
     }
     for (object, names) in &by_object {
-        let more = names.len().saturating_sub(MOST_NAMES);
+        let more = names.len().saturating_sub(MAX_NAMES);
         let more = if more > 0 { format!(" and {more} more") } else { String::new() };
         say(format_args!(
             "{} defines {}{more} ahead of the probe, so the calls that it passes straight to MPI are not counted. \
              To count them, load that tool as a library after the probe in LD_PRELOAD",
             object.to_string_lossy(),
-            names[..names.len().min(MOST_NAMES)].join(", "),
+            names[..names.len().min(MAX_NAMES)].join(", "),
         ));
     }
     !by_object.is_empty()

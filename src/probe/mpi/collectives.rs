@@ -7,7 +7,7 @@ use super::arguments::Arguments;
 use super::communicators::Communicator;
 use super::library::Kind;
 use super::one_sided::add_payload;
-use super::report::Report;
+use super::recorder::CallRecorder;
 use super::world::World;
 use super::{Handle, State, datatypes};
 use crate::lock;
@@ -15,7 +15,7 @@ use crate::model::mpi::{Counts, Pattern};
 use crate::model::{Direction, hash};
 
 #[inline(always)]
-pub fn root_place(pattern: Pattern, communicator: u8) -> Option<u8> {
+pub fn root_position(pattern: Pattern, communicator: u8) -> Option<u8> {
     matches!(
         pattern,
         Pattern::Broadcast | Pattern::Reduce | Pattern::Gather(_) | Pattern::Scatter(_)
@@ -28,20 +28,20 @@ pub fn after(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     pattern: Pattern,
-    place: u8,
+    position: u8,
 ) -> Option<()> {
-    let handle = arguments.handle(place, Kind::Communicator);
+    let handle = arguments.handle(position, Kind::Communicator);
     let communicator = state.communicators.get(arguments.library, handle)?;
-    communicator.listing.count_collective();
-    let root = root_place(pattern, place).map(|place| arguments.int(place));
+    communicator.buffer_entry.count_collective();
+    let root = root_position(pattern, position).map(|position| arguments.int(position));
     let bytes = Sizes { arguments, datatypes: &mut state.datatypes, communicator, handle }
         .of(pattern, root);
     // A collective's bytes belong to no one peer, so the root goes on the span alone.
     let (key, messages) = (&mut state.key, &mut state.messages);
-    add_payload(arguments, report, (key, messages), bytes, None, communicator.name);
-    (report.call.peer, report.call.communicator) =
+    add_payload(arguments, recorder, (key, messages), bytes, None, communicator.name);
+    (recorder.call.peer, recorder.call.communicator) =
         (root.and_then(|root| communicator.world_rank(root)), communicator.name);
 
     let is_empty =
@@ -51,7 +51,7 @@ pub fn after(
         && !communicator.is_inter
         && communicator.local_size == world.size
     {
-        report.next_step =
+        recorder.next_step =
             Some(hash::mix(communicator.id, lock::count_up(&communicator.steps).into()));
     }
     Some(())
@@ -120,10 +120,10 @@ impl Sizes<'_> {
 
     fn with_neighbors(&mut self, sides: [(Counts, u8); 2]) -> [Option<u64>; 2] {
         Direction::BOTH.map(|direction| {
-            let (counts, place) = sides[direction as usize];
+            let (counts, position) = sides[direction as usize];
             Some(self.side(
                 counts,
-                place,
+                position,
                 self.communicator.neighbors(self.arguments.library, self.handle, direction),
             ))
         })

@@ -1,7 +1,7 @@
 //! Communicators and windows: their members' world ranks, and an id that all members derive alike.
 
 use super::{Handle, world};
-use super::{awaited::Listing, library::Library};
+use super::{awaited::CommunicatorEntry, library::Library};
 use crate::buffer::thread_state;
 use crate::model::{Direction, hash, mpi};
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub struct Communicator {
     pub steps: AtomicU32,
     /// Communicators that all of its ranks have made from it.
     children: AtomicU64,
-    pub listing: Listing,
+    pub buffer_entry: CommunicatorEntry,
     neighbors: OnceLock<[Vec<bool>; 2]>,
 }
 
@@ -31,13 +31,16 @@ struct Table {
     /// A window stands here with its communicator. No window has a communicator's handle.
     known: BTreeMap<Handle, Arc<Communicator>>,
     /// Ids of copies that `MPI_Comm_idup` has promised, which cannot be asked about yet.
-    promised: BTreeMap<Handle, u64>,
+    pending_copies: BTreeMap<Handle, u64>,
     /// How many communicators with the same members were made without a parent that they all share.
-    born: BTreeMap<u64, u64>,
+    parentless_counts: BTreeMap<u64, u64>,
 }
 
-static TABLE: Mutex<Table> =
-    Mutex::new(Table { known: BTreeMap::new(), promised: BTreeMap::new(), born: BTreeMap::new() });
+static TABLE: Mutex<Table> = Mutex::new(Table {
+    known: BTreeMap::new(),
+    pending_copies: BTreeMap::new(),
+    parentless_counts: BTreeMap::new(),
+});
 /// Counts removals from the table, after which a handle may mean something else.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 
@@ -81,7 +84,7 @@ impl Communicator {
     }
 
     /// What MPI says of it. Its id is a hash of its members, the same on both sides of an inter-communicator.
-    fn ask(library: &Library, handle: Handle) -> Option<Self> {
+    fn query(library: &Library, handle: Handle) -> Option<Self> {
         let (world, local) = (world::group(library)?, library.group(c"PMPI_Comm_group", handle)?);
         let hashed =
             |ranks: &[i32]| ranks.iter().fold(0, |state, &rank| hash::mix(state, rank as u64));
@@ -105,7 +108,7 @@ impl Communicator {
             peers: if is_inter { remote } else { members }.into(),
             steps: AtomicU32::new(0),
             children: AtomicU64::new(0),
-            listing: Listing::default(),
+            buffer_entry: CommunicatorEntry::default(),
             neighbors: OnceLock::new(),
         })
     }
@@ -118,7 +121,7 @@ impl Communicator {
             peers: self.peers.clone(),
             steps: AtomicU32::new(0),
             children: AtomicU64::new(0),
-            listing: Listing::new(name),
+            buffer_entry: CommunicatorEntry::new(name),
             neighbors: OnceLock::new(),
             ..*self
         })
@@ -126,29 +129,33 @@ impl Communicator {
 }
 
 /// All members take part in making each communicator that has those members, so they count alike.
-fn next_orphan(members: u64) -> u64 {
+fn next_parentless_id(members: u64) -> u64 {
     let mut table = table();
-    let count = table.born.entry(members).or_default();
+    let count = table.parentless_counts.entry(members).or_default();
     *count += 1;
     hash::mix(members, *count)
 }
 
 /// Takes note of a communicator that a call has made, or that we meet for the first time.
-/// `lineage` is its parent's [`Communicator::next_child`].
-pub fn add(library: &Library, handle: Handle, lineage: Option<u64>) -> Option<Arc<Communicator>> {
+/// `parent_seed` is its parent's [`Communicator::next_child`].
+pub fn add(
+    library: &Library,
+    handle: Handle,
+    parent_seed: Option<u64>,
+) -> Option<Arc<Communicator>> {
     if handle == library.abi.no_communicator {
         return None;
     }
-    let asked = Communicator::ask(library, handle)?;
+    let asked = Communicator::query(library, handle)?;
     let predefined = [(library.abi.world, mpi::WORLD), (library.abi.only_self, mpi::SELF)];
     if let Some(&(_, name)) = predefined.iter().find(|(known, _)| *known == handle) {
         return Some(
             table().known.entry(handle).or_insert(asked.with_id(name.into(), Some(name))).clone(),
         );
     }
-    let promised = table().promised.remove(&handle).filter(|_| lineage.is_none());
-    let derived = lineage.map(|lineage| hash::mix(lineage, asked.id));
-    let id = derived.or(promised).unwrap_or_else(|| next_orphan(asked.id));
+    let pending_copies = table().pending_copies.remove(&handle).filter(|_| parent_seed.is_none());
+    let derived = parent_seed.map(|parent_seed| hash::mix(parent_seed, asked.id));
+    let id = derived.or(pending_copies).unwrap_or_else(|| next_parentless_id(asked.id));
     keep(library, handle, asked.with_id(id, None))
 }
 
@@ -156,8 +163,8 @@ pub fn add_copy(library: &Library, handle: Handle, original: &Communicator) {
     keep(library, handle, original.with_id(original.next_child(), None));
 }
 
-pub fn promise_copy(handle: Handle, original: &Communicator) {
-    table().promised.insert(handle, original.next_child());
+pub fn add_pending_copy(handle: Handle, original: &Communicator) {
+    table().pending_copies.insert(handle, original.next_child());
 }
 
 /// An attribute tells us when the communicator is freed, even by a call that we do not see.

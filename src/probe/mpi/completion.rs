@@ -3,8 +3,8 @@
 use super::abi::Family;
 use super::arguments::Arguments;
 use super::awaited::Peers;
-use super::report::Report;
-use super::requests::{Pending, Plan, REQUESTS, Request, Requests};
+use super::recorder::CallRecorder;
+use super::requests::{Pending, PersistentOperation, REQUESTS, Request, Requests};
 use super::world::World;
 use super::{Handle, State};
 use crate::buffer::{layout, record::Message};
@@ -41,7 +41,7 @@ pub fn before(arguments: Arguments, state: &mut State, list: &layout::Awaited) -
                 let Some(Pending::Receive(receive)) = &requests.kept[place].pending else {
                     return None;
                 };
-                receive.wanted.peer()
+                receive.selector.peer()
             },
         );
         peers.add(source.or_else(|| state.destinations.of(handle)));
@@ -54,7 +54,7 @@ pub fn after(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     which: Which,
 ) {
     let State { awaited, messages, key, .. } = state;
@@ -62,14 +62,14 @@ pub fn after(
         key,
         #[inline(always)]
         |requests| {
-            let mut completion = Completion { arguments, requests, world, report, messages };
+            let mut completion = Completion { arguments, requests, world, recorder, messages };
             match (which, &awaited[..]) {
                 _ if arguments.has_found_nothing() => {}
                 (Which::One, [only]) => completion.add(only, 0),
                 (Which::One, _) => {}
                 _ => completion.add_several(awaited, which),
             }
-            let_go(awaited, requests);
+            release(awaited, requests);
         },
     );
 }
@@ -78,7 +78,7 @@ struct Completion<'a, 'r> {
     arguments: Arguments,
     requests: &'a mut Requests,
     world: &'a World,
-    report: &'a mut Report<'r>,
+    recorder: &'a mut CallRecorder<'r>,
     messages: &'a mut Vec<Message>,
 }
 
@@ -93,7 +93,7 @@ impl Completion<'_, '_> {
             None => None,
         };
         if let Some(transfer) = transfer {
-            self.report.add(transfer, self.messages);
+            self.recorder.add(transfer, self.messages);
         }
     }
 
@@ -122,7 +122,7 @@ impl Completion<'_, '_> {
             let is_named = |index: i32| arguments.completed_indices().any(|named| named == index);
             let disagrees = |awaited: &Awaited| {
                 let is_freed = arguments.request_word(awaited.index) != awaited.word;
-                self.requests.kept[awaited.place].plan.is_none()
+                self.requests.kept[awaited.place].persistent.is_none()
                     && is_freed != is_named(awaited.index as i32 + 1)
             };
             if is_named(0) || awaited.iter().any(disagrees) {
@@ -140,7 +140,7 @@ pub fn after_failure(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     (which, is_truncation): (Which, bool),
 ) {
     let State { awaited, messages, key, .. } = state;
@@ -153,45 +153,49 @@ pub fn after_failure(
             let Some(Pending::Receive(receive)) = pending else { continue };
             if which == Which::All && arguments.status(*index).error == 0 {
                 let transfer = requests.complete(&receive, arguments.status(*index), world);
-                transfer.into_iter().for_each(|transfer| report.add(transfer, messages));
+                transfer.into_iter().for_each(|transfer| recorder.add(transfer, messages));
             } else {
                 let truncated = is_truncation.then(|| arguments.status(0));
                 let missed = requests.abandon(&receive, truncated, world);
-                missed.into_iter().for_each(|missed| report.add_unlinkable(missed, messages));
+                missed.into_iter().for_each(|missed| recorder.add_unlinkable(missed, messages));
             }
         }
-        let_go(awaited, requests);
+        release(awaited, requests);
     });
 }
 
 /// For a call that will not return.
 pub fn release_requests(state: &mut State) {
-    REQUESTS.with(&mut state.key, |requests| let_go(&mut state.awaited, requests));
+    REQUESTS.with(&mut state.key, |requests| release(&mut state.awaited, requests));
 }
 
 #[inline(always)]
-fn let_go(awaited: &mut Vec<Awaited>, requests: &mut Requests) {
+fn release(awaited: &mut Vec<Awaited>, requests: &mut Requests) {
     while let Some(Awaited { handle, place, .. }) = awaited.pop() {
-        requests.let_go(handle, place);
+        requests.release(handle, place);
     }
 }
 
-pub fn start(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
+pub fn start(arguments: Arguments, state: &mut State, world: &World, recorder: &mut CallRecorder) {
     REQUESTS.with(&mut state.key, |requests| {
         for handle in (0..arguments.request_count()).map(|index| arguments.request(index)) {
-            let Some(plan) =
-                requests.get(handle).and_then(|request| request.plan.as_deref().cloned())
+            let Some(persistent) =
+                requests.get(handle).and_then(|request| request.persistent.as_deref().cloned())
             else {
                 continue;
             };
-            let (sent, pending) = match plan {
-                Plan::Send { transfer, tag } => {
+            let (sent, pending) = match persistent {
+                PersistentOperation::Send { transfer, tag } => {
                     (Some(transfer.numbered(world, tag, 0, false)), None)
                 }
-                Plan::Receive(wanted) => (None, Some(Pending::Receive(requests.post(wanted)))),
-                Plan::Payload { sent, received } => (sent, received.map(Pending::Payload)),
+                PersistentOperation::Receive(selector) => {
+                    (None, Some(Pending::Receive(requests.post(selector))))
+                }
+                PersistentOperation::Payload { sent, received } => {
+                    (sent, received.map(Pending::Payload))
+                }
             };
-            sent.into_iter().for_each(|transfer| report.add(transfer, &mut state.messages));
+            sent.into_iter().for_each(|transfer| recorder.add(transfer, &mut state.messages));
             if let Some(request) = requests.get(handle) {
                 request.pending = pending;
             }
@@ -205,16 +209,20 @@ pub fn before_free(arguments: Arguments, state: &mut State) {
     state.consumed = REQUESTS.with(&mut state.key, |requests| {
         let place = requests.hold(handle)?;
         let Request { pending, .. } = std::mem::take(&mut requests.kept[place]);
-        requests.let_go(handle, place);
+        requests.release(handle, place);
         if let Some(Pending::Receive(receive)) = pending { Some(receive) } else { None }
     });
 }
 
 /// For a receive whose request was freed, or whose matched message was not delivered.
-pub fn abandon_consumed(state: &mut State, world: &World, report: &mut Report) -> Option<()> {
+pub fn abandon_consumed(
+    state: &mut State,
+    world: &World,
+    recorder: &mut CallRecorder,
+) -> Option<()> {
     let receive = state.consumed.take()?;
     let missed = REQUESTS.with(&mut state.key, |requests| requests.abandon(&receive, None, world));
-    report.add_unlinkable(missed?, &mut state.messages);
+    recorder.add_unlinkable(missed?, &mut state.messages);
     Some(())
 }
 
@@ -223,7 +231,7 @@ pub fn cancel(arguments: Arguments, state: &mut State, world: &World) {
     REQUESTS.with(&mut state.key, |requests| {
         match requests.get(arguments.request(0)).and_then(|request| request.pending.as_mut()) {
             Some(Pending::Receive(receive)) => receive.is_cancelled = true,
-            _ => world.lose_count(),
+            _ => world.invalidate_numbering(),
         }
     });
 }

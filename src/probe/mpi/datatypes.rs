@@ -18,11 +18,11 @@ impl Cache {
         Self([(0, DERIVED); PLACES])
     }
 
-    /// The bytes of the count at `place` and the type that follows it.
+    /// The bytes of the count at `position` and the type that follows it.
     #[inline(always)]
-    pub fn bytes_at(&mut self, arguments: Arguments, place: u8) -> u64 {
-        self.bytes(arguments.library, arguments.count(place), || {
-            arguments.handle(place + 1, Kind::Datatype)
+    pub fn bytes_at(&mut self, arguments: Arguments, position: u8) -> u64 {
+        self.bytes(arguments.library, arguments.count(position), || {
+            arguments.handle(position + 1, Kind::Datatype)
         })
     }
 
@@ -41,14 +41,14 @@ impl Cache {
         let entry = &mut self.0[(datatype.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) % PLACES];
         let size = match *entry {
             (known, size) if known == datatype && size != DERIVED => size,
-            _ => ask(library, datatype, entry),
+            _ => query(library, datatype, entry),
         };
         count.saturating_mul(size)
     }
 }
 
 #[inline(never)]
-fn ask(library: &Library, datatype: Handle, entry: &mut (Handle, u64)) -> u64 {
+fn query(library: &Library, datatype: Handle, entry: &mut (Handle, u64)) -> u64 {
     let size = library.type_size(datatype);
     if is_predefined(library, datatype) {
         *entry = (datatype, size);

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::library::Kind;
 use super::point_to_point::{self, known_peer};
-use super::report::Report;
+use super::recorder::CallRecorder;
 use super::requests::{REQUESTS, Requests};
 use super::world::{self, World};
 use super::{State, collectives, communicators, completion, one_sided};
@@ -15,8 +15,9 @@ use crate::model::mpi::{self, Mode, Shape, Which};
 /// Gives the peer that the call will wait for, where that is known.
 #[inline(always)]
 pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Option<u32> {
-    let mut gather_on = |place| {
-        let communicator = state.communicators.known(arguments.handle(place, Kind::Communicator));
+    let mut gather_on = |position| {
+        let communicator =
+            state.communicators.known(arguments.handle(position, Kind::Communicator));
         awaited.communicator.set(communicator.map_or(0, |known| known.name.into()));
         None
     };
@@ -36,11 +37,11 @@ pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Opt
         }
         Shape::Collective { pattern, communicator } => {
             gather_on(communicator);
-            (collectives::root_place(pattern, communicator)?, (communicator, Kind::Communicator))
+            (collectives::root_position(pattern, communicator)?, (communicator, Kind::Communicator))
         }
-        Shape::NewCommunicator { parent: Some(place) }
-        | Shape::NewWindow { communicator: place } => {
-            return gather_on(place);
+        Shape::NewCommunicator { parent: Some(position) }
+        | Shape::NewWindow { communicator: position } => {
+            return gather_on(position);
         }
         Shape::Duplicate => return gather_on(0),
         Shape::Finalize => {
@@ -57,14 +58,14 @@ pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Opt
         }
         Shape::MatchedReceive => {
             want_status(arguments, state);
-            return point_to_point::before_matched_receive(arguments.in_general(), state);
+            return point_to_point::before_matched_receive(arguments.unspecialized(), state);
         }
         Shape::FileAccess { direction: Direction::Receive, has_status: true, .. } => {
             want_status(arguments, state);
             return None;
         }
         Shape::FreeRequest | Shape::FreeWindow | Shape::SessionFinalize => {
-            before_freeing(arguments.in_general(), state);
+            before_freeing(arguments.unspecialized(), state);
             return None;
         }
         _ => return None,
@@ -90,32 +91,37 @@ fn before_freeing(arguments: Arguments, state: &mut State) {
 
 /// The most frequent shapes are handled in line, where the report stays in registers.
 #[inline(always)]
-pub fn after(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
+pub fn after(arguments: Arguments, state: &mut State, world: &World, recorder: &mut CallRecorder) {
     match arguments.shape() {
-        Shape::Send => _ = point_to_point::send(arguments, state, world, report, 5),
-        Shape::Receive => _ = point_to_point::receive(arguments, state, world, report, 3),
+        Shape::Send => _ = point_to_point::send(arguments, state, world, recorder, 5),
+        Shape::Receive => _ = point_to_point::receive(arguments, state, world, recorder, 3),
         Shape::Probe { matches, .. } => {
-            _ = point_to_point::probe(arguments, state, report, matches)
+            _ = point_to_point::probe(arguments, state, recorder, matches)
         }
         Shape::Complete { .. } if state.awaited.is_empty() => {}
         Shape::Complete { which: Which::One, .. } => {
-            completion::after(arguments, state, world, report, Which::One)
+            completion::after(arguments, state, world, recorder, Which::One)
         }
         Shape::Collective { pattern, communicator } => {
-            _ = collectives::after(arguments, state, world, report, pattern, communicator)
+            _ = collectives::after(arguments, state, world, recorder, pattern, communicator)
         }
-        _ => *report = after_other(arguments.in_general(), state, world, *report),
+        _ => *recorder = after_other(arguments.unspecialized(), state, world, *recorder),
     }
     if arguments.mode() != Mode::Blocking {
-        let destination = report.call.peer.filter(|_| matches!(arguments.shape(), Shape::Send));
+        let destination = recorder.call.peer.filter(|_| matches!(arguments.shape(), Shape::Send));
         state.destinations.note(arguments.new_request(), destination);
     }
 }
 
 /// The same in one copy, for the rare ways there.
 #[inline(never)]
-pub fn after_any(arguments: Arguments, state: &mut State, world: &World, report: &mut Report) {
-    after(arguments, state, world, report);
+pub fn after_any(
+    arguments: Arguments,
+    state: &mut State,
+    world: &World,
+    recorder: &mut CallRecorder,
+) {
+    after(arguments, state, world, recorder);
 }
 
 #[inline(never)]
@@ -123,50 +129,52 @@ fn after_other<'a>(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    mut own: Report<'a>,
-) -> Report<'a> {
-    let report = &mut own;
+    mut own: CallRecorder<'a>,
+) -> CallRecorder<'a> {
+    let recorder = &mut own;
     match arguments.shape() {
-        Shape::Complete { which, .. } => completion::after(arguments, state, world, report, which),
+        Shape::Complete { which, .. } => {
+            completion::after(arguments, state, world, recorder, which)
+        }
         Shape::SendReceive { source } => {
-            point_to_point::send(arguments, state, world, report, source + 2);
-            point_to_point::receive(arguments, state, world, report, source);
+            point_to_point::send(arguments, state, world, recorder, source + 2);
+            point_to_point::receive(arguments, state, world, recorder, source);
         }
         Shape::Partitioned(direction) => {
-            _ = point_to_point::partitioned(arguments, state, report, direction)
+            _ = point_to_point::partitioned(arguments, state, recorder, direction)
         }
         Shape::MatchedReceive => {
-            _ = point_to_point::matched_receive(arguments, state, world, report)
+            _ = point_to_point::matched_receive(arguments, state, world, recorder)
         }
-        Shape::Start { .. } => completion::start(arguments, state, world, report),
+        Shape::Start { .. } => completion::start(arguments, state, world, recorder),
         Shape::Cancel => completion::cancel(arguments, state, world),
-        Shape::FreeRequest => _ = completion::abandon_consumed(state, world, report),
+        Shape::FreeRequest => _ = completion::abandon_consumed(state, world, recorder),
         Shape::OneSided { direction, window } => {
-            one_sided::access(arguments, state, report, direction, window)
+            one_sided::access(arguments, state, recorder, direction, window)
         }
         Shape::Fetch { count, datatype, target, operation, window } => {
             one_sided::fetch(
                 arguments,
                 state,
-                report,
+                recorder,
                 (count, operation),
                 [datatype, target, window],
             );
         }
         Shape::Window { target } => {
-            (report.call.peer, report.call.communicator) =
+            (recorder.call.peer, recorder.call.communicator) =
                 one_sided::locate(arguments, state, target, arguments.last());
         }
         Shape::FileAccess { direction, count, has_status } => {
-            one_sided::file_access(arguments, state, report, direction, count, has_status)
+            one_sided::file_access(arguments, state, recorder, direction, count, has_status)
         }
         Shape::NewWindow { communicator } => {
-            _ = after_making(arguments, state, report, Some(communicator))
+            _ = after_creating(arguments, state, recorder, Some(communicator))
         }
-        Shape::NewCommunicator { parent } => _ = after_making(arguments, state, report, parent),
-        Shape::Duplicate => _ = after_making(arguments, state, report, Some(0)),
+        Shape::NewCommunicator { parent } => _ = after_creating(arguments, state, recorder, parent),
+        Shape::Duplicate => _ = after_creating(arguments, state, recorder, Some(0)),
         Shape::SessionInit => world::add_session(arguments),
-        Shape::Finalize | Shape::SessionFinalize => after_finalizing(arguments, state, report),
+        Shape::Finalize | Shape::SessionFinalize => after_finalizing(arguments, state, recorder),
         // Level 2 asks for a flush, which the agent does all the time. Higher ones mean nothing here.
         Shape::Control if matches!(arguments.int(0), 0 | 1) => local::pause(arguments.int(0) == 0),
         _ => {}
@@ -175,22 +183,22 @@ fn after_other<'a>(
 }
 
 #[cold]
-fn after_making(
+fn after_creating(
     arguments: Arguments,
     state: &mut State,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     parent: Option<u8>,
 ) -> Option<()> {
     let (library, function) = (arguments.library, arguments.function());
-    let parent = parent.and_then(|place| {
-        state.communicators.get(library, arguments.handle(place, Kind::Communicator))
+    let parent = parent.and_then(|position| {
+        state.communicators.get(library, arguments.handle(position, Kind::Communicator))
     });
-    report.call.communicator = parent.map_or(0, |parent| parent.name);
+    recorder.call.communicator = parent.map_or(0, |parent| parent.name);
     let made = arguments.new_handle();
     match (function.shape, function.mode) {
         (Shape::NewWindow { .. }, _) => communicators::add_window(made, parent?.clone()),
         (Shape::Duplicate, Mode::Blocking) => communicators::add_copy(library, made, parent?),
-        (Shape::Duplicate, _) => communicators::promise_copy(made, parent?),
+        (Shape::Duplicate, _) => communicators::add_pending_copy(made, parent?),
         _ => {
             // Only the new communicator's members call `MPI_Comm_create_group`.
             let parent = parent.filter(|_| function.synchronizes_ranks());
@@ -201,9 +209,9 @@ fn after_making(
 }
 
 #[cold]
-fn after_finalizing(arguments: Arguments, state: &mut State, report: &Report) {
+fn after_finalizing(arguments: Arguments, state: &mut State, recorder: &CallRecorder) {
     if arguments.shape() == Shape::Finalize {
-        report.writer().process.mpi.set(mpi_state::FINALIZED);
+        recorder.writer().process.mpi.set(mpi_state::FINALIZED);
     }
     if !world::is_in_use(arguments.library) {
         // A hash table points into the middle of its memory, which Valgrind reports as a possible leak.
@@ -213,22 +221,27 @@ fn after_finalizing(arguments: Arguments, state: &mut State, report: &Report) {
 
 /// A receive that failed by truncation has still taken its message, and its arguments were valid.
 #[cold]
-pub fn after_failure(arguments: Arguments, state: &mut State, report: &mut Report, error: &str) {
+pub fn after_failure(
+    arguments: Arguments,
+    state: &mut State,
+    recorder: &mut CallRecorder,
+    error: &str,
+) {
     let Some(world) = world::known() else { return };
     let is_truncation = error == "MPI_ERR_TRUNCATE" && arguments.mode() == Mode::Blocking;
     match arguments.shape() {
         Shape::Complete { which, .. } => {
-            completion::after_failure(arguments, state, world, report, (which, is_truncation))
+            completion::after_failure(arguments, state, world, recorder, (which, is_truncation))
         }
         Shape::MatchedReceive | Shape::FreeRequest => {
-            completion::abandon_consumed(state, world, report);
+            completion::abandon_consumed(state, world, recorder);
         }
         Shape::Receive if is_truncation => {
-            point_to_point::truncated(arguments, state, world, report, 3);
+            point_to_point::truncated(arguments, state, world, recorder, 3);
         }
         Shape::SendReceive { source } if is_truncation => {
-            point_to_point::send(arguments, state, world, report, source + 2);
-            point_to_point::truncated(arguments, state, world, report, source);
+            point_to_point::send(arguments, state, world, recorder, source + 2);
+            point_to_point::truncated(arguments, state, world, recorder, source);
         }
         _ => {}
     }
@@ -239,7 +252,7 @@ pub fn after_failure(arguments: Arguments, state: &mut State, report: &mut Repor
 pub fn after_escape(shape: Shape, state: &mut State) {
     let was_receiving = matches!(shape, Shape::Receive | Shape::SendReceive { .. });
     if state.consumed.take().is_some() || !state.awaited.is_empty() || was_receiving {
-        world::known().inspect(|world| world.lose_count());
+        world::known().inspect(|world| world.invalidate_numbering());
     }
     completion::release_requests(state);
 }

@@ -29,17 +29,17 @@ pub struct Library {
     pub clock: Clock,
     scope: Scope,
     /// By [`Kind`]. MPICH needs none.
-    from_fortran: [Question; 7],
-    type_size: Question,
-    elements: Question,
-    cancelled: Question,
+    from_fortran: [MpiFunction; 7],
+    type_size: MpiFunction,
+    elements: MpiFunction,
+    cancelled: MpiFunction,
 }
 
 /// A function of MPI's whose arguments are all words, if the library has it.
 #[derive(Clone, Copy)]
-struct Question(Option<NonZeroUsize>);
+struct MpiFunction(Option<NonZeroUsize>);
 
-impl Question {
+impl MpiFunction {
     #[inline]
     fn word<const N: usize>(self, given: [usize; N]) -> Option<usize> {
         type Function = extern "C" fn(usize, usize, usize, usize, usize) -> usize;
@@ -51,17 +51,17 @@ impl Question {
     }
 
     #[inline]
-    fn ask<const N: usize>(self, given: [usize; N]) -> Option<()> {
+    fn call<const N: usize>(self, given: [usize; N]) -> Option<()> {
         (self.word(given)? as i32 == 0).then_some(())
     }
 
     /// For a function whose last argument receives the answer.
     #[inline]
-    fn answer<T: Default, const N: usize>(self, given: [usize; N]) -> Option<T> {
-        let mut answer = T::default();
+    fn output<T: Default, const N: usize>(self, given: [usize; N]) -> Option<T> {
+        let mut output = T::default();
         let all: [usize; 5] =
-            std::array::from_fn(|place| given.get(place).copied().unwrap_or(out(&mut answer)));
-        self.ask(all).map(|()| answer)
+            std::array::from_fn(|place| given.get(place).copied().unwrap_or(out(&mut output)));
+        self.call(all).map(|()| output)
     }
 }
 
@@ -92,26 +92,27 @@ impl Library {
     /// Whether this process has an MPI that was ever initialized.
     pub fn was_initialized() -> bool {
         let scope = Scope::GLOBAL.or_any_with(c"PMPI_Initialized");
-        Question(scope.and_then(|scope| scope.find(c"PMPI_Initialized"))).answer([]) == Some(1_i32)
+        MpiFunction(scope.and_then(|scope| scope.find(c"PMPI_Initialized"))).output([])
+            == Some(1_i32)
     }
 
     fn find() -> Option<Self> {
         let scope = Scope::GLOBAL.or_any_with(c"PMPI_Init")?;
-        let question = |name| Question(scope.find(name));
+        let function = |name| MpiFunction(scope.find(name));
         let (mut major, mut minor) = (0_i32, 0_i32);
-        question(c"PMPI_Abi_get_version").ask([out(&mut major), out(&mut minor)]);
+        function(c"PMPI_Abi_get_version").call([out(&mut major), out(&mut minor)]);
         let abi = Abi::of(scope, major > 0)?;
         let conversion = if abi.family == Family::Standard { "fromint" } else { "f2c" };
         let from_fortran =
             ["Comm", "Type", "Request", "Message", "Win", "Op", "Session"].map(|kind| {
-                Question(
+                MpiFunction(
                     std::ffi::CString::new(format!("PMPI_{kind}_{conversion}"))
                         .ok()
                         .and_then(|name| scope.find(&name)),
                 )
             });
         let [type_size, elements, cancelled] =
-            [c"PMPI_Type_size_x", c"PMPI_Get_elements_x", c"PMPI_Test_cancelled"].map(question);
+            [c"PMPI_Type_size_x", c"PMPI_Get_elements_x", c"PMPI_Test_cancelled"].map(function);
         Some(Self {
             abi,
             clock: Clock::of_this_node(),
@@ -123,8 +124,8 @@ impl Library {
         })
     }
 
-    fn question(&self, name: &CStr) -> Question {
-        Question(self.scope.find(name))
+    fn function(&self, name: &CStr) -> MpiFunction {
+        MpiFunction(self.scope.find(name))
     }
 
     /// The address of a variable of MPI's. The program may hold the copy that counts.
@@ -144,7 +145,7 @@ impl Library {
     #[inline]
     pub fn type_size(&self, datatype: Handle) -> u64 {
         self.type_size
-            .answer::<i64, 1>([datatype])
+            .output::<i64, 1>([datatype])
             .and_then(|size| size.try_into().ok())
             .unwrap_or(0)
     }
@@ -154,13 +155,13 @@ impl Library {
     /// # Safety
     /// `status` is the address of a whole status.
     pub unsafe fn status_bytes(&self, status: usize) -> Option<u64> {
-        (self.cancelled.answer::<i32, 1>([status])? == 0).then_some(())?;
-        self.elements.answer::<i64, 2>([status, self.abi.byte])?.try_into().ok()
+        (self.cancelled.output::<i32, 1>([status])? == 0).then_some(())?;
+        self.elements.output::<i64, 2>([status, self.abi.byte])?.try_into().ok()
     }
 
     /// An answer of one `int`, such as a size or a rank.
     fn number<const N: usize>(&self, function: &CStr, about: [usize; N]) -> Option<i32> {
-        self.question(function).answer(about)
+        self.function(function).output(about)
     }
 
     pub fn has_world(&self) -> bool {
@@ -187,13 +188,13 @@ impl Library {
 
     /// `function` is `PMPI_Comm_group` or `PMPI_Comm_remote_group`.
     pub fn group(&self, function: &CStr, communicator: Handle) -> Option<Group<'_>> {
-        Some(Group { library: self, handle: self.question(function).answer([communicator])? })
+        Some(Group { library: self, handle: self.function(function).output([communicator])? })
     }
 
     pub fn world_group_of(&self, session: Handle) -> Option<Group<'_>> {
         let handle = self
-            .question(c"PMPI_Group_from_session_pset")
-            .answer([session, c"mpi://WORLD".as_ptr() as usize])?;
+            .function(c"PMPI_Group_from_session_pset")
+            .output([session, c"mpi://WORLD".as_ptr() as usize])?;
         Some(Group { library: self, handle })
     }
 
@@ -216,16 +217,16 @@ impl Library {
             0
         }
         let mut key = 0_i32;
-        self.question(c"PMPI_Comm_create_keyval").ask([
+        self.function(c"PMPI_Comm_create_keyval").call([
             no_copy as *const () as usize,
             handler as usize,
             out(&mut key),
             0,
         ])?;
         let set =
-            self.question(c"PMPI_Comm_set_attr").ask([communicator, key as usize, communicator]);
+            self.function(c"PMPI_Comm_set_attr").call([communicator, key as usize, communicator]);
         // The key lives on for as long as the attribute does.
-        self.question(c"PMPI_Comm_free_keyval").ask([out(&mut key)]).and(set)
+        self.function(c"PMPI_Comm_free_keyval").call([out(&mut key)]).and(set)
     }
 
     /// By direction, whether each place in a neighbour collective's buffer has a process.
@@ -237,7 +238,7 @@ impl Library {
             kind if kind == cartesian => {
                 let mut places = Vec::new();
                 for axis in 0..self.number(c"PMPI_Cartdim_get", [communicator])? {
-                    self.question(c"PMPI_Cart_shift").ask([
+                    self.function(c"PMPI_Cart_shift").call([
                         communicator,
                         axis as usize,
                         1,
@@ -290,12 +291,12 @@ impl Group<'_> {
             other.handle,
             found.as_mut_ptr() as usize,
         ];
-        self.library.question(c"PMPI_Group_translate_ranks").ask(arguments).map(|()| found)
+        self.library.function(c"PMPI_Group_translate_ranks").call(arguments).map(|()| found)
     }
 }
 
 impl Drop for Group<'_> {
     fn drop(&mut self) {
-        self.library.question(c"PMPI_Group_free").ask([out(&mut self.handle)]);
+        self.library.function(c"PMPI_Group_free").call([out(&mut self.handle)]);
     }
 }

@@ -15,7 +15,7 @@ mod dispatch;
 mod library;
 mod one_sided;
 mod point_to_point;
-mod report;
+mod recorder;
 mod requests;
 mod sites;
 mod targets;
@@ -32,7 +32,7 @@ use crate::escape::on_escape;
 use crate::loader::Scope;
 use crate::model::mpi::{self, Function, Mode, Pattern, Shape, Which};
 use arguments::Arguments;
-use report::Report;
+use recorder::CallRecorder;
 use sites::Caller;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -49,12 +49,12 @@ pub fn is_linked() -> bool {
 /// What a symbol's trampoline calls.
 pub type Interceptor = extern "C-unwind" fn(Frame, &'static Symbol) -> usize;
 
-trait Foreknown {
+trait Specialization {
     /// A function with the shape, the mode and the number of arguments of all that share this copy.
-    const IN_PLAIN_C: Option<&'static Function> = None;
+    const C_FUNCTION: Option<&'static Function> = None;
 }
 
-impl Foreknown for () {}
+impl Specialization for () {}
 
 /// The interceptor for a symbol. The calls that programs make by the million get a copy of their
 /// own, in which the compiler knows the shape and removes every branch on it.
@@ -63,11 +63,11 @@ pub const fn interceptor(
     binding: Binding,
     has_large_counts: bool,
 ) -> Interceptor {
-    macro_rules! copy_like {
+    macro_rules! specialized {
         ($name:literal) => {{
             struct This;
-            impl Foreknown for This {
-                const IN_PLAIN_C: Option<&'static Function> = mpi::named($name);
+            impl Specialization for This {
+                const C_FUNCTION: Option<&'static Function> = mpi::named($name);
             }
             intercept::<This>
         }};
@@ -77,15 +77,15 @@ pub const fn interceptor(
         return general;
     }
     match (function.shape, function.mode) {
-        (Shape::Send, Mode::Blocking) => copy_like!("MPI_Send"),
-        (Shape::Send, Mode::Immediate) => copy_like!("MPI_Isend"),
-        (Shape::Receive, Mode::Blocking) => copy_like!("MPI_Recv"),
-        (Shape::Receive, Mode::Immediate) => copy_like!("MPI_Irecv"),
-        (Shape::Probe { polls: true, matches: false }, _) => copy_like!("MPI_Iprobe"),
-        (Shape::Complete { which: Which::One, polls: true }, _) => copy_like!("MPI_Test"),
-        (Shape::Complete { which: Which::One, polls: false }, _) => copy_like!("MPI_Wait"),
+        (Shape::Send, Mode::Blocking) => specialized!("MPI_Send"),
+        (Shape::Send, Mode::Immediate) => specialized!("MPI_Isend"),
+        (Shape::Receive, Mode::Blocking) => specialized!("MPI_Recv"),
+        (Shape::Receive, Mode::Immediate) => specialized!("MPI_Irecv"),
+        (Shape::Probe { polls: true, matches: false }, _) => specialized!("MPI_Iprobe"),
+        (Shape::Complete { which: Which::One, polls: true }, _) => specialized!("MPI_Test"),
+        (Shape::Complete { which: Which::One, polls: false }, _) => specialized!("MPI_Wait"),
         (Shape::Collective { pattern: Pattern::AllReduce, .. }, Mode::Blocking) => {
-            copy_like!("MPI_Allreduce")
+            specialized!("MPI_Allreduce")
         }
         _ => general,
     }
@@ -93,14 +93,14 @@ pub const fn interceptor(
 
 /// Every wrapped call comes here. Panics are caught around our own work, and never around MPI's.
 /// Each closure makes its own [`Arguments`], so that the constants are in it even if it is not inlined.
-extern "C-unwind" fn intercept<F: Foreknown>(frame: Frame, symbol: &'static Symbol) -> usize {
+extern "C-unwind" fn intercept<F: Specialization>(frame: Frame, symbol: &'static Symbol) -> usize {
     let Some(target) = targets::traced(symbol) else { return targets::untraced(frame, symbol) };
     let Some(in_call) = InCall::enter() else { return targets::pass_through(frame, symbol) };
     // If the call does not return, `abandon` ends it.
     let mut in_call = ManuallyDrop::new(in_call);
     let (sites, state, errno) = in_call.parts();
     // SAFETY: the trampoline has made the frame for this symbol, and no copy outlives this call.
-    let arguments = move |library| unsafe { Arguments::new(frame, symbol, library, F::IN_PLAIN_C) };
+    let arguments = move |library| unsafe { Arguments::new(frame, symbol, library, F::C_FUNCTION) };
     let begun = errno.preserve(
         #[inline(always)]
         || {
@@ -142,7 +142,7 @@ extern "C-unwind" fn intercept<F: Foreknown>(frame: Frame, symbol: &'static Symb
 
 #[inline(always)]
 fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|_| targets::step_aside()).ok()
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| targets::disable_tracing()).ok()
 }
 
 /// Ends a call that the program has left by `longjmp` or an exception. It is not counted.
@@ -152,7 +152,7 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
 unsafe extern "C" fn abandon(symbol: &Symbol) {
     // SAFETY: the caller's promise.
     let Some(mut in_call) = (unsafe { InCall::take_over() }) else { return };
-    local::writer_so_far().inspect(|writer| writer.abandon_leaf());
+    local::existing_writer().inspect(|writer| writer.abandon_leaf());
     let state = in_call.parts().1;
     thread_state::preserve(|| guarded(|| dispatch::after_escape(symbol.function.shape, state)));
 }
@@ -175,27 +175,32 @@ fn finish(
     end: u64,
 ) {
     let own_ticks = caller.writer.leave_leaf(entered, end);
-    let mut report = Report::new(caller, entered.start..end, own_ticks);
+    let mut recorder = CallRecorder::new(caller, entered.start..end, own_ticks);
     match (arguments.error_code(result), world::known()) {
         (0, Some(world)) => {
-            dispatch::after(arguments, state, world, &mut report);
-            report.submit_success(&mut state.messages);
+            dispatch::after(arguments, state, world, &mut recorder);
+            recorder.submit_success(&mut state.messages);
         }
-        (code, _) => finish_unusual(arguments.in_general(), state, report, code),
+        (code, _) => finish_unusual(arguments.unspecialized(), state, recorder, code),
     }
 }
 
 /// A call that has failed, or that came before we knew the world.
 #[cold]
 #[inline(never)]
-fn finish_unusual(arguments: Arguments, state: &mut State, mut report: Report<'_>, code: i32) {
+fn finish_unusual(
+    arguments: Arguments,
+    state: &mut State,
+    mut recorder: CallRecorder<'_>,
+    code: i32,
+) {
     thread_state::preserve(|| {
         let error = (code != 0).then(|| arguments.library.error_name(code));
         if let Some(error) = &error {
-            dispatch::after_failure(arguments, state, &mut report, error);
-        } else if let Some(world) = world::discover(arguments, report.writer()) {
-            dispatch::after_any(arguments, state, world, &mut report);
+            dispatch::after_failure(arguments, state, &mut recorder, error);
+        } else if let Some(world) = world::discover(arguments, recorder.writer()) {
+            dispatch::after_any(arguments, state, world, &mut recorder);
         }
-        report.submit_any(&mut state.messages, error.as_deref());
+        recorder.submit_any(&mut state.messages, error.as_deref());
     });
 }

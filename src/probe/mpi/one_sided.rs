@@ -4,8 +4,8 @@ use super::State;
 use super::arguments::Arguments;
 use super::library::Kind;
 use super::point_to_point::keep;
-use super::report::{Report, Transfer};
-use super::requests::{Pending, Plan};
+use super::recorder::{CallRecorder, Transfer};
+use super::requests::{Pending, PersistentOperation};
 use crate::buffer::record::Message;
 use crate::lock::Key;
 use crate::model::{Direction, mpi::Mode};
@@ -14,7 +14,7 @@ use crate::model::{Direction, mpi::Mode};
 #[inline(always)]
 pub fn add_payload(
     arguments: Arguments,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     (key, messages): (&mut Key, &mut Vec<Message>),
     bytes: [Option<u64>; 2],
     peer: Option<u32>,
@@ -26,21 +26,21 @@ pub fn add_payload(
     };
     let (sent, received, mode) =
         (transfer(Direction::Transmit), transfer(Direction::Receive), arguments.mode());
-    (report.call.peer, report.call.communicator) = (peer, communicator);
+    (recorder.call.peer, recorder.call.communicator) = (peer, communicator);
     if mode == Mode::Persistent {
-        return keep(arguments, key, Some(Plan::Payload { sent, received }), None);
+        return keep(arguments, key, Some(PersistentOperation::Payload { sent, received }), None);
     }
     if let Some(sent) = sent {
-        report.add(sent, messages);
+        recorder.add(sent, messages);
     }
     match received {
-        Some(received) if mode == Mode::Blocking => report.add_second_half(received, messages),
+        Some(received) if mode == Mode::Blocking => recorder.add_second_half(received, messages),
         Some(received) => keep(arguments, key, None, Some(Pending::Payload(received))),
         None => {}
     }
 }
 
-fn in_direction(direction: Direction, bytes: Option<u64>) -> [Option<u64>; 2] {
+fn by_direction(direction: Direction, bytes: Option<u64>) -> [Option<u64>; 2] {
     Direction::BOTH.map(|way| bytes.filter(|_| way == direction))
 }
 
@@ -62,16 +62,16 @@ pub fn locate(
 pub fn access(
     arguments: Arguments,
     state: &mut State,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     direction: Direction,
     window: u8,
 ) {
     let has_target = arguments.int(3) != arguments.library.abi.no_process;
-    let bytes = in_direction(direction, has_target.then(|| state.datatypes.bytes_at(arguments, 1)));
+    let bytes = by_direction(direction, has_target.then(|| state.datatypes.bytes_at(arguments, 1)));
     let (peer, communicator) = locate(arguments, state, Some(3), window);
     add_payload(
         arguments,
-        report,
+        recorder,
         (&mut state.key, &mut state.messages),
         bytes,
         peer,
@@ -84,21 +84,23 @@ pub fn access(
 pub fn fetch(
     arguments: Arguments,
     state: &mut State,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     (count, operation): (Option<u8>, Option<u8>),
     [datatype, target, window]: [u8; 3],
 ) {
-    let (library, elements) = (arguments.library, count.map_or(1, |place| arguments.count(place)));
+    let (library, elements) =
+        (arguments.library, count.map_or(1, |position| arguments.count(position)));
     let has_target = arguments.int(target) != library.abi.no_process;
     let fetched = has_target.then(|| {
         state.datatypes.bytes(library, elements, || arguments.handle(datatype, Kind::Datatype))
     });
-    let sends = operation
-        .is_none_or(|place| arguments.handle(place, Kind::Operation) != library.abi.no_operation);
+    let sends = operation.is_none_or(|position| {
+        arguments.handle(position, Kind::Operation) != library.abi.no_operation
+    });
     let (peer, communicator) = locate(arguments, state, Some(target), window);
     add_payload(
         arguments,
-        report,
+        recorder,
         (&mut state.key, &mut state.messages),
         [fetched.filter(|_| sends), fetched],
         peer,
@@ -111,7 +113,7 @@ pub fn fetch(
 pub fn file_access(
     arguments: Arguments,
     state: &mut State,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     direction: Direction,
     count: u8,
     has_status: bool,
@@ -122,9 +124,9 @@ pub fn file_access(
         .flatten();
     add_payload(
         arguments,
-        report,
+        recorder,
         (&mut state.key, &mut state.messages),
-        in_direction(direction, Some(read.unwrap_or(asked).min(asked))),
+        by_direction(direction, Some(read.unwrap_or(asked).min(asked))),
         None,
         0,
     );

@@ -4,22 +4,22 @@ use super::State;
 use super::arguments::Arguments;
 use super::communicators::Communicator;
 use super::library::Kind;
-use super::report::{Report, Transfer};
-use super::requests::{Pending, Plan, REQUESTS, Wanted};
+use super::recorder::{CallRecorder, Transfer};
+use super::requests::{Pending, PersistentOperation, REQUESTS, ReceiveSelector};
 use super::world::World;
 use crate::lock::Key;
 use crate::model::{Direction, mpi::Mode};
 use std::sync::Arc;
 
-/// The world rank at `place`, if its communicator or window is known already.
+/// The world rank at `position`, if its communicator or window is known already.
 #[inline(always)]
 pub fn known_peer(
     arguments: Arguments,
     state: &mut State,
-    place: u8,
+    position: u8,
     (holder, kind): (u8, Kind),
 ) -> Option<u32> {
-    let rank = arguments.int(place);
+    let rank = arguments.int(position);
     if rank < 0 {
         return None;
     }
@@ -27,10 +27,10 @@ pub fn known_peer(
 }
 
 #[inline(always)]
-fn wanted(arguments: Arguments, communicator: &Arc<Communicator>, source: u8) -> Wanted {
+fn selector(arguments: Arguments, communicator: &Arc<Communicator>, source: u8) -> ReceiveSelector {
     let abi = &arguments.library.abi;
     let tag = Some(arguments.int(source + 1)).filter(|tag| *tag != abi.any_tag);
-    Wanted::new(
+    ReceiveSelector::new(
         communicator,
         Some(arguments.int(source)).filter(|rank| *rank != abi.any_source),
         tag,
@@ -38,9 +38,14 @@ fn wanted(arguments: Arguments, communicator: &Arc<Communicator>, source: u8) ->
 }
 
 #[inline(never)]
-pub fn keep(arguments: Arguments, key: &mut Key, plan: Option<Plan>, pending: Option<Pending>) {
+pub fn keep(
+    arguments: Arguments,
+    key: &mut Key,
+    persistent: Option<PersistentOperation>,
+    pending: Option<Pending>,
+) {
     let handle = arguments.new_request();
-    REQUESTS.with(key, |requests| requests.insert(handle, plan.map(Box::new), pending));
+    REQUESTS.with(key, |requests| requests.insert(handle, persistent.map(Box::new), pending));
 }
 
 #[inline(always)]
@@ -48,13 +53,13 @@ pub fn send(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     holder: u8,
 ) -> Option<()> {
     let communicator =
         state.communicators.get(arguments.library, arguments.handle(holder, Kind::Communicator))?;
     let (destination, tag) = (arguments.int(3), arguments.int(4));
-    report.call.communicator = communicator.name;
+    recorder.call.communicator = communicator.name;
     if destination == arguments.library.abi.no_process {
         return None;
     }
@@ -62,10 +67,10 @@ pub fn send(
         (communicator.world_rank(destination), state.datatypes.bytes_at(arguments, 1));
     let transfer = Transfer::payload(Direction::Transmit, peer, bytes, communicator.name);
     if arguments.mode() == Mode::Persistent {
-        (report.call.peer, report.call.tag) = (peer, Some(tag));
-        keep(arguments, &mut state.key, Some(Plan::Send { transfer, tag }), None);
+        (recorder.call.peer, recorder.call.tag) = (peer, Some(tag));
+        keep(arguments, &mut state.key, Some(PersistentOperation::Send { transfer, tag }), None);
     } else {
-        report.add(transfer.numbered(world, tag, 0, false), &mut state.messages);
+        recorder.add(transfer.numbered(world, tag, 0, false), &mut state.messages);
     }
     Some(())
 }
@@ -76,13 +81,13 @@ pub fn receive(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     source: u8,
 ) -> Option<()> {
     let communicator = state
         .communicators
         .get(arguments.library, arguments.handle(source + 2, Kind::Communicator))?;
-    report.call.communicator = communicator.name;
+    recorder.call.communicator = communicator.name;
     if arguments.int(source) == arguments.library.abi.no_process {
         return None;
     }
@@ -94,22 +99,22 @@ pub fn receive(
             #[inline(always)]
             |requests| requests.complete_at_once(communicator, status, world),
         )?;
-        report.add_second_half(transfer, &mut state.messages);
+        recorder.add_second_half(transfer, &mut state.messages);
         return Some(());
     }
-    let wanted = wanted(arguments, communicator, source);
-    if report.call.bytes.is_none() {
-        (report.call.peer, report.call.tag) = (wanted.peer(), wanted.tag);
+    let selector = selector(arguments, communicator, source);
+    if recorder.call.bytes.is_none() {
+        (recorder.call.peer, recorder.call.tag) = (selector.peer(), selector.tag);
     }
     if mode == Mode::Persistent {
-        keep(arguments, &mut state.key, Some(Plan::Receive(wanted)), None);
+        keep(arguments, &mut state.key, Some(PersistentOperation::Receive(selector)), None);
     } else {
         let handle = arguments.new_request();
         REQUESTS.with(
             &mut state.key,
             #[inline(always)]
             |requests| {
-                let receive = requests.post(wanted);
+                let receive = requests.post(selector);
                 requests.insert(handle, None, Some(Pending::Receive(receive)));
             },
         );
@@ -121,7 +126,7 @@ pub fn receive(
 pub fn partitioned(
     arguments: Arguments,
     state: &mut State,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     direction: Direction,
 ) -> Option<()> {
     let communicator =
@@ -134,10 +139,10 @@ pub fn partitioned(
         tag: Some(arguments.int(5)),
         ..Transfer::payload(direction, Some(peer), bytes, communicator.name)
     };
-    (report.call.peer, report.call.tag, report.call.communicator) =
+    (recorder.call.peer, recorder.call.tag, recorder.call.communicator) =
         (transfer.peer, transfer.tag, communicator.name);
     let [sent, received] = Direction::BOTH.map(|way| (way == direction).then_some(transfer));
-    keep(arguments, &mut state.key, Some(Plan::Payload { sent, received }), None);
+    keep(arguments, &mut state.key, Some(PersistentOperation::Payload { sent, received }), None);
     Some(())
 }
 
@@ -145,23 +150,23 @@ pub fn partitioned(
 pub fn probe(
     arguments: Arguments,
     state: &mut State,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     matches: bool,
 ) -> Option<()> {
     let communicator =
         state.communicators.get(arguments.library, arguments.handle(2, Kind::Communicator))?;
-    report.call.communicator = communicator.name;
+    recorder.call.communicator = communicator.name;
     if arguments.has_found_nothing() || arguments.int(0) == arguments.library.abi.no_process {
         return None;
     }
     let status = arguments.status(0);
-    (report.call.peer, report.call.tag) =
+    (recorder.call.peer, recorder.call.tag) =
         (communicator.world_rank(status.source), Some(status.tag));
     if matches {
-        let wanted = Wanted::new(communicator, Some(status.source), Some(status.tag));
+        let selector = ReceiveSelector::new(communicator, Some(status.source), Some(status.tag));
         let message = arguments.new_handle();
         REQUESTS.with(&mut state.key, |requests| {
-            let receive = requests.post(wanted);
+            let receive = requests.post(selector);
             requests.matched.insert(message, receive);
         });
     }
@@ -172,26 +177,26 @@ pub fn probe(
 pub fn before_matched_receive(arguments: Arguments, state: &mut State) -> Option<u32> {
     let message = arguments.freed_handle();
     state.consumed = REQUESTS.with(&mut state.key, |requests| requests.matched.remove(&message));
-    state.consumed.as_ref()?.wanted.peer()
+    state.consumed.as_ref()?.selector.peer()
 }
 
 pub fn matched_receive(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
 ) -> Option<()> {
     let receive = state.consumed.take()?;
     if arguments.mode() == Mode::Blocking {
         let status = arguments.status(0);
-        report.add(
+        recorder.add(
             REQUESTS.with(&mut state.key, |requests| requests.complete(&receive, status, world))?,
             &mut state.messages,
         );
     } else {
-        let wanted = &receive.wanted;
-        (report.call.peer, report.call.tag, report.call.communicator) =
-            (wanted.peer(), wanted.tag, wanted.communicator);
+        let selector = &receive.selector;
+        (recorder.call.peer, recorder.call.tag, recorder.call.communicator) =
+            (selector.peer(), selector.tag, selector.communicator);
         keep(arguments, &mut state.key, None, Some(Pending::Receive(receive)));
     }
     Some(())
@@ -203,15 +208,15 @@ pub fn truncated(
     arguments: Arguments,
     state: &mut State,
     world: &World,
-    report: &mut Report,
+    recorder: &mut CallRecorder,
     source: u8,
 ) -> Option<()> {
     let handle = arguments.handle(source + 2, Kind::Communicator);
-    let wanted = wanted(arguments, state.communicators.get(arguments.library, handle)?, source);
+    let selector = selector(arguments, state.communicators.get(arguments.library, handle)?, source);
     let missed = REQUESTS.with(&mut state.key, |requests| {
-        let receive = requests.post(wanted);
+        let receive = requests.post(selector);
         requests.abandon(&receive, Some(arguments.status(0)), world)
     });
-    report.add_unlinkable(missed?, &mut state.messages);
+    recorder.add_unlinkable(missed?, &mut state.messages);
     Some(())
 }

@@ -5,7 +5,7 @@
 use super::Handle;
 use super::arguments::Status;
 use super::communicators::Communicator;
-use super::report::Transfer;
+use super::recorder::Transfer;
 use super::world::World;
 use crate::lock::Guarded;
 use crate::model::{Direction, hash};
@@ -14,10 +14,10 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 
 /// How many earlier receives are compared with one that completes. Beyond that, it may have overtaken.
-const COMPARED: usize = 32;
+const MAX_COMPARED: usize = 32;
 
 /// Beyond this many uncertain patterns, no receive is linked any more.
-const MOST_UNCERTAIN: usize = 16;
+const MAX_UNCERTAIN: usize = 16;
 
 pub static REQUESTS: Guarded<Requests> = Guarded::new(Requests::new());
 
@@ -41,19 +41,19 @@ pub struct Requests {
 #[derive(Default)]
 pub struct Request {
     /// What starting it does, if it is persistent.
-    pub plan: Option<Box<Plan>>,
+    pub persistent: Option<Box<PersistentOperation>>,
     pub pending: Option<Pending>,
     /// A call is waiting for it. Once MPI has freed it there, another thread may get its handle.
     is_held: bool,
 }
 
 #[derive(Clone)]
-pub enum Plan {
+pub enum PersistentOperation {
     Send {
         transfer: Transfer,
         tag: i32,
     },
-    Receive(Wanted),
+    Receive(ReceiveSelector),
     /// A collective or a partitioned transfer.
     Payload {
         sent: Option<Transfer>,
@@ -68,7 +68,7 @@ pub enum Pending {
 }
 
 #[derive(Clone)]
-pub struct Wanted {
+pub struct ReceiveSelector {
     pub communicator: u32,
     source: Source,
     /// `None` is the wildcard.
@@ -84,7 +84,7 @@ enum Source {
 }
 
 pub struct Receive {
-    pub wanted: Wanted,
+    pub selector: ReceiveSelector,
     posting: u64,
     pub is_cancelled: bool,
 }
@@ -98,7 +98,7 @@ fn fits((name, wanted_source, wanted_tag): Pattern, communicator: u32, status: S
         && wanted_tag.is_none_or(|tag| tag == status.tag)
 }
 
-impl Wanted {
+impl ReceiveSelector {
     #[inline(always)]
     fn pattern(&self) -> Pattern {
         let source = if let Source::Given(rank, _) = self.source { Some(rank) } else { None };
@@ -142,7 +142,7 @@ impl Requests {
     pub fn insert(
         &mut self,
         handle: Handle,
-        plan: Option<Box<Plan>>,
+        persistent: Option<Box<PersistentOperation>>,
         mut pending: Option<Pending>,
     ) {
         let known = self.places.entry(handle).or_insert(usize::MAX);
@@ -161,10 +161,10 @@ impl Requests {
             (Some(Pending::Receive(stale)), _) => self.withdraw(stale.posting),
             _ => {}
         }
-        self.kept[place] = Request { plan, pending, is_held: false };
+        self.kept[place] = Request { persistent, pending, is_held: false };
     }
 
-    /// Gives the request's place, which stays its own until [`Requests::let_go`].
+    /// Gives the request's place, which stays its own until [`Requests::release`].
     #[inline(always)]
     pub fn hold(&mut self, handle: Handle) -> Option<usize> {
         let place = *self.places.get(&handle)?;
@@ -173,10 +173,10 @@ impl Requests {
 
     /// Forgets the request if it is over.
     #[inline(always)]
-    pub fn let_go(&mut self, handle: Handle, place: usize) {
+    pub fn release(&mut self, handle: Handle, place: usize) {
         let request = &mut self.kept[place];
         request.is_held = false;
-        if request.plan.is_none() && request.pending.is_none() {
+        if request.persistent.is_none() && request.pending.is_none() {
             self.forget(handle, place);
         }
     }
@@ -193,10 +193,10 @@ impl Requests {
 /// The order of receives.
 impl Requests {
     #[inline(always)]
-    pub fn post(&mut self, wanted: Wanted) -> Receive {
+    pub fn post(&mut self, selector: ReceiveSelector) -> Receive {
         self.postings += 1;
-        self.posted.push_back((self.postings, wanted.pattern()));
-        Receive { wanted, posting: self.postings, is_cancelled: false }
+        self.posted.push_back((self.postings, selector.pattern()));
+        Receive { selector, posting: self.postings, is_cancelled: false }
     }
 
     /// What a posted receive got, unless it was cancelled.
@@ -209,7 +209,7 @@ impl Requests {
     ) -> Option<Transfer> {
         self.withdraw(receive.posting);
         // Some MPIs fill in no status for `MPI_Isendrecv`.
-        let Wanted { communicator, source, tag } = &receive.wanted;
+        let ReceiveSelector { communicator, source, tag } = &receive.selector;
         let (source, peer) = match source {
             Source::Given(rank, peer) => (*rank, *peer),
             Source::Any(communicator) => (status.source, communicator.world_rank(status.source)),
@@ -252,8 +252,9 @@ impl Requests {
     #[inline(never)]
     fn could_match_earlier(&self, posting: u64, communicator: u32, status: Status) -> bool {
         let mut earlier = self.posted.iter().take_while(|(other, _)| *other < posting).enumerate();
-        earlier
-            .any(|(place, (_, pattern))| place == COMPARED || fits(*pattern, communicator, status))
+        earlier.any(|(place, (_, pattern))| {
+            place == MAX_COMPARED || fits(*pattern, communicator, status)
+        })
     }
 
     #[cold]
@@ -269,7 +270,7 @@ impl Requests {
         truncated: Option<Status>,
         world: &World,
     ) -> Option<Transfer> {
-        let pattern = receive.wanted.pattern();
+        let pattern = receive.selector.pattern();
         let known = match pattern {
             (_, Some(source), Some(tag)) if !receive.is_cancelled => Some((source, tag)),
             _ => truncated.map(|status| (status.source, status.tag)),
@@ -280,7 +281,7 @@ impl Requests {
         self.withdraw(receive.posting);
         match self.uncertain.len() {
             _ if self.uncertain.contains(&pattern) => {}
-            MOST_UNCERTAIN => world.lose_count(),
+            MAX_UNCERTAIN => world.invalidate_numbering(),
             _ => self.uncertain.push(pattern),
         }
         None

@@ -44,7 +44,7 @@ impl Cache {
             known.address == address
                 && ptr::eq(known.symbol, symbol)
                 && known.unloads == modules::unloads()
-                && local::writer_so_far().is_some_and(|writer| ptr::eq(known.writer, writer))
+                && local::existing_writer().is_some_and(|writer| ptr::eq(known.writer, writer))
         };
         if !entry.as_ref().is_some_and(is_current) {
             look_up(entry, &mut self.modules, symbol, address);
@@ -63,7 +63,7 @@ fn look_up(
 ) {
     // An entry with another address is never found again, so each call from Fortran comes here.
     let address = wide_fortran::take_caller(symbol).unwrap_or(address);
-    *entry = local::writer_in_place().zip(Library::loaded()).map(|(writer, library)| {
+    *entry = local::writer_ref().zip(Library::loaded()).map(|(writer, library)| {
         // The return address may be on the next line already. The byte before it is in the call.
         let (unloads, code) = (modules::unloads(), modules.locate(address - 1));
         let site = writer.site(hash::mix(code.key(), ptr::from_ref(symbol) as u64), || {

@@ -9,7 +9,7 @@ use std::ffi::CString;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-static STEPPED_ASIDE: AtomicBool = AtomicBool::new(false);
+static IS_DISABLED: AtomicBool = AtomicBool::new(false);
 
 /// A symbol's next definition, and the same again if calls of it are traced.
 pub struct Target {
@@ -37,8 +37,8 @@ fn resolve(symbol: &Symbol) -> Option<NonZeroUsize> {
         crate::weak::unbind_missing();
         let scope = Scope::NEXT.or_any_with(symbol.c_name())?;
         let target = scope.find(symbol.c_name())?;
-        let is_wanted = crate::agent::is_there() && !STEPPED_ASIDE.load(Ordering::Relaxed);
-        let library = (is_wanted && is_mpis(symbol, scope)).then(Library::load).flatten();
+        let is_wanted = crate::agent::is_there() && !IS_DISABLED.load(Ordering::Relaxed);
+        let library = (is_wanted && belongs_to_mpi(symbol, scope)).then(Library::load).flatten();
         let traced = library
             .filter(|library| symbol.binding == Binding::C || !wide_fortran::detect(scope, library))
             .map(|_| target);
@@ -51,7 +51,7 @@ fn resolve(symbol: &Symbol) -> Option<NonZeroUsize> {
 
 /// Libraries for big numbers have an `mpi_init` too, and serial stand-ins have all of MPI's names.
 /// The real thing also has each under a second name, for tools.
-fn is_mpis(symbol: &Symbol, scope: Scope) -> bool {
+fn belongs_to_mpi(symbol: &Symbol, scope: Scope) -> bool {
     let prefix = if symbol.name.starts_with('M') { 'P' } else { 'p' };
     let twin = CString::from_vec_with_nul(format!("{prefix}{}", symbol.name).into());
     // The second names of `mpi_f08` differ from one MPI to the next, and nobody else has the first.
@@ -94,8 +94,8 @@ pub fn pass_through(frame: Frame, symbol: &Symbol) -> usize {
 
 /// After a bug of ours, every call passes through.
 #[cold]
-pub fn step_aside() {
-    if !STEPPED_ASIDE.swap(true, Ordering::Relaxed) {
+pub fn disable_tracing() {
+    if !IS_DISABLED.swap(true, Ordering::Relaxed) {
         say("the probe has failed, which is a bug; this rank goes on untraced");
     }
     SYMBOLS.iter().for_each(|symbol| symbol.target.traced.store(0, Ordering::Relaxed));

@@ -17,7 +17,7 @@ pub struct World {
     pub size: u32,
     /// By rank, stream and direction. Only the pages of the ranks that it talks to are ever touched.
     messages: Box<[[[AtomicU32; 2]; STREAMS]]>,
-    has_lost_count: AtomicBool,
+    is_numbering_invalid: AtomicBool,
 }
 
 #[inline(always)]
@@ -44,7 +44,11 @@ pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static Wo
     }
     // SAFETY: all zeros is a valid `AtomicU32`.
     let messages = unsafe { Box::new_zeroed_slice(size as usize).assume_init() };
-    Some(WORLD.get_or_init(|| World { size, messages, has_lost_count: AtomicBool::new(false) }))
+    Some(WORLD.get_or_init(|| World {
+        size,
+        messages,
+        is_numbering_invalid: AtomicBool::new(false),
+    }))
 }
 
 pub fn group(library: &Library) -> Option<Group<'_>> {
@@ -82,12 +86,12 @@ impl World {
     }
 
     #[inline(always)]
-    pub fn has_lost_count(&self) -> bool {
-        self.has_lost_count.load(Ordering::Relaxed)
+    pub fn is_numbering_invalid(&self) -> bool {
+        self.is_numbering_invalid.load(Ordering::Relaxed)
     }
 
     /// A message has come or gone unseen, with an unknown peer. No links are better than wrong ones.
-    pub fn lose_count(&self) {
-        self.has_lost_count.store(true, Ordering::Relaxed);
+    pub fn invalidate_numbering(&self) {
+        self.is_numbering_invalid.store(true, Ordering::Relaxed);
     }
 }

@@ -4,7 +4,7 @@ use super::distinct;
 use crate::support::backends::free_address;
 use crate::support::job::steady;
 use crate::support::mpi::{Mpi, source, under_both, under_every_mpi};
-use crate::support::scene::Scene;
+use crate::support::scenario::Scenario;
 use crate::support::{Finished, Sandbox, Telemetry};
 use std::collections::BTreeSet;
 
@@ -148,7 +148,7 @@ fn ranks_get_their_numbers_however_long_mpi_init_takes() {
     let (mpi, sandbox) = (Mpi::OpenMpi, with_app_and_child(Mpi::OpenMpi));
     mpi.compile(&sandbox, &source("slow_init.c"), "-shared -fPIC -o slow.so");
     sandbox.write("rank", "LD_PRELOAD=$LD_PRELOAD:./slow.so RANKSPAN_RANK=0 exec ./app");
-    let scene = Scene::start(&sandbox, "--sample all", "-n 3 sh rank");
+    let scene = Scenario::start(&sandbox, "--sample all", "-n 3 sh rank");
     // The agent shows them once it has stopped waiting for MPI's word.
     scene.await_status(|status| status["ranks"][2]["rank"] == 0);
     let (telemetry, finished) = scene.stop();

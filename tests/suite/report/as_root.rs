@@ -10,7 +10,7 @@ use serde_json::json;
 #[ignore = "needs root and Open MPI"]
 fn a_deadlock_that_no_agent_sees_is_found_in_their_folders() {
     let cluster = Cluster::start(Mpi::OpenMpi);
-    Mpi::OpenMpi.compile(&cluster.sandbox, &source("scenes.c"), "-Wno-stringop-overflow");
+    Mpi::OpenMpi.compile(&cluster.sandbox, &source("scenarios.c"), "-Wno-stringop-overflow");
     // The launcher ends the job once the test has seen all four ranks stuck.
     let line = "rankspan run --out hung --stuck-after 1s -- $MPIEXEC ./app cycle & \
                 until [ -e stop ]; do sleep 0.1; done; kill $!; wait";
@@ -29,7 +29,7 @@ fn a_deadlock_that_no_agent_sees_is_found_in_their_folders() {
     let report = Report::of(&cluster.sandbox, "hung");
     assert_eq!(report.0["deadlock"], json!([0, 1, 2]));
     report
-        .finds("deadlock", &["Rank 0 was stuck in MPI_Recv at scenes.c:", "waiting for rank 1"])
+        .finds("deadlock", &["Rank 0 was stuck in MPI_Recv at scenarios.c:", "waiting for rank 1"])
         .finds("stuck", &["Rank 3 was stuck in MPI_Barrier", "waiting for ranks 0-2"]);
 }
 

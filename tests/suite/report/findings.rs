@@ -3,7 +3,7 @@
 use super::{Report, import_example, import_ring, line, ring, run_with, text};
 use crate::gasnet::trace;
 use crate::support::mpi::{Mpi, source};
-use crate::support::scene::{Scene, stage};
+use crate::support::scenario::{Scenario, scenario_sandbox};
 use crate::support::{Finished, Sandbox};
 use serde_json::json;
 
@@ -167,8 +167,8 @@ fn a_step_of_several_seconds_is_one_step_although_it_has_several_traces() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn the_time_of_a_hang_counts_although_its_calls_never_returned() {
-    let sandbox = stage(Mpi::OpenMpi);
-    Scene::start(&sandbox, "--stuck-after 2s --on-stuck abort", "-n 4 ./app cycle").wait();
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
+    Scenario::start(&sandbox, "--stuck-after 2s --on-stuck abort", "-n 4 ./app cycle").wait();
     let report = Report::of(&sandbox, "job");
     report
         .finds("deadlock", &["ranks 0-2"])

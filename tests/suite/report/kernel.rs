@@ -2,7 +2,7 @@
 
 use super::{Report, run_with};
 use crate::support::mpi::{Mpi, source};
-use crate::support::scene::{Scene, stage};
+use crate::support::scenario::{Scenario, scenario_sandbox};
 use crate::support::{Finished, Sandbox, repository};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -46,8 +46,8 @@ fn a_library_that_communicates_unseen_is_named() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn dropped_spans_are_counted_with_their_reason() {
-    let sandbox = stage(Mpi::OpenMpi);
-    let (telemetry, _) = Scene::start(&sandbox, "--sample 0.000001", "-n 2 ./app noisy").wait();
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
+    let (telemetry, _) = Scenario::start(&sandbox, "--sample 0.000001", "-n 2 ./app noisy").wait();
     let dropped = telemetry.total("rankspan.span.dropped", "rankspan.drop.reason=budget") as u64;
     let amount = format!("{} spans dropped", indicatif::HumanCount(dropped));
     Report::of(&sandbox, "job").finds("dropped_spans", &[&amount, "too many were slow or failed"]);

@@ -2,13 +2,13 @@
 
 pub mod backends;
 pub mod cluster;
-pub mod gate;
 pub mod job;
 pub mod linked;
 pub mod mpi;
 pub mod receiver;
 mod sandbox;
-pub mod scene;
+pub mod scenario;
+pub mod tcp_proxy;
 mod telemetry;
 mod watchdog;
 

@@ -5,7 +5,7 @@ use super::with_app;
 use crate::support::cluster::Cluster;
 use crate::support::job::{Job, agents, steady};
 use crate::support::mpi::Mpi;
-use crate::support::scene::{Scene, stage};
+use crate::support::scenario::{Scenario, scenario_sandbox};
 use crate::support::{Finished, Telemetry, eventually};
 use std::fs;
 
@@ -90,10 +90,10 @@ const APART: &str = "--mca btl self,tcp --mca btl_tcp_if_include lo -n 2 unshare
 #[test]
 #[ignore = "needs Open MPI"]
 fn ranks_in_pid_namespaces_are_traced_and_abort_reaches_only_them() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     // The shell is process 1, and the rank has the number of some other process outside.
     sandbox.write("rank", "./app \"$1\"\nexit $?\n");
-    let scene = Scene::start(&sandbox, "--sample all", &format!("{APART} sh rank steady"));
+    let scene = Scenario::start(&sandbox, "--sample all", &format!("{APART} sh rank steady"));
     let steps = scene.let_steps_pass(100);
     let status = scene.await_status(|status| status["ranks"][1]["pid"].is_u64());
     let name = fs::read_to_string(format!("/proc/{}/comm", status["ranks"][1]["pid"]));
@@ -104,7 +104,8 @@ fn ranks_in_pid_namespaces_are_traced_and_abort_reaches_only_them() {
 
     let words = format!("{APART} --mount-proc sh rank long_reduction");
     fs::remove_file(sandbox.path("stop")).unwrap();
-    let (_, finished) = Scene::start(&sandbox, "--stuck-after 1s --on-stuck abort", &words).wait();
+    let (_, finished) =
+        Scenario::start(&sandbox, "--stuck-after 1s --on-stuck abort", &words).wait();
     assert!(!finished.says("as --on-stuck says").status.success());
     sandbox.assert_no_shared_memory_is_left();
 }

@@ -3,7 +3,7 @@
 use crate::run::signal;
 use crate::support::job::agents;
 use crate::support::mpi::Mpi;
-use crate::support::scene::{Scene, stage};
+use crate::support::scenario::{Scenario, scenario_sandbox};
 use crate::support::{Finished, Sandbox, Telemetry};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
@@ -50,8 +50,8 @@ pub fn assert_not_counted(sandbox: &Sandbox, folder: &str, ranks: &[usize], wall
 
 /// `hold` suspends or resumes processes: these two ranks' and, if `with_agent`, the agent.
 pub fn suspend(ranks: &[usize], with_agent: bool, hold: impl Fn(&[u64], bool)) {
-    let (sandbox, began) = (stage(Mpi::OpenMpi), Instant::now());
-    let scene = Scene::start(&sandbox, ABORTING, "-n 2 ./app steady");
+    let (sandbox, began) = (scenario_sandbox(Mpi::OpenMpi), Instant::now());
+    let scene = Scenario::start(&sandbox, ABORTING, "-n 2 ./app steady");
     scene.let_steps_pass(20);
     let status = scene.await_status(|status| status["ranks"][1]["pid"].is_u64());
     let agent = agents(&sandbox).into_iter().filter(|_| with_agent).map(u64::from);
@@ -92,8 +92,8 @@ fn ranks_that_are_stopped_with_their_agent_are_not_stuck_late_or_slow() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn ranks_that_run_while_their_agent_is_stopped_keep_their_time() {
-    let sandbox = stage(Mpi::OpenMpi);
-    let scene = Scene::start(&sandbox, "", "-n 2 ./app steady");
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
+    let scene = Scenario::start(&sandbox, "", "-n 2 ./app steady");
     scene.let_steps_pass(20);
     let agent = Vec::from_iter(agents(&sandbox).into_iter().map(u64::from));
     by_signal(&agent, true);
@@ -106,9 +106,9 @@ fn ranks_that_run_while_their_agent_is_stopped_keep_their_time() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_stall_that_the_ranks_recover_from_was_no_deadlock() {
-    let sandbox = stage(Mpi::OpenMpi);
-    let scene = Scene::start(&sandbox, "--stuck-after 1s", "-n 2 ./app long_reduction");
-    scene.await_words("deadlock: ranks 0-1");
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
+    let scene = Scenario::start(&sandbox, "--stuck-after 1s", "-n 2 ./app long_reduction");
+    scene.await_message("deadlock: ranks 0-1");
     scene.stop();
     let report = report(&sandbox, "job");
     assert_eq!((&report["deadlock"], kinds(&report)[0]), (&json!([]), "stuck"));

@@ -22,7 +22,7 @@ pub struct Arguments {
     pub symbol: &'static Symbol,
     pub library: &'static Library,
     /// A function like the symbol's, where that is a constant and the call is C's with `int` counts.
-    in_plain_c: Option<&'static Function>,
+    specialized_for: Option<&'static Function>,
 }
 
 /// Reads element `index` of what the program, or MPI, has passed by address. Null gives the default.
@@ -46,16 +46,16 @@ impl Arguments {
         frame: Frame,
         symbol: &'static Symbol,
         library: &'static Library,
-        in_plain_c: Option<&'static Function>,
+        specialized_for: Option<&'static Function>,
     ) -> Self {
-        Self { frame, symbol, library, in_plain_c }
+        Self { frame, symbol, library, specialized_for }
     }
 
     /// A copy for a function that is not inlined. The original then never has to be in memory, where
     /// its constants would be lost to the compiler.
     #[inline(always)]
-    pub fn in_general(self) -> Self {
-        Self { in_plain_c: None, ..self }
+    pub fn unspecialized(self) -> Self {
+        Self { specialized_for: None, ..self }
     }
 
     #[inline(always)]
@@ -70,12 +70,12 @@ impl Arguments {
 
     #[inline(always)]
     pub fn function(self) -> &'static Function {
-        self.in_plain_c.unwrap_or(self.symbol.function)
+        self.specialized_for.unwrap_or(self.symbol.function)
     }
 
     #[inline(always)]
     pub fn is_fortran(self) -> bool {
-        self.in_plain_c.is_none() && self.symbol.binding != Binding::C
+        self.specialized_for.is_none() && self.symbol.binding != Binding::C
     }
 
     /// How many words to pass on. Fortran adds its error code, and the lengths of up to two strings.
@@ -90,55 +90,55 @@ impl Arguments {
     }
 
     #[inline(always)]
-    fn word(self, place: u8) -> usize {
-        self.frame.word(place.into())
+    fn word(self, position: u8) -> usize {
+        self.frame.word(position.into())
     }
 
     /// An argument that C passes by value and Fortran by reference. `T` is no wider than it is.
     #[inline(always)]
-    fn by_reference<T: Default>(self, place: u8) -> T {
-        assert!(self.symbol.scalars >> place & 1 != 0, "bug: argument {place} is no scalar");
+    fn by_reference<T: Default>(self, position: u8) -> T {
+        assert!(self.symbol.scalars >> position & 1 != 0, "bug: argument {position} is no scalar");
         // SAFETY: the table says that the argument is one number.
-        unsafe { read(self.word(place), 0) }
+        unsafe { read(self.word(position), 0) }
     }
 
     #[inline(always)]
-    pub fn int(self, place: u8) -> i32 {
-        if self.is_fortran() { self.by_reference(place) } else { self.word(place) as i32 }
+    pub fn int(self, position: u8) -> i32 {
+        if self.is_fortran() { self.by_reference(position) } else { self.word(position) as i32 }
     }
 
     /// A count of elements, which a large-count function takes in 64 bits.
     #[inline(always)]
-    pub fn count(self, place: u8) -> u64 {
-        let is_large = self.in_plain_c.is_none() && self.symbol.has_large_counts;
+    pub fn count(self, position: u8) -> u64 {
+        let is_large = self.specialized_for.is_none() && self.symbol.has_large_counts;
         // The elements of a partition are always counted in 64 bits.
-        let is_large = is_large || (matches!(self.shape(), Shape::Partitioned(_)) && place == 2);
+        let is_large = is_large || (matches!(self.shape(), Shape::Partitioned(_)) && position == 2);
         let count = match (is_large, self.is_fortran()) {
-            (true, true) => self.by_reference(place),
-            (true, false) => self.word(place) as i64,
-            (false, _) => self.int(place).into(),
+            (true, true) => self.by_reference(position),
+            (true, false) => self.word(position) as i64,
+            (false, _) => self.int(position).into(),
         };
         count.max(0) as u64
     }
 
     #[inline(always)]
-    pub fn handle(self, place: u8, kind: Kind) -> Handle {
+    pub fn handle(self, position: u8, kind: Kind) -> Handle {
         match self.library.abi.family {
-            _ if self.is_fortran() => self.library.handle_from_fortran(kind, self.int(place)),
-            Family::Mpich => self.word(place) as u32 as Handle,
-            _ => self.word(place),
+            _ if self.is_fortran() => self.library.handle_from_fortran(kind, self.int(position)),
+            Family::Mpich => self.word(position) as u32 as Handle,
+            _ => self.word(position),
         }
     }
 
     /// # Safety
     /// The argument is an array of counts with more than `index` elements.
     #[inline]
-    pub unsafe fn count_at(self, place: u8, index: usize) -> u64 {
+    pub unsafe fn count_at(self, position: u8, index: usize) -> u64 {
         // SAFETY: the caller's promise, and the symbol says how wide a count is.
         let count = unsafe {
             match self.symbol.has_large_counts {
-                true => read(self.word(place), index),
-                false => i64::from(read::<i32>(self.word(place), index)),
+                true => read(self.word(position), index),
+                false => i64::from(read::<i32>(self.word(position), index)),
             }
         };
         count.max(0) as u64
@@ -147,12 +147,12 @@ impl Arguments {
     /// # Safety
     /// The argument is an array of handles of this kind with more than `index` elements.
     #[inline(always)]
-    pub unsafe fn handle_at(self, place: u8, index: usize, kind: Kind) -> Handle {
+    pub unsafe fn handle_at(self, position: u8, index: usize, kind: Kind) -> Handle {
         // SAFETY: the caller's promise. A handle is a pointer in C, except with MPICH's interface.
         unsafe {
             match self.has_pointer_handles() {
-                true => read(self.word(place), index),
-                false => self.library.handle_from_fortran(kind, read(self.word(place), index)),
+                true => read(self.word(position), index),
+                false => self.library.handle_from_fortran(kind, read(self.word(position), index)),
             }
         }
     }
@@ -164,7 +164,7 @@ impl Arguments {
 
     /// Fortran's `MPI_Init` has no `argc` and `argv`.
     #[inline(always)]
-    fn error_place(self) -> u8 {
+    fn error_position(self) -> u8 {
         self.function().arguments - if matches!(self.shape(), Shape::Init) { 2 } else { 0 }
     }
 
@@ -179,11 +179,11 @@ impl Arguments {
     /// `spare` stays where it is, and is not used otherwise, for as long as these arguments are.
     #[inline(always)]
     pub unsafe fn provide_error_code(self, spare: &mut i32) {
-        if self.has_error_argument() && self.word(self.error_place()) == 0 {
+        if self.has_error_argument() && self.word(self.error_position()) == 0 {
             *spare = 0;
             // SAFETY: that argument is the address of one integer, and the caller keeps `spare` valid.
             unsafe {
-                self.frame.replace(self.error_place().into(), std::ptr::from_mut(spare) as usize)
+                self.frame.replace(self.error_position().into(), std::ptr::from_mut(spare) as usize)
             };
         }
     }
@@ -192,7 +192,7 @@ impl Arguments {
     pub fn error_code(self, returned: usize) -> i32 {
         match self.is_fortran() {
             // SAFETY: that argument is the address of one integer.
-            _ if self.has_error_argument() => unsafe { read(self.word(self.error_place()), 0) },
+            _ if self.has_error_argument() => unsafe { read(self.word(self.error_position()), 0) },
             true => 0,
             false => returned as i32,
         }

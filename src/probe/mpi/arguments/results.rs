@@ -25,19 +25,19 @@ impl Arguments {
 
     #[inline(always)]
     pub fn request(self, index: usize) -> Handle {
-        let (place, count) = self.request_array();
+        let (position, count) = self.request_array();
         assert!(index < count);
         // SAFETY: the call has that many requests there.
-        unsafe { self.handle_at(place, index, Kind::Request) }
+        unsafe { self.handle_at(position, index, Kind::Request) }
     }
 
     /// Enough of a request's handle to see whether it changes, without asking MPI about it.
     #[inline(always)]
     pub fn request_word(self, index: usize) -> i32 {
-        let (place, count) = self.request_array();
+        let (position, count) = self.request_array();
         assert!(index < count);
         // SAFETY: the call has that many requests there, each one or two integers wide.
-        unsafe { read(self.word(place), index << u32::from(self.has_pointer_handles())) }
+        unsafe { read(self.word(position), index << u32::from(self.has_pointer_handles())) }
     }
 
     /// The request that an immediate or a persistent call has made.
@@ -50,7 +50,7 @@ impl Arguments {
 
     /// The communicator, window, session or matched message that the call has made.
     pub fn new_handle(self) -> Handle {
-        let (place, kind) = match (self.shape(), self.mode()) {
+        let (position, kind) = match (self.shape(), self.mode()) {
             (Shape::Duplicate, Mode::Immediate) => (self.last() - 1, Kind::Communicator),
             (Shape::Duplicate | Shape::NewCommunicator { .. }, _) => {
                 (self.last(), Kind::Communicator)
@@ -61,36 +61,36 @@ impl Arguments {
             _ => unreachable!("bug: the call makes no handle"),
         };
         // SAFETY: that argument receives one such handle.
-        unsafe { self.handle_at(place, 0, kind) }
+        unsafe { self.handle_at(position, 0, kind) }
     }
 
     /// The window, session or matched message whose handle the call frees.
     pub fn freed_handle(self) -> Handle {
-        let (place, kind) = match self.shape() {
+        let (position, kind) = match self.shape() {
             Shape::FreeWindow => (0, Kind::Window),
             Shape::SessionFinalize => (0, Kind::Session),
             Shape::MatchedReceive => (3, Kind::Message),
             _ => unreachable!("bug: the call frees no handle"),
         };
         // SAFETY: that argument is the address of one such handle.
-        unsafe { self.handle_at(place, 0, kind) }
+        unsafe { self.handle_at(position, 0, kind) }
     }
 
     /// Whether the call is a poll whose flag says that it has found nothing.
     #[inline(always)]
     pub fn has_found_nothing(self) -> bool {
-        let place = match self.shape() {
+        let position = match self.shape() {
             Shape::Probe { polls: true, .. } => 3,
             Shape::Complete { which, polls: true } if which != Which::Some => self.last() - 1,
             _ => return false,
         };
         // SAFETY: that argument receives one integer or `LOGICAL`.
-        unsafe { read::<i32>(self.word(place), 0) == 0 }
+        unsafe { read::<i32>(self.word(position), 0) == 0 }
     }
 
     /// The indices by which a call that completes any or some of its requests names those.
     pub fn completed_indices(self) -> impl Iterator<Item = i32> + Clone {
-        let (place, count) = match self.shape() {
+        let (position, count) = match self.shape() {
             Shape::Complete { which: Which::Any, .. } => (2, 1),
             Shape::Complete { which: Which::Some, .. } => {
                 // SAFETY: that argument receives one integer.
@@ -100,6 +100,6 @@ impl Arguments {
             _ => (0, 0),
         };
         // SAFETY: the array has room for an index of each request.
-        (0..count).map(move |number| unsafe { read(self.word(place), number) })
+        (0..count).map(move |number| unsafe { read(self.word(position), number) })
     }
 }

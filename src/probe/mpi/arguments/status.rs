@@ -28,19 +28,19 @@ impl Arguments {
         }
     }
 
-    /// Gives the call `room` for its statuses, if it has any and the program wants none.
+    /// Gives the call `storage` for its statuses, if it has any and the program wants none.
     ///
     /// # Safety
-    /// `room` is neither changed nor dropped for as long as these arguments are used.
+    /// `storage` is neither changed nor dropped for as long as these arguments are used.
     #[inline(always)]
-    pub unsafe fn provide_statuses(self, room: &mut Vec<u64>) {
+    pub unsafe fn provide_statuses(self, storage: &mut Vec<u64>) {
         let words = self.status_count() * self.library.abi.status_bytes.div_ceil(8);
         if self.status_count() > 0 && self.ignores_status() {
-            if room.len() < words {
-                room.resize(words, 0);
+            if storage.len() < words {
+                storage.resize(words, 0);
             }
-            // SAFETY: that argument is the address of so many statuses, and the caller keeps `room` valid.
-            unsafe { self.frame.replace(self.last().into(), room.as_mut_ptr() as usize) };
+            // SAFETY: that argument is the address of so many statuses, and the caller keeps `storage` valid.
+            unsafe { self.frame.replace(self.last().into(), storage.as_mut_ptr() as usize) };
         }
     }
 

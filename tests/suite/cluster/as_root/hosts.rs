@@ -6,7 +6,7 @@ use crate::support::cluster::{Cluster, LOGIN_ADDRESS};
 use crate::support::job::{Job, agents, processes};
 use crate::support::mpi::{Mpi, under_both};
 use crate::support::receiver::Receiver;
-use crate::support::{Finished, eventually, gate};
+use crate::support::{Finished, eventually, tcp_proxy};
 use std::collections::BTreeSet;
 
 under_both! {
@@ -140,7 +140,7 @@ fn headers_reach_every_host_and_no_process_list_log_or_file() {
     let cluster = Cluster::start(Mpi::OpenMpi);
     cluster.enter_network();
     let (receiver, address) = (Receiver::accepting(), format!("{LOGIN_ADDRESS}:4318"));
-    gate::open(&address, receiver.url.trim_start_matches("http://"));
+    tcp_proxy::open(&address, receiver.url.trim_start_matches("http://"));
     let secret = format!("s3cret-{}", fastrand::u64(..));
     let line = format!(
         "rankspan run --out out --protocol http/json --endpoint http://{address} -- $MPIEXEC ./app linger"
@@ -185,7 +185,7 @@ fn the_collector_is_the_gateway_of_all_hosts() {
     let (jaeger, prometheus) =
         (Jaeger::start(sandbox, &[]), Prometheus::start(sandbox, &deployed("prometheus.yaml")));
     let collector = Collector::start(sandbox, &jaeger, &prometheus);
-    gate::open(&format!("{LOGIN_ADDRESS}:4317"), &collector.grpc);
+    tcp_proxy::open(&format!("{LOGIN_ADDRESS}:4317"), &collector.grpc);
     cluster.run("rankspan run --job 7 --sample all --out out --endpoint http://login:4317 -- $MPIEXEC ./app");
     let (copy, query) =
         (cluster.telemetry("out"), r#"hpc_operations_total{hpc_operation_name="MPI_Send"}"#);

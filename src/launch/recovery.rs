@@ -1,7 +1,7 @@
 //! Exports and removes what runs have left in shared memory when they were killed with their agents.
 
-use super::meeting::{self, Meeting};
-use super::{orders::Orders, seat::Seat};
+use super::run_dir::{self, NodeRunDir};
+use super::{agent_config::AgentConfig, membership::RunMembership};
 use crate::agent::pid;
 use crate::buffer::local;
 use crate::model::say;
@@ -10,26 +10,26 @@ use std::path::Path;
 use std::time::Duration;
 
 /// A folder that is younger may be one whose maker is about to lock it.
-const LEAST_AGE: Duration = Duration::from_secs(60);
+const MIN_AGE: Duration = Duration::from_secs(60);
 
 /// Each goes where its own options say, through an agent of its own.
-pub fn dead_runs(own: &Orders) {
-    for (folder, name) in meeting::own_folders() {
-        let meeting = Meeting::of_run(&name);
-        if meeting.is_held() || has_living_rank(&folder) {
+pub fn export_dead_runs(own: &AgentConfig) {
+    for (folder, name) in run_dir::own_folders() {
+        let run_dir = NodeRunDir::of_run(&name);
+        if run_dir.is_locked() || has_living_rank(&folder) {
             continue;
         }
         // One with a dot is a bridge's, or was being removed.
-        let Some(orders) = own.saved_in(&meeting).filter(|_| !name.contains('.')) else {
+        let Some(config) = own.saved_in(&run_dir).filter(|_| !name.contains('.')) else {
             remove_if_abandoned(&folder);
             continue;
         };
         say(format_args!(
             "exporting what the run {name}, started in {}, left here when it was killed",
-            orders.folder.display()
+            config.folder.display()
         ));
-        match Seat::take(&meeting, orders, std::process::id()) {
-            Ok(seat) => drop(seat.leave(None)),
+        match RunMembership::join(&run_dir, config, std::process::id()) {
+            Ok(membership) => drop(membership.leave(None)),
             Err(error) => say(format_args!("{error:#}")),
         }
     }
@@ -45,7 +45,7 @@ fn has_living_rank(folder: &Path) -> bool {
 fn remove_if_abandoned(path: &Path) {
     let Ok(folder) = File::open(path) else { return };
     let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-    if age > Some(LEAST_AGE) && folder.try_lock().is_ok() {
+    if age > Some(MIN_AGE) && folder.try_lock().is_ok() {
         let _ = fs::remove_dir_all(path);
     }
 }

@@ -1,6 +1,6 @@
 //! What an agent is started with. Its options are variables, which keeps them out of the process list.
 
-use super::meeting::Meeting;
+use super::run_dir::NodeRunDir;
 use crate::model::CARRIER;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -15,7 +15,7 @@ const OPTIONS: [&str; 4] = ["RANKSPAN_", "OTEL_", "TRACEPARENT", "TRACESTATE"];
 const ALLOCATION: [&str; 2] = ["SLURM_JOB_", "SLURM_CLUSTER_NAME"];
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
-pub struct Orders {
+pub struct AgentConfig {
     format: u32,
     /// Relative paths in the options start here.
     pub folder: PathBuf,
@@ -39,14 +39,14 @@ fn is_secret(name: &str) -> bool {
     name.ends_with("_HEADERS")
 }
 
-impl Orders {
+impl AgentConfig {
     /// This process's own variables and working folder, with `options` on top.
     pub fn new(options: &[(String, OsString)]) -> Self {
         let variables = inherited().chain(options.iter().cloned()).collect();
         Self { format: FORMAT, folder: std::env::current_dir().unwrap_or_default(), variables }
     }
 
-    pub fn give(&self, agent: &mut Command) {
+    pub fn apply_to(&self, agent: &mut Command) {
         for (name, _) in inherited() {
             agent.env_remove(name);
         }
@@ -57,22 +57,22 @@ impl Orders {
     }
 
     /// Without headers, because the file outlasts a job that is killed.
-    pub fn save(mut self, meeting: &Meeting) -> io::Result<()> {
+    pub fn save(mut self, run_dir: &NodeRunDir) -> io::Result<()> {
         self.variables.retain(|name, _| !is_secret(name));
-        let mut file = meeting.open(FILE)?;
+        let mut file = run_dir.open(FILE)?;
         file.set_len(0)?;
         file.write_all(&serde_json::to_vec(&self)?)
     }
 
     /// A dead run's. They get our headers only if they name the same endpoints, which have those already.
-    pub fn saved_in(&self, meeting: &Meeting) -> Option<Self> {
-        let mut saved: Self = serde_json::from_str(&meeting.read(FILE)).ok()?;
+    pub fn saved_in(&self, run_dir: &NodeRunDir) -> Option<Self> {
+        let mut saved: Self = serde_json::from_str(&run_dir.read(FILE)).ok()?;
         if saved.endpoints().eq(self.endpoints()) {
             let secrets = self.variables.iter().filter(|(name, _)| is_secret(name));
             saved.variables.extend(secrets.map(|(name, value)| (name.clone(), value.clone())));
         }
         // A relative name of it may mean something else by now.
-        saved.variables.insert("RANKSPAN_SHM".into(), super::meeting::shared_memory().into());
+        saved.variables.insert("RANKSPAN_SHM".into(), super::run_dir::shared_memory().into());
         // Its ranks are past being stuck.
         saved.variables.insert("RANKSPAN_STUCK_AFTER".into(), "off".into());
         (saved.format == FORMAT).then_some(saved)

@@ -10,7 +10,7 @@
 //! | `log` | A pipe with the agent's words. It has no standard error of its own, because launchers wait for that to close |
 //! | `exit` | A line for each member that has left, with its exit code if it knows one |
 //! | `attended` | A `run` is here, so the ranks need no host |
-//! | `orders` | What the agent was started with, for whoever finds the job dead |
+//! | `config` | What the agent was started with, for whoever finds the job dead |
 //! | `explained`, `small-buffers` | A rank has said why it is not traced, or that memory is short |
 //! | `*.buffer` | The ranks' buffers |
 
@@ -28,17 +28,17 @@ use std::path::{Path, PathBuf};
 pub const FINISHED: u8 = 0;
 pub const TRACED_NOTHING: u8 = 1;
 /// An agent that dies this often will die again.
-const MOST_AGENTS: u64 = 6;
+const MAX_AGENT_STARTS: u64 = 6;
 
 #[derive(Clone)]
-pub struct Meeting {
+pub struct NodeRunDir {
     folder: PathBuf,
     run_id: String,
 }
 
 /// While the agent holds this, nobody can join.
-pub struct Closed {
-    meeting: Meeting,
+pub struct ClosedRunDir {
+    run_dir: NodeRunDir,
     _members: File,
 }
 
@@ -70,7 +70,7 @@ fn is_exclusive(file: &File) -> bool {
     matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
 }
 
-impl Meeting {
+impl NodeRunDir {
     pub fn of_run(id: &str) -> Self {
         Self { folder: shared_memory().join(prefix() + id), run_id: id.into() }
     }
@@ -130,8 +130,8 @@ impl Meeting {
             return Ok(None);
         }
         let earlier = lock.metadata()?.len();
-        lock.set_len(MOST_AGENTS.min(earlier + 1))?;
-        Ok((earlier < MOST_AGENTS).then_some((lock, earlier)))
+        lock.set_len(MAX_AGENT_STARTS.min(earlier + 1))?;
+        Ok((earlier < MAX_AGENT_STARTS).then_some((lock, earlier)))
     }
 
     /// For the agent, so that the members can see whether it runs.
@@ -149,16 +149,16 @@ impl Meeting {
         File::open(self.folder.join("agent")).is_ok_and(|lock| is_exclusive(&lock))
     }
 
-    pub(super) fn is_attended(&self) -> bool {
-        self.folder.join(local::ATTENDED_FILE).exists()
+    pub(super) fn has_run_command(&self) -> bool {
+        self.folder.join(local::RUN_COMMAND_FILE).exists()
     }
 
     pub(super) fn stop_electing(&self) {
-        let _ = self.open("agent").and_then(|lock| lock.set_len(MOST_AGENTS));
+        let _ = self.open("agent").and_then(|lock| lock.set_len(MAX_AGENT_STARTS));
     }
 
     /// Whether an agent or a member is there.
-    pub(super) fn is_held(&self) -> bool {
+    pub(super) fn is_locked(&self) -> bool {
         ["agent", "members"].iter().any(|name| {
             File::open(self.folder.join(name)).is_ok_and(|file| file.try_lock().is_err())
         })
@@ -178,13 +178,13 @@ impl Meeting {
     }
 
     /// For the agent. Succeeds once every member has left or been killed.
-    pub fn try_close(&self) -> Option<Closed> {
+    pub fn try_close(&self) -> Option<ClosedRunDir> {
         let members = File::open(self.folder.join("members")).ok()?;
-        members.try_lock().ok().map(|()| Closed { meeting: self.clone(), _members: members })
+        members.try_lock().ok().map(|()| ClosedRunDir { run_dir: self.clone(), _members: members })
     }
 
     /// Whether a member has seen its task end.
-    pub fn has_seen_an_end(&self) -> bool {
+    pub fn has_task_ended(&self) -> bool {
         self.folder.join("exit").exists()
     }
 
@@ -199,18 +199,19 @@ impl Meeting {
     }
 }
 
-impl Closed {
+impl ClosedRunDir {
     /// Gives the memory back.
     pub fn remove(self) {
         // Renamed first, so that a latecomer never finds half a folder.
-        let doomed = self.meeting.folder.with_extension(std::process::id().to_string());
-        let _ = fs::rename(&self.meeting.folder, &doomed).and_then(|()| fs::remove_dir_all(doomed));
+        let renamed = self.run_dir.folder.with_extension(std::process::id().to_string());
+        let _ =
+            fs::rename(&self.run_dir.folder, &renamed).and_then(|()| fs::remove_dir_all(renamed));
     }
 
     /// The same for the agent, which then lets the last member go.
     pub fn finish(self, traced_nothing: bool) {
         let is_unexplained =
-            traced_nothing && !self.meeting.folder.join(local::EXPLAINED_FILE).exists();
+            traced_nothing && !self.run_dir.folder.join(local::EXPLAINED_FILE).exists();
         self.remove();
         let _ = io::stderr().write_all(&[if is_unexplained { TRACED_NOTHING } else { FINISHED }]);
     }

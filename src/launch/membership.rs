@@ -1,9 +1,9 @@
 //! A member's place at a meeting. While it sits there, it passes the agent's words on, and sees to it
 //! that there is an agent.
 
-use super::meeting::{Closed, FINISHED, Meeting, TRACED_NOTHING};
-use super::orders::Orders;
-use super::{daemon, rescue};
+use super::agent_config::AgentConfig;
+use super::run_dir::{ClosedRunDir, FINISHED, NodeRunDir, TRACED_NOTHING};
+use super::{daemon, recovery};
 use crate::agent::pid::{self, ProcessId};
 use crate::agent::scheduling::Scheduling;
 use crate::model::say;
@@ -17,47 +17,47 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-const AWAIT_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the last to leave waits for an agent that works,
-const PATIENCE: Duration = Duration::from_secs(60);
+const AGENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// for one that uses no CPU time, as when its file system hangs,
-const IDLE_PATIENCE: Duration = Duration::from_secs(10);
+const IDLE_AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 /// and for one that stays suspended although it was told to continue.
-const SUSPENDED_PATIENCE: Duration = Duration::from_secs(1);
+const SUSPENDED_AGENT_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Seat {
+pub struct RunMembership {
     members: File,
     stop: Sender<()>,
-    minding: JoinHandle<Minder>,
-    rescue: Option<JoinHandle<()>>,
+    supervisor_thread: JoinHandle<AgentSupervisor>,
+    recovery: Option<JoinHandle<()>>,
 }
 
 /// What the last to leave learns.
-pub struct Departure {
+pub struct AgentOutcome {
     pub traced_nothing: bool,
 }
 
-struct Minder {
-    meeting: Meeting,
-    orders: Orders,
+struct AgentSupervisor {
+    run_dir: NodeRunDir,
+    config: AgentConfig,
     log: File,
 }
 
 /// What the last to leave has seen of the agent, each with the time since when.
 #[derive(Default)]
-struct Progress {
+struct AgentProgress {
     began: Option<Instant>,
     cpu_seconds: Option<(f64, Instant)>,
     suspended: Option<Instant>,
 }
 
-impl Progress {
+impl AgentProgress {
     /// Continues an agent that is stopped, because the job that it may have been stopped with has ended.
-    fn is_worth_waiting_for(&mut self, meeting: &Meeting) -> bool {
+    fn is_worth_waiting_for(&mut self, run_dir: &NodeRunDir) -> bool {
         let now = Instant::now();
         let agent =
-            meeting.agent().and_then(|(pid, namespace)| ProcessId::in_namespace(pid, namespace));
+            run_dir.agent().and_then(|(pid, namespace)| ProcessId::in_namespace(pid, namespace));
         let found = agent.and_then(|id| Some((id, Scheduling::of(id)?)));
         let suspended = found.filter(|(id, scheduling)| scheduling.is_suspended(*id));
         suspended.inspect(|(id, _)| id.signal(Signal::CONT));
@@ -67,67 +67,68 @@ impl Progress {
                 .filter(|(before, _)| *before == cpu_seconds)
                 .unwrap_or((cpu_seconds, now))
         });
-        now - *self.began.get_or_insert(now) < PATIENCE
-            && self.cpu_seconds.is_none_or(|(_, since)| now - since < IDLE_PATIENCE)
-            && self.suspended.is_none_or(|since| now - since < SUSPENDED_PATIENCE)
+        now - *self.began.get_or_insert(now) < AGENT_TIMEOUT
+            && self.cpu_seconds.is_none_or(|(_, since)| now - since < IDLE_AGENT_TIMEOUT)
+            && self.suspended.is_none_or(|since| now - since < SUSPENDED_AGENT_TIMEOUT)
     }
 }
 
-impl Seat {
+impl RunMembership {
     /// `task` is the process whose end the launcher waits for.
-    pub fn take(meeting: &Meeting, orders: Orders, task: u32) -> Result<Self> {
+    pub fn join(run_dir: &NodeRunDir, config: AgentConfig, task: u32) -> Result<Self> {
         let context = || {
             format!(
                 "cannot use {}; name another folder in memory in RANKSPAN_SHM",
-                meeting.folder().display()
+                run_dir.folder().display()
             )
         };
-        let members = meeting.become_member(task).with_context(context)?;
-        let log = meeting.open_log(OFlags::RDONLY).with_context(context)?;
-        let mut minder = Minder { meeting: meeting.clone(), orders: orders.clone(), log };
-        let earlier_agents = match minder.start_agent() {
+        let members = run_dir.become_member(task).with_context(context)?;
+        let log = run_dir.open_log(OFlags::RDONLY).with_context(context)?;
+        let mut supervisor =
+            AgentSupervisor { run_dir: run_dir.clone(), config: config.clone(), log };
+        let earlier_agents = match supervisor.start_agent() {
             Ok(earlier) => earlier,
             Err(error) => {
                 // Another member may have better luck, and its ranks need the folder.
                 drop(members);
-                meeting.try_close().into_iter().for_each(Closed::remove);
+                run_dir.try_close().into_iter().for_each(ClosedRunDir::remove);
                 return Err(error).context("cannot start the agent");
             }
         };
         // A run's first member on a node also looks after the runs that have died there.
-        let rescue = (earlier_agents == Some(0))
-            .then(|| Builder::new().spawn(move || rescue::dead_runs(&orders)).ok());
+        let recovery = (earlier_agents == Some(0))
+            .then(|| Builder::new().spawn(move || recovery::export_dead_runs(&config)).ok());
         let (stop, stopped) = mpsc::channel();
-        let minding = Builder::new().spawn(move || {
-            while stopped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                if minder.relay().1 {
-                    minder.replace_agent();
+        let supervisor_thread = Builder::new().spawn(move || {
+            while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                if supervisor.relay().1 {
+                    supervisor.replace_agent();
                 }
             }
-            minder
+            supervisor
         })?;
-        Ok(Self { members, stop, minding, rescue: rescue.flatten() })
+        Ok(Self { members, stop, supervisor_thread, recovery: recovery.flatten() })
     }
 
     /// The last to leave waits for the agent, so that the output is complete when the job ends.
-    pub fn leave(self, exit_code: Option<u8>) -> Option<Departure> {
+    pub fn leave(self, exit_code: Option<u8>) -> Option<AgentOutcome> {
         drop(self.stop);
-        let mut minder = self.minding.join().ok()?;
-        let shelters_agent = minder.shelters_agent();
-        let is_last = minder.meeting.is_last_to_leave(self.members, exit_code);
-        let departure = (is_last || shelters_agent).then(|| minder.await_agent());
-        let _ = self.rescue.map(JoinHandle::join);
-        departure
+        let mut supervisor = self.supervisor_thread.join().ok()?;
+        let shares_namespace_with_agent = supervisor.shares_namespace_with_agent();
+        let is_last = supervisor.run_dir.is_last_to_leave(self.members, exit_code);
+        let outcome = (is_last || shares_namespace_with_agent).then(|| supervisor.await_agent());
+        let _ = self.recovery.map(JoinHandle::join);
+        outcome
     }
 }
 
-impl Minder {
+impl AgentSupervisor {
     /// If it falls to us to start one, gives the number of those before it.
     fn start_agent(&self) -> io::Result<Option<u64>> {
-        let Some((lock, earlier)) = self.meeting.elect_agent()? else { return Ok(None) };
+        let Some((lock, earlier)) = self.run_dir.elect_agent()? else { return Ok(None) };
         // It reads too, so that writing never fails for want of a reader.
-        let log = self.meeting.open_log(OFlags::RDWR)?;
-        daemon::start(&self.meeting, &self.orders, lock, log).map(|()| Some(earlier))
+        let log = self.run_dir.open_log(OFlags::RDWR)?;
+        daemon::start(&self.run_dir, &self.config, lock, log).map(|()| Some(earlier))
     }
 
     fn replace_agent(&self) {
@@ -138,10 +139,10 @@ impl Minder {
         }
     }
 
-    fn await_agent(&mut self) -> Departure {
-        let (mut last, mut progress) = (None, Progress::default());
+    fn await_agent(&mut self) -> AgentOutcome {
+        let (mut last, mut progress) = (None, AgentProgress::default());
         let has_finished = |last| matches!(last, Some(FINISHED | TRACED_NOTHING));
-        while progress.is_worth_waiting_for(&self.meeting) {
+        while progress.is_worth_waiting_for(&self.run_dir) {
             let (byte, has_exited) = self.relay();
             last = byte.or(last);
             if has_finished(last) {
@@ -149,38 +150,38 @@ impl Minder {
             }
             if has_exited {
                 self.replace_agent();
-                if !self.meeting.is_held() {
+                if !self.run_dir.is_locked() {
                     break;
                 }
                 // A pipe without a writer is always ready.
-                std::thread::sleep(AWAIT_EVERY);
+                std::thread::sleep(EXIT_POLL_INTERVAL);
             }
-            let pause = Timespec::try_from(AWAIT_EVERY).ok();
+            let pause = Timespec::try_from(EXIT_POLL_INTERVAL).ok();
             let _ = poll(&mut [PollFd::new(&self.log, PollFlags::IN)], pause.as_ref());
         }
         if !has_finished(last) {
             self.give_up();
         }
-        Departure { traced_nothing: last == Some(TRACED_NOTHING) }
+        AgentOutcome { traced_nothing: last == Some(TRACED_NOTHING) }
     }
 
     fn give_up(&self) {
-        if self.meeting.has_agent() {
+        if self.run_dir.has_agent() {
             say(
                 "the agent is still exporting, so the output is not yet complete; it ends by itself. \
                  If it is killed, your next run on this node exports the rest",
             );
-        } else if let Some(closed) = self.meeting.try_close() {
+        } else if let Some(closed) = self.run_dir.try_close() {
             closed.remove();
             say("the agent did not finish, so the output is incomplete; the job was not affected");
         }
     }
 
     /// A PID namespace ends with its first process, and would take an agent along that others still need.
-    fn shelters_agent(&self) -> bool {
+    fn shares_namespace_with_agent(&self) -> bool {
         let own = pid::own_namespace();
-        self.meeting.agent().is_some_and(|(_, namespace)| namespace == own)
-            && self.meeting.tasks().iter().any(|(_, namespace)| *namespace != own)
+        self.run_dir.agent().is_some_and(|(_, namespace)| namespace == own)
+            && self.run_dir.tasks().iter().any(|(_, namespace)| *namespace != own)
     }
 
     /// Copies what the agent has said to standard error. Gives its last byte, and whether it has exited.

@@ -5,30 +5,30 @@
 //! layout, whose version is in the name of the probe's symbol.
 
 use super::layout::{Process, Tables};
-use super::local::Membership;
+use super::local::ThreadRank;
 use super::masks::Which;
 use super::writer::Writer;
 use super::{Capacity, Mapping, system};
 
 /// What the probe exports as `rankspan_buffer_v1`.
 #[repr(C)]
-pub struct Lender {
+pub struct SharedWriterApi {
     /// Gives the calling thread's writer, having made the thread a rank if there is a membership.
-    pub lend: extern "C" fn(Option<&Membership>) -> Loan,
+    pub thread_writer: extern "C" fn(Option<&ThreadRank>) -> RawWriter,
     /// Takes the start and the length of a mask's text.
     pub set_mask: unsafe extern "C" fn(Which, *const u8, usize),
 }
 
 /// A writer as plain words. Null stands for none.
 #[repr(C)]
-pub struct Loan {
+pub struct RawWriter {
     tables: *const Tables,
     process: *const Process,
     marks: usize,
     records: usize,
 }
 
-impl Loan {
+impl RawWriter {
     #[allow(dead_code, reason = "only the probe lends")]
     pub fn of(writer: Option<Writer<'static>>) -> Self {
         let Some(Writer { buffer, process }) = writer else {
@@ -49,7 +49,7 @@ impl Loan {
 }
 
 /// The probe, if there is one and this is not it.
-pub(super) fn lender() -> Option<&'static Lender> {
+pub(super) fn probe_api() -> Option<&'static SharedWriterApi> {
     if crate::IS_PROBE {
         return None;
     }
@@ -58,8 +58,9 @@ pub(super) fn lender() -> Option<&'static Lender> {
 }
 
 /// The probe's answer to a request for this thread's writer, if there is a probe to ask.
-pub fn borrow(membership: Option<Membership>) -> Option<Option<Writer<'static>>> {
-    let Loan { tables, process, marks, records } = (lender()?.lend)(membership.as_ref());
+pub fn writer_from_probe(thread_rank: Option<ThreadRank>) -> Option<Option<Writer<'static>>> {
+    let RawWriter { tables, process, marks, records } =
+        (probe_api()?.thread_writer)(thread_rank.as_ref());
     // SAFETY: a loan is of a whole buffer of this layout, which the probe never unmaps.
     let writer = || unsafe {
         Writer {

@@ -8,7 +8,7 @@ use crate::model::{Direction, attributes::Value, names};
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
-pub struct Report<'a> {
+pub struct CallRecorder<'a> {
     caller: &'a Caller,
     own_ticks: u64,
     pub call: Call,
@@ -41,13 +41,13 @@ impl Transfer {
     pub fn numbered(self, world: &World, tag: i32, posted: u32, overtook: bool) -> Self {
         let (direction, stream) = (self.direction, record::stream(self.communicator, Some(tag)));
         let number = self.peer.and_then(|peer| world.next_number(peer, stream, direction));
-        let is_linkable = !world.has_lost_count();
+        let is_linkable = !world.is_numbering_invalid();
         let order = number.map(|number| Order { direction, number, posted, overtook, is_linkable });
         Self { tag: Some(tag), order, ..self }
     }
 }
 
-impl<'a> Report<'a> {
+impl<'a> CallRecorder<'a> {
     #[inline(always)]
     pub fn new(caller: &'a Caller, time: Range<u64>, own_ticks: u64) -> Self {
         let call = Call { start: time.start, end: time.end, ..Call::default() };
@@ -79,7 +79,7 @@ impl<'a> Report<'a> {
     #[inline(always)]
     fn add_further(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
         messages.extend(self.call.message());
-        self.add_beside(transfer, messages);
+        self.add_message(transfer, messages);
         let bytes = Some(self.call.bytes.unwrap_or(0).saturating_add(transfer.bytes));
         let communicator =
             if self.call.communicator == transfer.communicator { transfer.communicator } else { 0 };
@@ -91,14 +91,14 @@ impl<'a> Report<'a> {
     #[inline(always)]
     pub fn add_second_half(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
         if self.is_taken {
-            self.add_beside(transfer, messages)
+            self.add_message(transfer, messages)
         } else {
             self.add(transfer, messages)
         }
     }
 
     #[inline(always)]
-    fn add_beside(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
+    fn add_message(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
         let Transfer { direction, peer, tag, bytes, communicator, order } = transfer;
         self.writer().count_payload(self.site(), direction, peer, bytes);
         if let (Some(peer), Some(order)) = (peer, order) {
@@ -118,7 +118,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The commonest kinds of call get a copy of [`Report::submit`] in which no option is left to test.
+    /// The commonest kinds of call get a copy of [`CallRecorder::submit`] in which no option is left to test.
     #[inline(always)]
     pub fn submit_success(self, messages: &mut Vec<Message>) {
         match self.call {

@@ -1,4 +1,4 @@
-//! A job of `scenes.c` that runs while the test watches it.
+//! A job of `scenarios.c` that runs while the test watches it.
 
 use super::mpi::{Mpi, source};
 use super::watchdog::{COMMAND_LIMIT, Watchdog};
@@ -6,20 +6,20 @@ use super::{Finished, Sandbox, Span, Telemetry, eventually};
 use std::fs::File;
 use std::process::{Child, Command};
 
-pub struct Scene<'a> {
+pub struct Scenario<'a> {
     sandbox: &'a Sandbox,
     name: String,
     job: Child,
 }
 
 /// A sandbox with the program in it.
-pub fn stage(mpi: Mpi) -> Sandbox {
+pub fn scenario_sandbox(mpi: Mpi) -> Sandbox {
     let sandbox = Sandbox::new();
-    mpi.compile(&sandbox, &source("scenes.c"), "-Wno-stringop-overflow");
+    mpi.compile(&sandbox, &source("scenarios.c"), "-Wno-stringop-overflow");
     sandbox
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Scenario<'a> {
     /// `rankspan run OPTIONS -- mpiexec WORDS`, under Open MPI, whose waiting ranks give up their cores.
     pub fn start(sandbox: &'a Sandbox, options: &str, words: &str) -> Self {
         Self::of(sandbox, "job", sandbox.rankspan(&format!("run {options}")), Mpi::OpenMpi, words)
@@ -38,7 +38,7 @@ impl<'a> Scene<'a> {
         std::fs::read_to_string(self.sandbox.path(format!("{}.{ending}", self.name))).unwrap()
     }
 
-    pub fn await_words(&self, words: &str) {
+    pub fn await_message(&self, words: &str) {
         eventually(words, || self.log("err").contains(words).then_some(()));
     }
 
@@ -85,7 +85,7 @@ impl<'a> Scene<'a> {
     }
 }
 
-impl Drop for Scene<'_> {
+impl Drop for Scenario<'_> {
     fn drop(&mut self) {
         let watchdog = Watchdog::start(&self.sandbox.tag, COMMAND_LIMIT);
         self.terminate();

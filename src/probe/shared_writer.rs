@@ -1,13 +1,13 @@
 //! Lends the probe's buffers and masks to the other copies of the writer in this process.
 
-use crate::buffer::lending::{Lender, Loan};
-use crate::buffer::local::{self, Membership};
+use crate::buffer::local::{self, ThreadRank};
 use crate::buffer::masks::{self, Which};
+use crate::buffer::shared_writer::{RawWriter, SharedWriterApi};
 use std::panic::catch_unwind;
 
 /// The number in the name is the layout's version.
 #[unsafe(export_name = "rankspan_buffer_v1")]
-static LENDER: Lender = Lender { lend, set_mask };
+static API: SharedWriterApi = SharedWriterApi { thread_writer, set_mask };
 
 /// A program that has MPI may record something before it learns its rank.
 pub fn await_mpi() {
@@ -16,16 +16,16 @@ pub fn await_mpi() {
     }
 }
 
-extern "C" fn lend(membership: Option<&Membership>) -> Loan {
+extern "C" fn thread_writer(thread_rank: Option<&ThreadRank>) -> RawWriter {
     let writer = || {
         await_mpi();
         // On another node than that of `run`, the folder that it has named may need an agent first.
         if local::agent_folder().is_some() && !crate::prepare() {
             return None;
         }
-        membership.map_or_else(local::writer, |own| local::become_rank(*own).copied())
+        thread_rank.map_or_else(local::writer, |own| local::assign_thread_rank(*own).copied())
     };
-    Loan::of(catch_unwind(writer).unwrap_or(None))
+    RawWriter::of(catch_unwind(writer).unwrap_or(None))
 }
 
 unsafe extern "C" fn set_mask(which: Which, start: *const u8, length: usize) {

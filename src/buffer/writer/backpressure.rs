@@ -5,8 +5,8 @@ use crate::buffer::{layout::Word, ring::Ring, system, thread_state::Errno};
 use std::time::Duration;
 
 /// An agent that has not shown itself for this long is taken to be gone, until it does.
-const SILENCE: Duration = Duration::from_secs(3);
-const NAP: Duration = Duration::from_micros(200);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 impl Writer<'_> {
     /// Gives the head of the records at which to ask again.
@@ -34,10 +34,10 @@ impl Writer<'_> {
             }
             // A time in the future is a scribble, and must not hold the job either.
             let silence = system::monotonic_ns().abs_diff(tables.checkpoint.heartbeat.get());
-            if Duration::from_nanos(silence) > SILENCE {
+            if Duration::from_nanos(silence) > HEARTBEAT_TIMEOUT {
                 return head.saturating_add(half / 8);
             }
-            Errno::of_this_thread().preserve(|| std::thread::sleep(NAP));
+            Errno::of_this_thread().preserve(|| std::thread::sleep(POLL_INTERVAL));
         }
     }
 }
