@@ -5,7 +5,7 @@
 #[path = "../src/buffer/ring.rs"]
 mod ring;
 
-mod layout {
+mod word {
     use loom::sync::atomic::{AtomicU64, Ordering};
 
     pub use loom::sync::atomic::fence;
@@ -33,10 +33,10 @@ mod layout {
     }
 }
 
-use layout::{Slot, Word};
 use ring::Ring;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use word::{Slot, Word};
 
 #[derive(Default)]
 struct Memory(Word, [Slot; 2]);

@@ -5,29 +5,12 @@
 
 use super::capacity::TableLimits;
 use super::layout::{self, MAX_NAME_BYTES, OperationEntry, SiteEntry, Tables, Word, site_flags};
-use super::{selection, thread_state};
+use super::{SiteDescription, selection, thread_state};
 use crate::model::{Category, Direction, Level, Operation, Place, Runtime};
 use crate::model::{hash, table};
 
 /// The name under which operations are counted once the table is full.
 const FURTHER_OPERATIONS: &str = "(other)";
-
-#[derive(Clone)]
-pub struct SiteDescription {
-    pub operation: Operation,
-    pub place: Place,
-    pub level: Level,
-    /// It holds the runtime's own totals. See [`site_flags::TOTALS`].
-    pub totals: bool,
-    /// False for a note, which is a span but no completed operation.
-    pub counted: bool,
-}
-
-impl SiteDescription {
-    pub fn new(operation: Operation, place: Place, level: Level) -> Self {
-        Self { operation, place, level, totals: false, counted: true }
-    }
-}
 
 /// A call site of one buffer.
 #[derive(Clone, Copy)]

@@ -63,9 +63,10 @@
 //! or from its peer in its stream (32), then a receive's place in posting order (32). Times are ticks.
 
 use super::ring::Ring;
-pub use super::word::{Word, load_bytes, load_raw_text, load_text, store_bytes, store_text};
+pub use super::word::{
+    MAX_NAME_BYTES, Slot, Word, load_bytes, load_raw_text, load_text, store_bytes, store_text,
+};
 use crate::model::{histogram, mask};
-pub use std::sync::atomic::fence;
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"rankspan");
 pub const VERSION: u64 = 1;
@@ -83,10 +84,6 @@ pub const OPERATIONS: usize = 1024;
 pub const SITES: usize = 8192;
 /// 256 KiB. A name's id is its place here, so ids fit in 16 bits.
 pub const NAME_WORDS: usize = 32 * 1024;
-/// Longer names and paths are cut.
-pub const MAX_NAME_BYTES: usize = 1024;
-
-pub type Slot = [Word; 8];
 
 #[repr(C, align(64))]
 pub struct Header {

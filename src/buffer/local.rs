@@ -1,5 +1,7 @@
 //! This process's own buffers: one for each thread that records something.
 
+pub use super::shared_writer::ThreadRank;
+
 use super::clock::Clock;
 use super::layout::Process;
 use super::selection::Selection;
@@ -41,14 +43,6 @@ struct Pool {
     /// Writers that are not this process's own: a parent's, and those that the probe has lent.
     /// They are listed so that a leak checker finds them reachable.
     foreign: Vec<&'static Writer<'static>>,
-}
-
-/// A rank that a runtime gives to one of its threads.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct ThreadRank {
-    pub rank: u32,
-    pub world_size: u32,
 }
 
 static POOL: Mutex<Option<Pool>> = Mutex::new(None);

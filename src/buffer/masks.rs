@@ -1,17 +1,12 @@
 //! Reads and changes the masks of this process while it runs.
 
+pub use super::shared_writer::Which;
+
 use super::selection::Selection;
 use super::{local, shared_writer};
 use crate::model::mask::Mask;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub enum Which {
-    Spans,
-    Statistics,
-}
 
 /// The generation for as long as the process has no buffer. It is never that of a buffer.
 pub static EARLY_GENERATION: AtomicU64 = AtomicU64::new(1 << 63);

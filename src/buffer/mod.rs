@@ -18,6 +18,7 @@ pub mod record;
 mod ring;
 pub mod selection;
 pub mod shared_writer;
+mod site_description;
 mod stack;
 mod system;
 #[cfg(test)]
@@ -27,5 +28,6 @@ mod word;
 pub mod writer;
 
 pub use capacity::Capacity;
-pub use catalog::{Site, SiteDescription};
+pub use catalog::Site;
 pub use mapping::Mapping;
+pub use site_description::SiteDescription;

@@ -4,7 +4,7 @@
 //! It is a seqlock whose sequence is the head: the reader copies slots, and then asks how far the
 //! writer may have come meanwhile.
 
-use super::layout::{Slot, Word, fence};
+use super::word::{Slot, Word, fence};
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 

@@ -2,7 +2,7 @@
 //!
 //! The masks are applied here, when they change and when a site is new, so that a call only tests a bit.
 
-use super::catalog::SiteDescription;
+use super::SiteDescription;
 use super::layout::{self, Buffer, SiteEntry, StoredDetail, Tables, Word, site_flags};
 use crate::model::settings::{Detail, Settings};
 use crate::model::{Level, Place, mask::Mask};

@@ -5,10 +5,25 @@
 //! layout, whose version is in the name of the probe's symbol.
 
 use super::layout::{Process, Tables};
-use super::local::ThreadRank;
-use super::masks::Which;
+
 use super::writer::Writer;
 use super::{Capacity, Mapping, system};
+
+/// A rank that a runtime gives to one of its threads.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ThreadRank {
+    pub rank: u32,
+    pub world_size: u32,
+}
+
+/// One of the two masks.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Which {
+    Spans,
+    Statistics,
+}
 
 /// What the probe exports as `rankspan_buffer_v1`.
 #[repr(C)]

@@ -1,7 +1,15 @@
 //! The unit that buffers are made of, and text in such units.
 
-use super::layout::MAX_NAME_BYTES;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+/// `ring` takes the fence from here, so that a model checker can replace it together with [`Word`].
+pub use std::sync::atomic::fence;
+
+/// Longer names and paths are truncated.
+pub const MAX_NAME_BYTES: usize = 1024;
+
+/// One entry of a ring.
+pub type Slot = [Word; 8];
 
 /// A word with one writer. Atomic only so that another process may read it at any time.
 #[repr(transparent)]

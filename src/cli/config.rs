@@ -2,7 +2,7 @@
 
 use super::WrongUsage;
 use crate::control::SettingsFile;
-use crate::model::{say, variable};
+use crate::model::{say, settings::variable_name, variable};
 use anyhow::Result;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgMatches, Command, CommandFactory, Parser};
@@ -64,10 +64,6 @@ fn as_variables(command: &Command, matches: &ArgMatches) -> Vec<(String, OsStrin
         .flat_map(Command::get_arguments)
         .filter_map(variable)
         .collect()
-}
-
-fn variable_name(option: &str) -> String {
-    format!("RANKSPAN_{}", option.to_uppercase().replace('-', "_"))
 }
 
 /// `clap` speaks of a flag, which the user may never have typed.

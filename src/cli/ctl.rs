@@ -24,8 +24,8 @@ enum Action {
     Get,
     /// Change settings on all of the job's nodes
     Set {
-        /// The keys are sample, mask, stats-mask, level, rule and stuck-after
         #[arg(required = true, value_name = "KEY=VALUE", value_parser = pair)]
+        #[arg(help = format!("The keys are {}", Key::live_names()))]
         values: Vec<(String, String)>,
         /// Go back after this long, such as 60s
         #[arg(long = "for", value_name = "DURATION", value_parser = positive_duration)]

@@ -1,6 +1,6 @@
 //! `rankspan env`
 
-use super::{options::Output, print, selection::Selection};
+use super::{options::Output, print, selection::JobSettings};
 use crate::launch;
 use anyhow::{Context, ensure};
 use std::{ffi::OsString, process::ExitCode};
@@ -16,7 +16,7 @@ pub struct Arguments {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    selection: Selection,
+    selection: JobSettings,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

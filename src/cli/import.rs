@@ -1,7 +1,7 @@
 //! `rankspan import`
 
 use super::options::{Output, parse_start};
-use super::selection::Kept;
+use super::selection::ImportSettings;
 use super::{WrongUsage, exit_code, summary};
 use crate::agent::summary::Summary;
 use crate::export::{Destination, resource::Run};
@@ -37,7 +37,7 @@ pub struct Arguments {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    selection: Kept,
+    selection: ImportSettings,
 }
 
 pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {

@@ -1,6 +1,6 @@
 //! `rankspan run`, and the agent that it starts.
 
-use super::{deliveries::deliveries, options::Output, selection::Selection, summary};
+use super::{deliveries::deliveries, options::Output, selection::JobSettings, summary};
 use crate::export::resource::Run;
 use crate::launch::{self, Job, daemon};
 use crate::model::{launcher, say, settings::Sample, variable};
@@ -22,7 +22,7 @@ pub struct Arguments {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    selection: Selection,
+    selection: JobSettings,
 }
 
 /// Its options come as variables, which keeps them out of the process list.
@@ -32,7 +32,7 @@ pub struct AgentArguments {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    selection: Selection,
+    selection: JobSettings,
 }
 
 /// `options` holds the same options as `arguments`.

@@ -39,7 +39,12 @@ pub fn detach(run_id: &str, program: u32) -> Result<()> {
 pub fn serve(run_id: &str, program: u32) -> Result<()> {
     daemon::detach()?;
     let run_dir = NodeRunDir::of_run(run_id);
-    let membership = match RunMembership::join(&run_dir, AgentConfig::new(&[]), program) {
+    let membership = match RunMembership::join(
+        &run_dir,
+        AgentConfig::new(&[]),
+        program,
+        super::recovery::export_dead_runs,
+    ) {
         Ok(membership) => membership,
         // The program prints the reason as a part of its own message.
         Err(error) => return Ok(writeln!(io::stdout(), "rankspan: {error:#}")?),

@@ -1,25 +1,10 @@
 //! What a program is compiled and linked with to call rankspan: unpacks it, and gives the flags.
 
+use super::embedded::{LIBRARIES, SOURCES};
 use super::{private, probe};
 use crate::model::hash;
 use anyhow::{Context, Result};
 use std::path::Path;
-
-macro_rules! files {
-    ($folder:expr, $($name:literal),*) => {
-        [$(($name, include_bytes!(concat!($folder, "/", $name)))),*]
-    };
-}
-
-const LIBRARIES: [(&str, &[u8]); 3] =
-    files!(env!("OUT_DIR"), "librankspan.a", "librankspan_gasp.a", "librankspan_link.so");
-const SOURCES: [(&str, &[u8]); 3] =
-    files!("../../include", "rankspan.h", "rankspan.f90", "rankspan_upc.upc");
-
-/// Adds the sources to the hash that names the folder. The libraries change only with the probe.
-pub(super) fn with_sources(probe: u64) -> u64 {
-    SOURCES.iter().fold(probe, |state, (_, content)| hash::mix(state, hash::bytes(content)))
-}
 
 /// The folder with the libraries and the sources that go with them.
 pub fn unpack() -> Result<String> {

@@ -2,8 +2,8 @@
 //! that there is an agent.
 
 use super::agent_config::AgentConfig;
+use super::daemon;
 use super::run_dir::{ClosedRunDir, FINISHED, NodeRunDir, TRACED_NOTHING};
-use super::{daemon, recovery};
 use crate::agent::pid::{self, ProcessId};
 use crate::agent::scheduling::Scheduling;
 use crate::model::say;
@@ -74,8 +74,14 @@ impl AgentProgress {
 }
 
 impl RunMembership {
-    /// `task` is the process whose end the launcher waits for.
-    pub fn join(run_dir: &NodeRunDir, config: AgentConfig, task: u32) -> Result<Self> {
+    /// `task` is the process whose end the launcher waits for. The first member of a run on a node
+    /// also calls `recover`, on a thread of its own.
+    pub fn join(
+        run_dir: &NodeRunDir,
+        config: AgentConfig,
+        task: u32,
+        recover: fn(&AgentConfig),
+    ) -> Result<Self> {
         let context = || {
             format!(
                 "cannot use {}; name another folder in memory in RANKSPAN_SHM",
@@ -95,9 +101,9 @@ impl RunMembership {
                 return Err(error).context("cannot start the agent");
             }
         };
-        // A run's first member on a node also looks after the runs that have died there.
+
         let recovery = (earlier_agents == Some(0))
-            .then(|| Builder::new().spawn(move || recovery::export_dead_runs(&config)).ok());
+            .then(|| Builder::new().spawn(move || recover(&config)).ok());
         let (stop, stopped) = mpsc::channel();
         let supervisor_thread = Builder::new().spawn(move || {
             while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {

@@ -10,6 +10,7 @@ pub mod bridge;
 mod child;
 pub mod daemon;
 pub mod doctor;
+mod embedded;
 pub mod host;
 pub mod inherited;
 pub mod linking;
@@ -71,7 +72,8 @@ impl Job {
         let run_id = if is_inside { launcher::own_run_id().into() } else { launcher::new_run_id() };
         let (run_dir, config) = (NodeRunDir::of_run(&run_id), AgentConfig::new(&self.options));
         let working_folder = config.folder.clone();
-        let membership = RunMembership::join(&run_dir, config, std::process::id())?;
+        let membership =
+            RunMembership::join(&run_dir, config, std::process::id(), recovery::export_dead_runs)?;
         // Without the file each rank takes a seat of its own, which works too.
         let _ = run_dir.open(local::RUN_COMMAND_FILE);
         command.envs(launcher::job_id().map(|job| ("RANKSPAN_JOB", job)));

@@ -1,15 +1,13 @@
 //! The probe that this binary carries: unpacks it, and has a command load it.
 
-use super::{platforms, private};
-use crate::model::{hash, variable};
+use super::{embedded, platforms, private};
+use crate::model::variable;
 use anyhow::{Context, Result, bail};
 use rustix::fs::StatVfsMountFlags;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librankspan.so"));
 
 const NAME: &str = "librankspan.so";
 const ADVICE: &str = "name another folder in RANKSPAN_PROBE_DIR";
@@ -56,7 +54,7 @@ fn unpack_in(base: &Path) -> Result<PathBuf> {
             base.display()
         );
     }
-    let folder = base.join(format!("{:016x}", super::linking::with_sources(hash::bytes(LIBRARY))));
+    let folder = base.join(format!("{:016x}", embedded::content_hash()));
     let path = folder.join(NAME);
     let write = || -> Result<()> {
         private::folder_with_parents(base)?;
@@ -65,7 +63,7 @@ fn unpack_in(base: &Path) -> Result<PathBuf> {
             bail!("its file system is mounted noexec");
         }
         platforms::install(&folder, NAME)?;
-        Ok(private::install(&path, LIBRARY)?)
+        Ok(private::install(&path, embedded::PROBE)?)
     };
     write().with_context(|| format!("cannot unpack the probe in {}", base.display()))?;
     Ok(path)

@@ -28,7 +28,7 @@ pub fn export_dead_runs(own: &AgentConfig) {
             "exporting what the run {name}, started in {}, left here when it was killed",
             config.folder.display()
         ));
-        match RunMembership::join(&run_dir, config, std::process::id()) {
+        match RunMembership::join(&run_dir, config, std::process::id(), |_| ()) {
             Ok(membership) => drop(membership.leave(None)),
             Err(error) => say(format_args!("{error:#}")),
         }

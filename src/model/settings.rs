@@ -1,27 +1,49 @@
-//! What is recorded and what is kept. Every way to change that ends in [`Settings::set`].
+//! The settings that say what is recorded and kept. A new setting is one entry in the table here.
+//!
+//! Options, variables, `rankspan.toml` and `ctl set` all end in [`Settings::set`].
 
 pub use super::choices::{OnStuck, Sample, StrategySource, StuckThreshold};
 pub use super::vocabulary::{SeriesBy, WhenFull};
 use super::{Level, Operation, mask::Mask, rules::Rules, say, variable};
 use std::time::Duration;
 
-/// A setting's names.
+/// The description of one setting. Its option, variable, key in the file and attribute follow from it.
 #[derive(Debug, PartialEq)]
 pub struct Key {
     pub name: &'static str,
-    variable: &'static str,
-    /// It may change while the job runs.
+    /// What the help calls its value.
+    pub value_name: &'static str,
+    pub help: &'static str,
+    pub group: Group,
+    /// Whether it may change while the job runs. Telemetry reports those that may.
     pub is_live: bool,
 }
 
+/// Which commands take a setting, and under which heading their help lists it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Group {
+    /// It applies to recorded traces as well as to jobs.
+    Selection,
+    Job,
+    Stuck,
+}
+
+/// An entry's doc comment is its help. Its type parses and displays its values.
 macro_rules! settings {
-    ($($field:ident: $type:ty = $default:expr, $name:literal, $variable:literal, $live:literal;)*) => {
+    ($(#[doc = $help:literal] $field:ident: $type:ty = $default:expr,
+        $name:literal $value_name:literal, $group:ident, live: $live:literal;)*) => {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Settings {
             $(pub $field: $type,)*
         }
 
-        const KEYS: &[Key] = &[$(Key { name: $name, variable: $variable, is_live: $live },)*];
+        pub const KEYS: &[Key] = &[$(Key {
+            name: $name,
+            value_name: $value_name,
+            help: $help.trim_ascii(),
+            group: Group::$group,
+            is_live: $live,
+        },)*];
 
         impl Default for Settings {
             fn default() -> Self {
@@ -50,16 +72,32 @@ macro_rules! settings {
 }
 
 settings! {
-    sample: Sample = Sample::All, "sample", "RANKSPAN_SAMPLE", true;
-    mask: Mask = Mask::all(), "mask", "RANKSPAN_MASK", true;
-    stats_mask: Mask = Mask::all(), "stats-mask", "RANKSPAN_STATS_MASK", true;
-    level: Level = Level::Typical, "level", "RANKSPAN_LEVEL", true;
-    rules: Rules = Rules::all(), "rule", "RANKSPAN_RULE", true;
-    stuck_after: StuckThreshold = StuckThreshold(Some(Duration::from_secs(300))), "stuck-after", "RANKSPAN_STUCK_AFTER", true;
-    on_stuck: OnStuck = OnStuck::Report, "on-stuck", "RANKSPAN_ON_STUCK", false;
-    when_full: WhenFull = WhenFull::Overwrite, "when-full", "RANKSPAN_WHEN_FULL", false;
-    series: SeriesBy = SeriesBy::Auto, "series", "RANKSPAN_SERIES", false;
-    strategies: StrategySource = StrategySource(None), "sampling-endpoint", "RANKSPAN_SAMPLING_ENDPOINT", false;
+    /// Which steps become spans: all, off, auto, a ratio such as 0.01, or a rate such as 20/s. Metrics do not depend on it [default: auto for run, all for import]
+    sample: Sample = Sample::All, "sample" "STEPS", Selection, live: true;
+    /// Which operations become spans, such as put,get or all,-lock or gasnet:GPB
+    mask: Mask = Mask::all(), "mask" "LIST", Selection, live: true;
+    /// Which operations are counted
+    stats_mask: Mask = Mask::all(), "stats-mask" "LIST", Selection, live: true;
+    /// Detail of spans: terse, typical or verbose
+    level: Level = Level::Typical, "level" "LEVEL", Selection, live: true;
+    /// Which calls become spans, such as 'ranks=17; min-duration=1ms'
+    rules: Rules = Rules::all(), "rule" "RULES", Selection, live: true;
+    /// Whether an endpoint gets each rank's metrics or each node's sum: rank or node [default: rank up to 256 ranks]
+    series: SeriesBy = SeriesBy::Auto, "series" "WHOSE", Selection, live: false;
+    /// Poll this for Jaeger's sampling strategies, such as http://jaeger:5778/sampling
+    strategies: StrategySource = StrategySource(None), "sampling-endpoint" "URL", Job, live: false;
+    /// What a rank does when its ring is full: overwrite, or wait for the agent
+    when_full: WhenFull = WhenFull::Overwrite, "when-full" "WHAT", Job, live: false;
+    /// Report a rank that makes no progress for this long, such as 30s, or never with `off`
+    stuck_after: StuckThreshold = StuckThreshold(Some(Duration::from_secs(300))),
+        "stuck-after" "DURATION", Stuck, live: true;
+    /// Then `abort` the job, or run this shell command
+    on_stuck: OnStuck = OnStuck::Report, "on-stuck" "ACTION", Stuck, live: false;
+}
+
+/// The environment variable that stands for a command-line option.
+pub fn variable_name(option: &str) -> String {
+    format!("RANKSPAN_{}", option.to_uppercase().replace('-', "_"))
 }
 
 /// The part of the settings that says which calls a rank writes to its ring.
@@ -81,12 +119,19 @@ impl Key {
         KEYS.iter().filter(|key| key.is_live)
     }
 
+    /// The names of the live settings, as a list for a message.
+    pub fn live_names() -> String {
+        Vec::from_iter(Self::live().map(|key| key.name)).join(", ")
+    }
+
     /// The key of a setting that may change while the job runs.
     pub fn of_live(name: &str) -> Result<&'static Self, String> {
         let plain = name.trim().to_ascii_lowercase().replace('_', "-");
         Self::live().find(|key| key.name == plain).ok_or_else(|| {
-            let names = Vec::from_iter(Self::live().map(|key| key.name)).join(", ");
-            format!("`{name}` is nothing that can change while a job runs; use one of {names}")
+            let names = Self::live_names();
+            format!(
+                "`{name}` is not a setting that can change while a job runs; use one of {names}"
+            )
         })
     }
 }
@@ -96,19 +141,21 @@ impl Settings {
     pub fn from_environment() -> Self {
         let mut settings = Self::default();
         for key in KEYS {
-            if let Some(Err(error)) = variable(key.variable).map(|text| settings.set(key, &text)) {
-                say(format_args!("ignoring {}: {error}", key.variable));
+            if let Some(Err(error)) =
+                variable(&variable_name(key.name)).map(|text| settings.set(key, &text))
+            {
+                say(format_args!("ignoring {}: {error}", variable_name(key.name)));
             }
         }
         settings
     }
 
     /// The variables that give a child process these settings.
-    pub fn to_environment(&self) -> impl Iterator<Item = (&'static str, String)> {
-        KEYS.iter().map(|key| (key.variable, self.get(key)))
+    pub fn to_environment(&self) -> impl Iterator<Item = (String, String)> {
+        KEYS.iter().map(|key| (variable_name(key.name), self.get(key)))
     }
 
-    /// The live ones, as telemetry names them.
+    /// The live settings as attributes.
     pub fn to_attributes(&self) -> Vec<(String, String)> {
         let name = |key: &Key| format!("rankspan.{}", key.name.replace('-', "_"));
         Key::live().map(|key| (name(key), self.get(key))).collect()
@@ -125,7 +172,8 @@ mod tests {
 
     #[test]
     fn every_setting_reads_back_and_a_bad_value_changes_nothing() {
-        let values = "20/s|put|-lock|verbose|ranks=1|90s|echo stuck|wait|node|http://jaeger:5778";
+        let values = "20/s|put|-lock|verbose|ranks=1|node|http://jaeger:5778|wait|90s|echo stuck";
+        assert_eq!(values.split('|').count(), KEYS.len());
         let mut settings = Settings::default();
         for (key, value) in KEYS.iter().zip(values.split('|')) {
             let default = settings.get(key);

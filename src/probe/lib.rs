@@ -21,8 +21,7 @@ pub mod model;
 
 mod agent;
 mod c_api;
-#[cfg(not(archive))]
-mod entry;
+
 #[cfg(not(archive))]
 mod escape;
 mod foreign;

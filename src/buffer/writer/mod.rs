@@ -11,7 +11,8 @@ mod records;
 pub use nesting::Entered;
 pub use records::StepEnd;
 
-use super::catalog::{self, Site, SiteDescription};
+use super::SiteDescription;
+use super::catalog::{self, Site};
 use super::layout::{Activity, Buffer, MAGIC, Process};
 use super::selection::Selection;
 

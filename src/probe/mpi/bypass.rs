@@ -2,8 +2,8 @@
 
 use super::library::Library;
 use super::targets;
+use super::{entry::SYMBOLS, symbol::Binding};
 use crate::buffer::{layout::mpi_state, local};
-use crate::entry::{Binding, SYMBOLS};
 use crate::loader::{self, Scope};
 use crate::model::{launcher, say, variable};
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! Communicators and windows: their members' world ranks, and an id that all members derive alike.
 
-use super::{Handle, world};
+use super::{Handle, sessions};
 use super::{awaited::CommunicatorEntry, library::Library};
 use crate::buffer::thread_state;
 use crate::model::{Direction, hash, mpi};
@@ -85,7 +85,8 @@ impl Communicator {
 
     /// What MPI says of it. Its id is a hash of its members, the same on both sides of an inter-communicator.
     fn query(library: &Library, handle: Handle) -> Option<Self> {
-        let (world, local) = (world::group(library)?, library.group(c"PMPI_Comm_group", handle)?);
+        let (world, local) =
+            (sessions::world_group(library)?, library.group(c"PMPI_Comm_group", handle)?);
         let hashed =
             |ranks: &[i32]| ranks.iter().fold(0, |state, &rank| hash::mix(state, rank as u64));
         let is_inter = library.is_inter(handle)?;

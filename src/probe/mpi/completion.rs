@@ -4,23 +4,13 @@ use super::abi::Family;
 use super::arguments::Arguments;
 use super::awaited::Peers;
 use super::recorder::CallRecorder;
-use super::requests::{Pending, PersistentOperation, REQUESTS, Request, Requests};
+use super::requests::{HeldRequest, Pending, PersistentOperation, REQUESTS, Request, Requests};
+use super::symbol::Binding;
 use super::world::World;
-use super::{Handle, State};
+use super::State;
 use crate::buffer::{layout, record::Message};
-use crate::entry::Binding;
 use crate::model::mpi::Which;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-/// A request of ours that the current call may complete.
-pub struct Awaited {
-    index: usize,
-    handle: Handle,
-    /// What stood in the program's array, which MPI replaces when it frees the request.
-    word: i32,
-    /// In the table of requests.
-    place: usize,
-}
 
 /// Holds the call's requests. Gives the peer that it waits for, if that is one.
 #[inline(always)]
@@ -37,7 +27,7 @@ pub fn before(arguments: Arguments, state: &mut State, list: &layout::Awaited) -
             #[inline(always)]
             |requests| {
                 let (place, word) = (requests.hold(handle)?, arguments.request_word(index));
-                state.awaited.push(Awaited { index, handle, word, place });
+                state.awaited.push(HeldRequest { index, handle, word, place });
                 let Some(Pending::Receive(receive)) = &requests.kept[place].pending else {
                     return None;
                 };
@@ -84,7 +74,7 @@ struct Completion<'a, 'r> {
 
 impl Completion<'_, '_> {
     #[inline(always)]
-    fn add(&mut self, awaited: &Awaited, status: usize) {
+    fn add(&mut self, awaited: &HeldRequest, status: usize) {
         let transfer = match self.requests.kept[awaited.place].pending.take() {
             Some(Pending::Receive(receive)) => {
                 self.requests.complete(&receive, self.arguments.status(status), self.world)
@@ -97,7 +87,7 @@ impl Completion<'_, '_> {
         }
     }
 
-    fn add_several(&mut self, awaited: &[Awaited], which: Which) {
+    fn add_several(&mut self, awaited: &[HeldRequest], which: Which) {
         if which == Which::All {
             return awaited.iter().for_each(|request| self.add(request, request.index));
         }
@@ -114,13 +104,13 @@ impl Completion<'_, '_> {
     ///
     /// Fortran counts from one, but `mpi_f08` in MPICH 4.0 counts from zero. That shows as soon as
     /// counting from one disagrees with which requests were freed.
-    fn first_index(&self, awaited: &[Awaited]) -> i32 {
+    fn first_index(&self, awaited: &[HeldRequest]) -> i32 {
         static COUNTS_FROM_ZERO: AtomicBool = AtomicBool::new(false);
         let arguments = self.arguments;
         let is_suspect = arguments.symbol.binding == Binding::Fortran2008;
         if is_suspect && arguments.library.abi.family == Family::Mpich {
             let is_named = |index: i32| arguments.completed_indices().any(|named| named == index);
-            let disagrees = |awaited: &Awaited| {
+            let disagrees = |awaited: &HeldRequest| {
                 let is_freed = arguments.request_word(awaited.index) != awaited.word;
                 self.requests.kept[awaited.place].persistent.is_none()
                     && is_freed != is_named(awaited.index as i32 + 1)
@@ -145,7 +135,7 @@ pub fn after_failure(
 ) {
     let State { awaited, messages, key, .. } = state;
     REQUESTS.with(key, |requests| {
-        for Awaited { index, word, place, .. } in awaited.iter() {
+        for HeldRequest { index, word, place, .. } in awaited.iter() {
             // A persistent request keeps its handle.
             let is_over =
                 (which == Which::One && is_truncation) || arguments.request_word(*index) != *word;
@@ -170,8 +160,8 @@ pub fn release_requests(state: &mut State) {
 }
 
 #[inline(always)]
-fn release(awaited: &mut Vec<Awaited>, requests: &mut Requests) {
-    while let Some(Awaited { handle, place, .. }) = awaited.pop() {
+fn release(awaited: &mut Vec<HeldRequest>, requests: &mut Requests) {
+    while let Some(HeldRequest { handle, place, .. }) = awaited.pop() {
         requests.release(handle, place);
     }
 }

@@ -6,7 +6,7 @@ use super::point_to_point::{self, known_peer};
 use super::recorder::CallRecorder;
 use super::requests::{REQUESTS, Requests};
 use super::world::{self, World};
-use super::{State, collectives, communicators, completion, one_sided};
+use super::{State, collectives, communicators, completion, one_sided, sessions};
 use crate::buffer::layout::{Awaited, mpi_state};
 use crate::buffer::local;
 use crate::model::Direction;
@@ -85,7 +85,7 @@ fn before_freeing(arguments: Arguments, state: &mut State) {
     match arguments.shape() {
         Shape::FreeRequest => completion::before_free(arguments, state),
         Shape::FreeWindow => communicators::remove(arguments.freed_handle()),
-        _ => world::remove_session(arguments.freed_handle()),
+        _ => sessions::remove(arguments.freed_handle()),
     }
 }
 
@@ -173,7 +173,7 @@ fn after_other<'a>(
         }
         Shape::NewCommunicator { parent } => _ = after_creating(arguments, state, recorder, parent),
         Shape::Duplicate => _ = after_creating(arguments, state, recorder, Some(0)),
-        Shape::SessionInit => world::add_session(arguments),
+        Shape::SessionInit => sessions::add(arguments),
         Shape::Finalize | Shape::SessionFinalize => after_finalizing(arguments, state, recorder),
         // Level 2 asks for a flush, which the agent does all the time. Higher ones mean nothing here.
         Shape::Control if matches!(arguments.int(0), 0 | 1) => local::pause(arguments.int(0) == 0),
@@ -213,7 +213,7 @@ fn after_finalizing(arguments: Arguments, state: &mut State, recorder: &CallReco
     if arguments.shape() == Shape::Finalize {
         recorder.writer().process.mpi.set(mpi_state::FINALIZED);
     }
-    if !world::is_in_use(arguments.library) {
+    if !sessions::is_in_use(arguments.library) {
         // A hash table points into the middle of its memory, which Valgrind reports as a possible leak.
         REQUESTS.with(&mut state.key, |requests| *requests = Requests::new());
     }

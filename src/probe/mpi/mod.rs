@@ -12,22 +12,22 @@ mod communicators;
 mod completion;
 mod datatypes;
 mod dispatch;
+mod entry;
 mod library;
 mod one_sided;
 mod point_to_point;
 mod recorder;
 mod requests;
+mod sessions;
 mod sites;
+mod symbol;
 mod targets;
 mod thread;
 mod wide_fortran;
 mod world;
 
-pub use targets::Target;
-
 use crate::buffer::writer::Entered;
 use crate::buffer::{local, thread_state};
-use crate::entry::{Binding, Frame, Symbol};
 use crate::escape::on_escape;
 use crate::loader::Scope;
 use crate::model::mpi::{self, Function, Mode, Pattern, Shape, Which};
@@ -36,6 +36,7 @@ use recorder::CallRecorder;
 use sites::Caller;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use symbol::{Binding, Frame, Interceptor, Symbol};
 use thread::{InCall, State};
 
 /// A communicator, type, request or window, as C has it.
@@ -45,9 +46,6 @@ type Handle = usize;
 pub fn is_linked() -> bool {
     Scope::GLOBAL.find(c"PMPI_Init").is_some()
 }
-
-/// What a symbol's trampoline calls.
-pub type Interceptor = extern "C-unwind" fn(Frame, &'static Symbol) -> usize;
 
 trait Specialization {
     /// A function with the shape, the mode and the number of arguments of all that share this copy.

@@ -38,6 +38,16 @@ pub struct Requests {
     uncertain: Vec<Pattern>,
 }
 
+/// A tracked request that the current call may complete.
+pub struct HeldRequest {
+    pub index: usize,
+    pub handle: Handle,
+    /// What stood in the program's array, which MPI replaces when it frees the request.
+    pub word: i32,
+    /// Its index in [`Requests::kept`].
+    pub place: usize,
+}
+
 #[derive(Default)]
 pub struct Request {
     /// What starting it does, if it is persistent.

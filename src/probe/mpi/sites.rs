@@ -1,8 +1,8 @@
 //! Call sites, by return address.
 
+use super::symbol::Symbol;
 use super::{library::Library, wide_fortran};
 use crate::buffer::{Site, SiteDescription, local, writer::Writer};
-use crate::entry::Symbol;
 use crate::model::{Level, Operation, Runtime, hash};
 use crate::modules::{self, Modules};
 use std::ptr;

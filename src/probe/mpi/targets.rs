@@ -1,27 +1,16 @@
 //! Finds the function behind each exported symbol, on its first call.
 
+use super::entry::SYMBOLS;
+use super::symbol::{Binding, Frame, Symbol};
 use super::{library::Library, wide_fortran};
 use crate::buffer::thread_state;
-use crate::entry::{Binding, Frame, SYMBOLS, Symbol};
 use crate::loader::Scope;
 use crate::model::say;
 use std::ffi::CString;
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 static IS_DISABLED: AtomicBool = AtomicBool::new(false);
-
-/// A symbol's next definition, and the same again if calls of it are traced.
-pub struct Target {
-    next: AtomicUsize,
-    traced: AtomicUsize,
-}
-
-impl Target {
-    pub const fn unknown() -> Self {
-        Self { next: AtomicUsize::new(0), traced: AtomicUsize::new(0) }
-    }
-}
 
 #[inline(always)]
 pub fn traced(symbol: &Symbol) -> Option<NonZeroUsize> {

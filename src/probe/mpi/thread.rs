@@ -3,7 +3,7 @@
 //! It is on the heap, because thread-local storage is taken from the stack of every thread in the
 //! process. A thread that ends leaves its state to the next one.
 
-use super::{awaited, communicators, completion, datatypes, requests, sites};
+use super::{awaited, communicators, datatypes, requests, sites};
 use crate::buffer::record::Message;
 use crate::buffer::thread_state::{self, Errno};
 use crate::lock::Key;
@@ -21,7 +21,7 @@ pub struct State {
     /// Stands in for an error code that Fortran leaves out.
     pub error: i32,
     /// The requests that the current call may complete.
-    pub awaited: Vec<completion::Awaited>,
+    pub awaited: Vec<requests::HeldRequest>,
     pub destinations: awaited::Destinations,
     /// The receive whose message or request handle the current call consumes.
     pub consumed: Option<requests::Receive>,

@@ -5,8 +5,8 @@
 
 use super::abi::Family;
 use super::library::Library;
+use super::symbol::Symbol;
 use crate::buffer::local;
-use crate::entry::Symbol;
 use crate::loader::Scope;
 use crate::model::{mpi::Function, say};
 use std::cell::Cell;

@@ -1,17 +1,15 @@
 //! This rank's place in the job, and its count of messages for each other rank.
 
 use super::arguments::Arguments;
-use super::library::{Group, Library};
-use super::{Handle, bypass, communicators};
+
+use super::{bypass, communicators, sessions};
 use crate::buffer::{layout::mpi_state, record::STREAMS, writer::Writer};
 use crate::lock;
 use crate::model::{Direction, mpi::Shape};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 static WORLD: OnceLock<World> = OnceLock::new();
-/// A program may use sessions, and never have an `MPI_COMM_WORLD`.
-static SESSIONS: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
 
 pub struct World {
     pub size: u32,
@@ -29,12 +27,12 @@ pub fn known() -> Option<&'static World> {
 pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static World> {
     let library = arguments.library;
     if arguments.shape() == Shape::SessionInit {
-        add_session(arguments);
+        sessions::add(arguments);
     } else if library.has_world() {
         writer.process.mpi.set(mpi_state::INITIALIZED);
         communicators::add(library, library.abi.world, None);
     }
-    let group = group(library)?;
+    let group = sessions::world_group(library)?;
     let (rank, size) = (group.own_rank()?, group.size()?);
     writer.process.rank.set(rank.into());
     writer.process.world_size.set_known(Some(size));
@@ -49,33 +47,6 @@ pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static Wo
         messages,
         is_numbering_invalid: AtomicBool::new(false),
     }))
-}
-
-pub fn group(library: &Library) -> Option<Group<'_>> {
-    if library.has_world() {
-        return library.group(c"PMPI_Comm_group", library.abi.world);
-    }
-    let session = *sessions().last()?;
-    library.world_group_of(session)
-}
-
-/// Whether the program has a world or a session that it has not finalized.
-pub fn is_in_use(library: &Library) -> bool {
-    library.has_world() || !sessions().is_empty()
-}
-
-fn sessions() -> MutexGuard<'static, Vec<Handle>> {
-    SESSIONS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn add_session(arguments: Arguments) {
-    let session = arguments.new_handle();
-    remove_session(session);
-    sessions().push(session);
-}
-
-pub fn remove_session(session: Handle) {
-    sessions().retain(|other| *other != session);
 }
 
 impl World {

@@ -2,6 +2,7 @@
 
 pub mod backends;
 pub mod cluster;
+pub mod imports;
 pub mod job;
 pub mod linked;
 pub mod mpi;

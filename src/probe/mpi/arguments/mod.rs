@@ -13,8 +13,8 @@ pub use status::Status;
 use super::Handle;
 use super::abi::Family;
 use super::library::{Kind, Library};
-use crate::entry::{Binding, Frame, Symbol};
 use crate::model::mpi::{Function, Mode, Shape};
+use crate::mpi::symbol::{Binding, Frame, Symbol};
 
 #[derive(Clone, Copy)]
 pub struct Arguments {

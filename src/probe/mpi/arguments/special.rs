@@ -1,9 +1,9 @@
 //! The special addresses that stand for a buffer in place, or for a status that is not wanted.
 
 use super::{Arguments, read};
-use crate::entry::Binding;
 use crate::model::mpi::Shape;
 use crate::mpi::library::Library;
+use crate::mpi::symbol::Binding;
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
