@@ -100,7 +100,7 @@ fn compile(
     out: &Path,
     name: &str,
 ) -> Result<Child, Box<dyn std::error::Error>> {
-    // Each has a folder of its own, or their intermediate files would have the same names.
+    // Each library has a folder of its own, or their intermediate files would have the same names.
     let folder = out.join(name.replace('.', "-"));
     std::fs::create_dir_all(&folder)?;
     let mut rustc = Command::new(env::var("RUSTC")?);

@@ -39,7 +39,7 @@ fn beside_floor(folder: &Path, ranks: u32) {
     }
 }
 
-/// Each takes the place of MPI's functions, so they take turns by the launch.
+/// Compares with two other tracers. Each replaces MPI's functions, so each gets launches of its own.
 fn beside_peers(folder: &Path) -> Result<()> {
     output(
         command(

@@ -71,7 +71,7 @@ mod report;
 #[cfg(feature = "sdk")]
 mod sdk;
 
-/// The probe shares `buffer` with this crate, and lends its buffers to the layer.
+/// The probe shares `buffer` with this crate, and the layer writes the probe's buffers.
 const IS_PROBE: bool = false;
 
 pub use layer::{Layer, layer, step};

@@ -21,7 +21,7 @@ pub fn command(folder: &Path, line: &str) -> Command {
     command
 }
 
-/// It must succeed.
+/// Runs a command that must succeed, and returns its standard output.
 pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
@@ -38,7 +38,7 @@ pub fn build_with_api(folder: &Path, name: &str) {
 pub struct Agent(u32);
 
 impl Agent {
-    /// The one that works in this folder.
+    /// The agent whose working folder this is.
     pub fn of(folder: &Path) -> Option<Self> {
         let is_it = |path: &Path| {
             std::fs::read_link(path.join("cwd")).is_ok_and(|cwd| cwd == folder)
@@ -58,7 +58,7 @@ impl Agent {
         std::fs::read_dir(format!("/proc/{}/task", self.0))?.map(of_thread).sum()
     }
 
-    /// A line of its status, such as `VmHWM`.
+    /// A size from the agent's `/proc` status, such as `VmHWM`.
     pub fn mib(&self, key: &str) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0)).ok()?;
         let kib =

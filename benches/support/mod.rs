@@ -21,7 +21,7 @@ impl Spread {
         self.0[0]
     }
 
-    /// Round by round.
+    /// The spread of the ratios, taken round by round.
     pub fn of_ratios(these: &[f64], those: &[f64]) -> Self {
         Self::of(these.iter().zip(those).map(|(this, that)| this / that))
     }

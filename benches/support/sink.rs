@@ -50,7 +50,7 @@ impl Sink {
         Self { url, counts }
     }
 
-    /// Since the last call.
+    /// The counts since the last call.
     pub fn take(&self) -> Counts {
         std::mem::take(&mut self.counts.lock().expect("nothing panics"))
     }

@@ -1,4 +1,4 @@
-//! Keeps a node's buffers within a modest share of the memory that is free, since the job needs it too.
+//! Keeps a node's buffers within a modest share of the free memory, since the job needs memory too.
 //!
 //! A buffer's file has its size in its name. A thread adds those up, chooses a size and makes its
 //! file while it holds the folder's lock, so that ranks which start together do not all take the same room.
@@ -12,14 +12,15 @@ use std::time::{Duration, Instant};
 
 pub const FILE_EXTENSION: &str = "buffer";
 
-/// The buffers may take one part in this many of what is free.
+/// The buffers may take the free shared memory divided by this.
 const FREE_MEMORY_DIVISOR: u64 = 8;
-/// A job asks its scheduler for little more memory than it needs, and is killed if it takes more.
+/// The divisor for what a memory limit leaves. It is larger, because a job asks its scheduler for
+/// little more than it needs.
 const LIMIT_DIVISOR: u64 = 32;
 /// The holder of the lock may have been stopped, and the job must not wait for it.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// An empty file that stands for a buffer of this capacity.
+/// An empty file that reserves the budget for a buffer of this capacity.
 pub struct Claim {
     pub path: PathBuf,
     pub capacity: Capacity,
@@ -48,7 +49,8 @@ impl Budget {
 
     /// The largest capacity up to `wanted` of which the budget has room for `buffers`.
     ///
-    /// Where it has room for none, the smallest may go to twice the budget, so that the metrics stay whole.
+    /// If not even the smallest fits, it may exceed the budget up to twice, so that the metrics stay
+    /// complete.
     pub fn choose(self, wanted: Capacity, buffers: u64) -> Option<Capacity> {
         let left = self.total.saturating_sub(self.claimed);
         let fits = |capacity: &Capacity| {
@@ -61,7 +63,8 @@ impl Budget {
         wanted.and_smaller().find(fits).or(smallest)
     }
 
-    /// What further threads have between them. The rest is left for ranks that have yet to start.
+    /// The budget for threads after a process's first. The rest is left for ranks that have yet to
+    /// start.
     fn half_of_the_rest(self) -> Self {
         Self { total: self.total.midpoint(self.claimed), ..self }
     }
@@ -97,7 +100,7 @@ fn claimed_bytes(path: &Path) -> Option<u64> {
     name.rsplit('-').next()?.parse().ok()
 }
 
-/// How many ranks will want a buffer on this node. Without the launcher's word, one for each core.
+/// How many ranks will want a buffer on this node. If the launcher does not say, one for each core.
 fn expected_ranks() -> u64 {
     let cores = || system::online_cores().max(4).min(launcher::world_size().unwrap_or(u32::MAX));
     launcher::ranks_on_node().unwrap_or_else(cores).into()

@@ -37,7 +37,7 @@ impl<'a> Site<'a> {
         Self { flags: (self.entry.description.get() >> 32) as u32, ..self }
     }
 
-    /// Whether its calls go into the ring.
+    /// Whether the site's calls go into the ring.
     #[inline(always)]
     pub fn is_traced(self) -> bool {
         self.flags & site_flags::TRACED != 0
@@ -48,7 +48,7 @@ impl<'a> Site<'a> {
         self.flags & site_flags::COUNTED != 0
     }
 
-    /// Whether it is counted, or traced unless the rank has paused.
+    /// Whether the site is counted, or is traced while the rank has not paused.
     #[allow(dead_code, reason = "only the probe passes over sites")]
     #[inline(always)]
     pub fn is_wanted(self) -> bool {
@@ -65,7 +65,7 @@ impl<'a> Site<'a> {
         self.flags & site_flags::RUNTIME != 0
     }
 
-    /// Which way its bytes move, going by the table.
+    /// Which way the site's payload moves, according to the table of categories.
     #[inline]
     pub fn direction(self) -> Option<Direction> {
         match self.flags {
@@ -76,7 +76,7 @@ impl<'a> Site<'a> {
     }
 }
 
-/// The entry that has `key`, or else the free place for it. An index is never more than 2/3 full,
+/// The entry that has `key`, or else the free position for it. An index is never more than 2/3 full,
 /// but a stray pointer may fill one, so the search is bounded.
 #[inline(always)]
 fn search<const WORDS: usize>(
@@ -125,7 +125,8 @@ pub(super) fn add_site(
 fn add_described(tables: &Tables, key: u64, site: &SiteDescription) -> u16 {
     let operation = operation_id(tables, &site.operation);
     let (count, limits) = (tables.activity.sites.get(), TableLimits::of(tables));
-    // Room is kept for a site with no place, at each level and for totals, for every operation.
+    // Entries are reserved so that every operation can have a site without a location, at each level
+    // and for totals.
     let (key, place) = if count < (limits.sites() - 4 * limits.operations()) as u64 {
         (key, &site.place)
     } else {
@@ -187,7 +188,8 @@ fn operation_id(tables: &Tables, operation: &Operation) -> u16 {
     let (count, limit) = (tables.activity.operations.get(), TableLimits::of(tables).operations());
     let is_further = name == FURTHER_OPERATIONS && class.is_none();
     let further = name_id(tables, FURTHER_OPERATIONS.as_bytes());
-    // Room is kept for that name under every runtime and category, or in a small table under many.
+    // Entries are reserved for `(other)` under every runtime and category, or in a small table under
+    // many.
     let kept = (Runtime::ALL.len() * Category::ALL.len()).min(limit / 3);
     let name = if count < (limit - kept) as u64 { name_id(tables, name.as_bytes()) } else { 0 };
     let instead = |runtime, category| {

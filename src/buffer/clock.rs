@@ -45,8 +45,8 @@ impl Clock {
         if self.cycle_counter { *RATE } else { 1e-9 }
     }
 
-    /// Ticks, and another clock's reading at the same moment. The tightest of a few tries wins,
-    /// since the process may lose its core during one.
+    /// Reads the ticks and another clock at the same moment. The fastest of a few tries counts, since
+    /// the process may lose its core during one.
     pub fn paired_reading(self, other: fn() -> u64) -> (u64, u64) {
         let tries = [(); 5].map(|()| {
             let (before, reading, after) = (self.ticks(), other(), self.ticks());
@@ -57,7 +57,7 @@ impl Clock {
     }
 }
 
-/// For a machine whose counter claims more than it holds.
+/// Lets the user overrule a cycle counter that wrongly claims to be invariant.
 fn is_system_clock_wanted() -> bool {
     variable("RANKSPAN_CLOCK").is_some_and(|name| name.eq_ignore_ascii_case("system"))
 }

@@ -1,4 +1,4 @@
-//! Reads what a thread is doing now. It may move on meanwhile, so this is exact only once it stands still.
+//! Reads what a thread is doing now. The result is exact only while the thread makes no progress.
 
 use super::Site;
 use super::fields::Fields;
@@ -77,7 +77,7 @@ impl Buffer<'_> {
         self.polls().map(|(_, count)| count).fold(0, u64::saturating_add)
     }
 
-    /// The same as the records that they would have become.
+    /// The folded polls as the records that they will become.
     pub fn unrecorded_polls(&self) -> impl Iterator<Item = Record> {
         let traced =
             self.polls().filter(|(call, _)| Site::numbered(self.tables, call.site).is_traced());
@@ -102,7 +102,7 @@ impl Buffer<'_> {
         let longest_gap = usual_gap as f64 * 4.0 + POLL_GAP_SECONDS / self.seconds_per_tick();
         let goes_on = pending.is_some() || now.saturating_sub(last.end) as f64 <= longest_gap;
         let start = self.polls().map(|(call, _)| call.start).min().unwrap_or(last.start);
-        // Only the leaf has the peer.
+        // A run of polls has no peer, but the latest MPI call does.
         let leaf = self.open_call(self.tables.activity.leaf_call.get(), start).call;
         let call = Call { start, ..if is_poll(&leaf) { leaf } else { last } };
         goes_on.then_some(Wait { call, is_polling: true })
@@ -116,7 +116,7 @@ impl Buffer<'_> {
         Some(peers?.iter().map(|peer| peer.get() as u32).collect())
     }
 
-    /// For a process's first buffer: how many collectives it has made on a communicator that it has.
+    /// How many collectives the rank has made on a communicator. Only a process's first buffer knows.
     pub fn collectives_on(&self, name: u32) -> Option<u32> {
         let mut entries = self.tables.process.communicators.iter().map(layout::Word::get);
         entries.find(|entry| *entry as u32 == name && name != 0).map(|entry| (entry >> 32) as u32)

@@ -9,7 +9,7 @@
 //! │ Header      │ what this is, and whose                            written once
 //! │ Process     │ rank, lifetime, steps, communicators               used in a process's buffer 0
 //! │ Settings    │ masks and level in force                           any thread, and the agent
-//! │ Checkpoint  │ how far the agent has come                         the agent alone
+//! │ Checkpoint  │ how far the agent has read                         the agent alone
 //! ├─────────────┤
 //! │ Activity    │ heads of the two rings, the open MPI call          ┐
 //! │ Awaited     │ whom that call waits for                           │
@@ -93,9 +93,9 @@ pub struct Header {
     /// Sizes of the rings, in slots. Both are powers of two.
     pub mark_slots: Word,
     pub record_slots: Word,
-    /// The same in all buffers of one process, and in no others.
+    /// A key that all buffers of one process share, and no others have.
     pub process: Word,
-    /// This buffer's number within its process.
+    /// The index of this buffer among its process's, from zero.
     pub thread_index: Word,
     /// The bits of an `f64`.
     pub seconds_per_tick: Word,
@@ -103,7 +103,7 @@ pub struct Header {
     pub replayed: Word,
 }
 
-/// Numbers that may be unknown are stored plus one.
+/// What all threads of a process share. Numbers that may be unknown are stored plus one.
 #[repr(C, align(64))]
 pub struct Process {
     pub rank: Word,
@@ -113,7 +113,7 @@ pub struct Process {
     /// Tells the worlds of one run apart.
     pub launch: Word,
     pub pid: Word,
-    /// Ids of names.
+    /// The ids of the program's and the host's names.
     pub program: Word,
     pub host: Word,
     pub started: Word,
@@ -124,7 +124,7 @@ pub struct Process {
     pub own_steps: Word,
     /// The process that writes the buffer on the rank's behalf, from a runtime's own trace.
     pub bridge: Word,
-    /// 1 if its world has ranks on other nodes.
+    /// 1 if the rank's world has ranks on other nodes.
     pub spans_nodes: Word,
     /// When a call last failed, on any thread.
     pub failed_at: Word,
@@ -161,36 +161,40 @@ pub struct StoredDetail {
     pub mask: MaskText,
 }
 
-/// For a writer that waits for room, and for the agent that takes over from one that was killed.
+/// How far the agent has read. A writer that waits for room uses it, and so does an agent that replaces
+/// a killed one.
 #[repr(C, align(64))]
 pub struct Checkpoint {
-    /// When the agent last looked, on the monotonic clock.
+    /// When the agent last read this buffer, on the monotonic clock.
     pub heartbeat: Word,
     /// The positions before which the agent needs nothing of the two rings.
     pub free_records: Word,
     pub free_marks: Word,
-    /// The first record that it has not passed.
+    /// The position of the first record that the agent has neither read nor skipped.
     pub slot: Word,
     pub number: Word,
-    /// The rest is the process's. The ticks at which an agent last saw it alive, or zero.
+    /// The ticks at which an agent last saw the process alive, or zero. This and `step` are used in the
+    /// first buffer only.
     pub seen: Word,
     /// The number, part and id of the step that is being read, and its start.
     pub step: [Word; 4],
 }
 
-/// An MPI call touches only its first cache line.
+/// The writer's running state. An MPI call touches only the first cache line of this structure.
 #[repr(C, align(64))]
 pub struct Activity {
     /// Slots ever written to the records, and the number of records among them.
     pub record_head: Word,
     pub records: Word,
-    /// From this head on, polls have to be moved into the ring or room has to be waited for.
+    /// From this value of `record_head` on, the writer takes the slow path: it moves polls into the
+    /// ring, or waits for room.
     pub slow_path_head: Word,
-    /// Ticks given to some call so far. What this gains during a call was nested in it.
+    /// Ticks attributed to any call so far. Its growth during a call is the time of the calls nested in
+    /// that one.
     pub accounted: Word,
     /// The region that new calls are nested in, or zero.
     pub region: Word,
-    /// The thread that has the buffer now. It passes to another when its thread ends.
+    /// The id of the thread that owns the buffer. A buffer is reused after its thread ends.
     pub thread: Word,
     /// The latest MPI call, as in a [`Frame`]. Its start is zero once it has ended.
     pub leaf_call: Word,
@@ -215,17 +219,19 @@ pub struct Activity {
     pub table_halvings: Word,
 }
 
-/// Each kind of call sets its own part, and leaves the other as it was.
+/// Whom the current call waits for. Each kind of call sets its own fields, and leaves the others as
+/// they were.
 #[repr(C, align(64))]
 pub struct Awaited {
     /// The name of the communicator, for a call that all of its ranks make.
     pub communicator: Word,
-    /// For a wait or a test: how many peers its requests have. Any more than fit stand for unknown ones.
+    /// For a wait or a test: how many peers its requests have. A count above [`AWAITED`] means that
+    /// they are unknown.
     pub count: Word,
     pub peers: [Word; AWAITED],
 }
 
-/// Empty polls of one site in a row. Those in use come first.
+/// Consecutive polls from one site that found nothing. The runs in use come first in their table.
 #[repr(C)]
 pub struct PollRun {
     /// The site plus one 16, and the region that it is in 48.
@@ -244,7 +250,7 @@ pub struct Frame {
     pub start: Word,
     /// The region that this call is, or zero.
     pub region: Word,
-    /// The region that was current before it.
+    /// The region that was current before this call.
     pub outer: Word,
 }
 
@@ -252,7 +258,7 @@ pub struct Frame {
 pub struct Peer {
     /// The rank plus one. The last entry has none, and sums the peers that found no place.
     pub rank: Word,
-    /// By direction.
+    /// Indexed by direction.
     pub bytes: [Word; 2],
 }
 
@@ -264,10 +270,10 @@ pub struct SiteEntry {
     /// The line plus one, or the address in the module.
     pub position: Word,
     pub count: Word,
-    /// All of its time, and the part of that in nested calls.
+    /// The site's total time, and the part of that spent in nested calls.
     pub ticks: Word,
     pub nested_ticks: Word,
-    /// By direction.
+    /// Indexed by direction.
     pub bytes: [Word; 2],
 }
 
@@ -276,21 +282,21 @@ pub mod site_flags {
 
     pub const TRACED: u32 = 1;
     pub const COUNTED: u32 = 1 << 1;
-    /// Its time is time in the runtime.
+    /// The site's time counts as time in the runtime.
     pub const RUNTIME: u32 = 1 << 2;
     pub const TRANSMITS: u32 = 1 << 3;
     pub const RECEIVES: u32 = 1 << 4;
-    /// Its position is an address.
+    /// The site's position is an address, and not a line.
     pub const CODE: u32 = 1 << 5;
-    /// It holds the runtime's own totals for the operation, in place of single calls.
+    /// The site holds the runtime's own totals for the operation, in place of single calls.
     pub const TOTALS: u32 = 1 << 6;
-    /// Its calls are spans, but no completed operations.
+    /// The site's calls become spans, but are not counted as operations.
     pub const NOTE: u32 = 1 << 7;
-    /// Where the two bits of its level begin.
+    /// Where the two bits of the site's level begin.
     pub const LEVEL_SHIFT: u32 = 8;
-    /// It is traced unless the rank has paused.
+    /// The site is traced unless the rank has paused.
     pub const ADMITTED: u32 = 1 << 10;
-    /// Its calls are folded while they find nothing.
+    /// The site's calls are merged into one record while they find nothing.
     pub const POLL: u32 = 1 << 11;
 
     pub fn level(flags: u32) -> Level {
@@ -306,7 +312,7 @@ pub struct OperationEntry {
     pub ticks: Extremes,
     pub bytes: Extremes,
     pub byte_sum: Word,
-    /// As in the header, which a call then need not touch.
+    /// A copy of the header's value, so that a call need not touch the header.
     pub seconds_per_tick: Word,
     pub sizes: [Word; histogram::SIZE_BUCKETS],
     pub durations: [Word; histogram::DURATION_BUCKETS],
@@ -355,7 +361,7 @@ pub struct Buffer<'a> {
 }
 
 impl<'a> Buffer<'a> {
-    /// No record takes more than a quarter of it.
+    /// The ring of finished calls. No record takes more than a quarter of it.
     #[inline(always)]
     pub fn record_ring(&self) -> Ring<'a> {
         let (head, max_record_slots) =

@@ -18,13 +18,13 @@ use std::sync::{LazyLock, Mutex, Once, OnceLock, PoisonError};
 /// Names the folder in shared memory that the agent watches.
 pub const FOLDER_VARIABLE: &str = "RANKSPAN_BUFFERS";
 pub use budget::FILE_EXTENSION;
-/// A file in that folder which says that a `rankspan run` on this node looks after the agent.
-pub const RUN_COMMAND_FILE: &str = "attended";
-/// A file in that folder which says that a process has told the user why it is not traced.
+/// A file in the agent's folder which shows that a `rankspan run` on this node supervises the agent.
+pub const RUN_COMMAND_FILE: &str = "run-command";
+/// A file in the agent's folder which shows that a process has told the user why it is not traced.
 pub const EXPLAINED_FILE: &str = "explained";
 
 thread_local! {
-    /// It has no destructor, so reading it is one load.
+    /// This variable has no destructor, so reading it is one load.
     static WRITER: Cell<Option<&'static Writer<'static>>> = const { Cell::new(None) };
     static RETURN_AT_EXIT: ReturnAtExit = const { ReturnAtExit };
 }
@@ -34,14 +34,14 @@ struct Pool {
     pid: u32,
     key: u64,
     all: Vec<&'static Writer<'static>>,
-    /// Left by threads that have ended.
+    /// The writers of threads that have ended, for reuse.
     free: Vec<&'static Writer<'static>>,
-    /// Of threads that are ranks of their own. To the agent, each is a process.
+    /// The writers of threads that are ranks of their own. The agent sees each as a process.
     thread_ranks: Vec<&'static Writer<'static>>,
-    /// For as long as there is no buffer to hold it. A forked child keeps its parent's.
+    /// The selection until the first buffer exists. A forked child keeps its parent's.
     first_selection: Selection,
-    /// Writers that are not this process's own: a parent's, and those that the probe has lent.
-    /// They are listed so that a leak checker finds them reachable.
+    /// Writers that this pool did not make: a parent process's, and the probe's. They are listed so
+    /// that a leak checker finds them reachable.
     foreign: Vec<&'static Writer<'static>>,
 }
 
@@ -79,19 +79,19 @@ pub fn await_rank() {
     AWAITS_RANK.store(true, Ordering::Relaxed);
 }
 
-/// The calling thread's writer. `None` if it cannot have a buffer, which has then been said.
+/// The calling thread's writer, or `None` if it cannot have a buffer. That failure is reported once.
 #[inline(always)]
 pub fn writer() -> Option<Writer<'static>> {
     writer_ref().copied()
 }
 
-/// The same by reference, which is cheaper to keep across a call.
+/// [`writer`] by reference, which is cheaper to keep across a call.
 #[inline(always)]
 pub fn writer_ref() -> Option<&'static Writer<'static>> {
     WRITER.get().or_else(first_use)
 }
 
-/// The same, if the thread has one already.
+/// The calling thread's writer, without making one.
 #[inline(always)]
 pub fn existing_writer() -> Option<&'static Writer<'static>> {
     WRITER.get()
@@ -122,8 +122,8 @@ pub fn pause(is_paused: bool) {
     });
 }
 
-/// Makes the calling thread a rank. The first to record anything gives the process its rank, and a
-/// thread with another number gets a buffer apart.
+/// Makes the calling thread a rank. The first thread to record gives the process its rank, and a thread
+/// with another rank gets a separate buffer.
 #[allow(dead_code, reason = "only the probe knows of UPC")]
 pub fn assign_thread_rank(thread_rank: ThreadRank) -> Option<&'static Writer<'static>> {
     thread_state::preserve(|| take_writer(Some(thread_rank)))
@@ -160,7 +160,7 @@ fn take_writer(thread_rank: Option<ThreadRank>) -> Option<&'static Writer<'stati
     })??;
     writer.adopt(system::thread_id());
     THREADS.fetch_add(1, Ordering::Relaxed);
-    // Fails only while the thread is ending, and then the buffer stays with it.
+    // Registering fails only while the thread is ending, and then its buffer is never reused.
     let _ = RETURN_AT_EXIT.try_with(|_| ());
     WRITER.set(Some(writer));
     Some(writer)
@@ -306,7 +306,7 @@ fn give_up(error: &io::Error, thread_index: u64) {
             "its node has no agent; put `rankspan run --` inside the launcher".into()
         }
         ErrorKind::StorageFull => format!(
-            "No space left for a buffer in rankspan's share of {place}. So will others on this node that find no room; {ROOM_ADVICE}"
+            "No space left for a buffer in rankspan's share of {place}. Other ranks on this node may go untraced too; {ROOM_ADVICE}"
         ),
         _ => format!("cannot make a buffer in {place}: {error}; {ROOM_ADVICE}"),
     };

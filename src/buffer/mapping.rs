@@ -8,7 +8,7 @@ use std::{fs::File, io, path::Path};
 
 pub struct Mapping {
     pages: Pages,
-    /// Our own copy: the header is within reach of a rank's stray pointers.
+    /// A private copy, because a rank's stray pointers can overwrite the header.
     capacity: Capacity,
 }
 
@@ -48,7 +48,7 @@ impl Mapping {
             return Err(io::Error::other("its header is damaged"));
         }
         let mapping = Self { pages: Pages::map(Some(&file), capacity.bytes())?, capacity };
-        // Answers the release store that ends the writer's set-up.
+        // Pairs with the release store that ends the writer's set-up.
         mapping.buffer().tables.header.magic.acquire();
         Ok(Some(mapping))
     }

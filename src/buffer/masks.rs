@@ -8,9 +8,10 @@ use crate::model::mask::Mask;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// The generation for as long as the process has no buffer. It is never that of a buffer.
+/// The generation until the process has a buffer. No buffer's generation ever has this value.
 pub static EARLY_GENERATION: AtomicU64 = AtomicU64::new(1 << 63);
-/// That of the process's first buffer, where the agent can raise it. A forked child keeps its parent's.
+/// The generation in the process's first buffer, where the agent can raise it. A forked child keeps its
+/// parent's.
 static GENERATION: OnceLock<&'static AtomicU64> = OnceLock::new();
 
 /// A number that grows whenever a mask changes, and is never zero. A call site that the masks exclude
@@ -32,7 +33,7 @@ pub fn get(which: Which) -> String {
     }
 }
 
-/// It applies to every thread, from its next call.
+/// Sets a mask for every thread, from that thread's next call on.
 pub fn set(which: Which, text: &str) -> Result<(), String> {
     let mask: Mask = text.parse()?;
     if let Some(probe_api) = shared_writer::probe_api() {

@@ -29,7 +29,7 @@ pub enum Until {
 pub struct Progress {
     /// Records that were overwritten before they could be read.
     pub lost: u64,
-    /// Whether it got as far as it was asked to.
+    /// Whether reading got to the requested end.
     pub reached_end: bool,
 }
 
@@ -40,7 +40,7 @@ pub struct SiteCounts {
     pub own_ticks: u64,
     pub ticks: u64,
     pub bytes: [u64; 2],
-    /// These are the runtime's own totals for the whole operation.
+    /// Whether these counts are the runtime's own totals for the whole operation.
     pub totals: bool,
 }
 
@@ -50,7 +50,7 @@ pub struct Distribution {
     pub max: u64,
 }
 
-/// The tables.
+/// Reading the tables.
 impl Buffer<'_> {
     pub fn seconds_per_tick(&self) -> f64 {
         let stored = f64::from_bits(self.tables.header.seconds_per_tick.get());
@@ -100,7 +100,8 @@ impl Buffer<'_> {
 
     pub fn site_counts(&self, id: u16) -> SiteCounts {
         let entry = &self.tables.sites[usize::from(id) % layout::SITES];
-        // In the order of the writer's additions, backwards, so that a race never takes time away.
+        // These are read in the reverse of the writer's order, so that a race never makes the site's
+        // own time too small.
         let (nested, ticks) = (entry.nested_ticks.get(), entry.ticks.get());
         SiteCounts {
             count: entry.count.get(),
@@ -123,7 +124,8 @@ impl Buffer<'_> {
         Some((distribution(&entry.sizes, &entry.bytes)?, entry.byte_sum.get()))
     }
 
-    /// Bytes by peer and direction. No rank stands for the peers that found no place.
+    /// Bytes by peer and direction. The entry without a rank sums the peers that did not fit into the
+    /// table.
     pub fn peers(&self) -> impl Iterator<Item = (Option<u32>, [u64; 2])> {
         let entries = self.tables.peers.iter();
         let counts =
@@ -135,14 +137,15 @@ impl Buffer<'_> {
 fn distribution(buckets: &[Word], extremes: &Extremes) -> Option<Distribution> {
     let min = !extremes.min.get();
     (min != u64::MAX).then(|| Distribution {
-        // Scribbled counts must still add up, or Prometheus refuses the other ranks' points too.
+        // Corrupted counts must not overflow when summed, or Prometheus refuses the other ranks' points
+        // too.
         buckets: buckets.iter().map(|count| count.get().min(1 << 48)).collect(),
         min,
         max: extremes.max.get().max(min),
     })
 }
 
-/// The rings.
+/// Reading the rings.
 impl Buffer<'_> {
     /// Appends up to `most` marks from `next` on, and moves `next` past them and any that were lost.
     pub fn read_marks(&self, next: &mut u64, most: u64, marks: &mut Vec<Mark>) {
@@ -259,7 +262,8 @@ impl Buffer<'_> {
         (slot >= ring.first_intact()).then_some(Position { slot, number })
     }
 
-    /// Its slot, and what [`Call::unpack`] gives. No record is so long that the search need go far.
+    /// The slot of the first call in these slots, and the unpacked call. Records are short, which
+    /// bounds the search.
     fn first_call_in(&self, slots: Range<u64>) -> Option<(u64, (Call, u32, u64))> {
         let ring = self.record_ring();
         slots.take(ring.max_record_slots as usize).find_map(|slot| {

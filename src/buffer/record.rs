@@ -33,7 +33,7 @@ pub struct Call {
     /// See [`crate::model::mpi::communicator_name`].
     pub communicator: u32,
     pub thread: u32,
-    /// The region that it ran in, or zero.
+    /// The region that the call ran in, or zero.
     pub parent: u64,
     pub role: Role,
 }
@@ -42,9 +42,9 @@ pub struct Call {
 pub enum Role {
     #[default]
     Plain,
-    /// Other calls name it as their parent by this id.
+    /// The call is a region, which other calls name as their parent by this id.
     Region(u64),
-    /// It moved one message, which its own peer, tag, bytes and communicator describe.
+    /// The call moved one message, which its own peer, tag, bytes and communicator describe.
     Message(Order),
 }
 
@@ -58,7 +58,7 @@ pub struct Order {
     pub posted: u32,
     /// A receive that was posted earlier, and could match the same message, was still pending.
     pub overtook: bool,
-    /// False if its match cannot be known. It then only holds its place among the numbers.
+    /// False if the matching call cannot be known. The message then only takes up its number.
     pub is_linkable: bool,
 }
 
@@ -105,11 +105,11 @@ pub struct Mark {
     pub failed_at: u64,
 }
 
-/// A place in the ring of records.
+/// A position in the ring of records.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Position {
     pub slot: u64,
-    /// How many records precede it. It wraps, and only differences mean anything.
+    /// How many records precede this position. The count wraps, so only differences mean anything.
     pub number: u32,
 }
 
@@ -162,7 +162,7 @@ impl Order {
 }
 
 impl Call {
-    /// Whether it has nothing to tell but its time.
+    /// Whether the call has no peer, tag, payload or role, but only its time.
     #[inline(always)]
     pub fn is_bare(&self) -> bool {
         matches!(self, Self { peer: None, tag: None, bytes: None, role: Role::Plain, .. })
@@ -238,7 +238,7 @@ impl PollRun {
         self.key.publish(Self::key(call));
     }
 
-    /// From the start of the first to the end of the last.
+    /// The run as one call, from the start of its first poll to the end of its last.
     pub fn call(&self) -> Call {
         let (key, origin) = (self.key.acquire(), self.origin.get());
         Call {

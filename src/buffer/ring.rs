@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering;
 pub struct Ring<'a> {
     /// Slots ever published.
     pub head: &'a Word,
-    /// As many as a power of two.
+    /// The number of slots is a power of two.
     pub slots: &'a [Slot],
     /// The most slots past the head that the writer fills before it publishes them.
     pub max_record_slots: u64,
@@ -24,7 +24,7 @@ impl<'a> Ring<'a> {
         &self.slots[position as usize & (self.slots.len() - 1)]
     }
 
-    /// For the writer, once it has filled the slots before `head`.
+    /// Publishes the slots before `head`. The writer calls it after filling them.
     #[inline(always)]
     pub fn publish(self, head: u64) {
         self.head.publish(head);
@@ -33,15 +33,15 @@ impl<'a> Ring<'a> {
         fence(Ordering::Release);
     }
 
-    /// For the reader, before it copies: the positions that are worth copying.
+    /// The positions that are worth copying. The reader calls it before it copies.
     pub fn readable(self) -> Range<u64> {
         let head = self.head.acquire();
         self.oldest(head)..head
     }
 
-    /// For the reader, after it has copied: what it took from before this position may be torn.
+    /// Slots before the returned position may have been torn. The reader calls it after it has copied.
     pub fn first_intact(self) -> u64 {
-        // Answers the fence in `publish`.
+        // Pairs with the fence in `publish`.
         fence(Ordering::Acquire);
         self.oldest(self.head.get())
     }

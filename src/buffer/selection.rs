@@ -18,7 +18,7 @@ pub struct Selection {
     /// calls that either admits are recorded, and the agent gives each step those of one.
     pub previous: Detail,
     pub stats_mask: Mask,
-    /// By `MPI_Pcontrol`.
+    /// Whether `MPI_Pcontrol` has switched spans off.
     pub is_paused: bool,
 }
 
@@ -69,7 +69,7 @@ impl Selection {
                 layout::store_text(words, new.to_string().as_bytes());
             }
         };
-        // The outgoing one first, so that no call that either admits is ever missed.
+        // `previous` is stored first, so that no call that either filter admits is ever missed.
         for (stored, old, new) in [
             (&stored.previous, &old.previous, &self.previous),
             (&stored.detail, &old.detail, &self.detail),
@@ -114,8 +114,8 @@ impl Buffer<'_> {
 
     /// Gives a new thread's buffer the selection of its process's first buffer.
     ///
-    /// The thread has copied that itself, but perhaps just before the agent changed it. The program
-    /// may be changing both meanwhile, the first one first, so this goes on until the two agree.
+    /// The thread has copied the selection itself, but perhaps just before the agent changed it. The
+    /// program may change both buffers meanwhile, so this repeats until they agree.
     pub fn follow_selection(&self, first: Buffer<'_>) {
         for _ in 0..8 {
             let selection = first.selection();

@@ -28,13 +28,13 @@ pub enum Which {
 /// What the probe exports as `rankspan_buffer_v1`.
 #[repr(C)]
 pub struct SharedWriterApi {
-    /// Gives the calling thread's writer, having made the thread a rank if there is a membership.
+    /// Returns the calling thread's writer. Given a rank, it assigns that to the thread first.
     pub thread_writer: extern "C" fn(Option<&ThreadRank>) -> RawWriter,
     /// Takes the start and the length of a mask's text.
     pub set_mask: unsafe extern "C" fn(Which, *const u8, usize),
 }
 
-/// A writer as plain words. Null stands for none.
+/// A [`Writer`] as plain words. Null pointers stand for no writer.
 #[repr(C)]
 pub struct RawWriter {
     tables: *const Tables,
@@ -44,7 +44,7 @@ pub struct RawWriter {
 }
 
 impl RawWriter {
-    #[allow(dead_code, reason = "only the probe lends")]
+    #[allow(dead_code, reason = "only the probe shares its writers")]
     pub fn of(writer: Option<Writer<'static>>) -> Self {
         let Some(Writer { buffer, process }) = writer else {
             return Self {
@@ -63,7 +63,7 @@ impl RawWriter {
     }
 }
 
-/// The probe, if there is one and this is not it.
+/// The probe's interface, if a probe is loaded and this code is not a part of it.
 pub(super) fn probe_api() -> Option<&'static SharedWriterApi> {
     if crate::IS_PROBE {
         return None;
@@ -76,7 +76,7 @@ pub(super) fn probe_api() -> Option<&'static SharedWriterApi> {
 pub fn writer_from_probe(thread_rank: Option<ThreadRank>) -> Option<Option<Writer<'static>>> {
     let RawWriter { tables, process, marks, records } =
         (probe_api()?.thread_writer)(thread_rank.as_ref());
-    // SAFETY: a loan is of a whole buffer of this layout, which the probe never unmaps.
+    // SAFETY: the pointers are those of a whole buffer of this layout, which the probe never unmaps.
     let writer = || unsafe {
         Writer {
             buffer: Mapping::view(tables.cast(), Capacity::with_rings(marks, records)),

@@ -7,9 +7,9 @@ pub struct SiteDescription {
     pub operation: Operation,
     pub place: Place,
     pub level: Level,
-    /// It holds the runtime's own totals. See [`super::layout::site_flags::TOTALS`].
+    /// Whether the site holds the runtime's own totals. See [`super::layout::site_flags::TOTALS`].
     pub totals: bool,
-    /// False for a note, which is a span but no completed operation.
+    /// False for a log message, which becomes a span but is not counted as an operation.
     pub counted: bool,
 }
 

@@ -11,7 +11,7 @@ pub const MAX_NAME_BYTES: usize = 1024;
 /// One entry of a ring.
 pub type Slot = [Word; 8];
 
-/// A word with one writer. Atomic only so that another process may read it at any time.
+/// A word with one writer. It is atomic only so that another process may read it at any time.
 #[repr(transparent)]
 pub struct Word(pub AtomicU64);
 

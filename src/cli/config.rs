@@ -9,7 +9,7 @@ use clap::{Arg, ArgMatches, Command, CommandFactory, Parser};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-/// These serve a job that runs already, whose file may be in the middle of an edit.
+/// These commands serve a job that runs already, whose settings file may be in the middle of an edit.
 const IGNORE_BAD_FILE: [&str; 4] = ["ctl", "top", "host", "settle"];
 
 pub fn file<T: CommandFactory>() -> SettingsFile {
@@ -66,7 +66,8 @@ fn as_variables(command: &Command, matches: &ArgMatches) -> Vec<(String, OsStrin
         .collect()
 }
 
-/// `clap` speaks of a flag, which the user may never have typed.
+/// Names the variable or the file that a bad value came from. `clap` names only a flag, which the user
+/// may never have typed.
 fn blame_fallback(error: &clap::Error, file: &BTreeMap<String, String>, path: &str) {
     let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     let (flag, value) =

@@ -14,7 +14,7 @@ pub struct Arguments {
     mode: Option<String>,
 }
 
-/// It becomes a part of a path.
+/// Accepts only hexadecimal digits, because the id becomes a part of a path.
 fn parse_run_id(text: &str) -> Result<String, &'static str> {
     let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_plain.then(|| text.into()).ok_or("only `rankspan run` and `env` may set RANKSPAN_RUN_ID")

@@ -69,7 +69,7 @@ fn with_progress_bar(
     import: Import,
     destination: Destination,
 ) -> anyhow::Result<(Summary, Remarks)> {
-    // It draws only on a terminal.
+    // The bar draws only on a terminal.
     let (bar, began) = (ProgressBar::no_length(), Instant::now());
     let template = "reading {wide_bar} {binary_bytes}, {binary_bytes_per_sec}, {eta} left";
     bar.set_style(ProgressStyle::with_template(template)?);

@@ -25,7 +25,7 @@ pub struct Arguments {
     selection: JobSettings,
 }
 
-/// Its options come as variables, which keeps them out of the process list.
+/// The agent's options come as variables, which keeps them out of the process list.
 #[derive(clap::Args)]
 pub struct AgentArguments {
     run_id: String,
@@ -53,12 +53,12 @@ pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
     let mut destination = output.destination(&run)?;
     destination.limit.get_or_insert(DEFAULT_LIMIT);
     let file = super::config::file::<super::Arguments>();
-    // One agent speaks for all: that of the outer `run`, else that which rank 0 has started.
+    // Only one agent prints the link: that of the outer `run`, or else the one that rank 0 started.
     if outer_run().is_none() && launcher::rank() == 0 {
         output.grafana.print_link(&run, None);
     }
     daemon::serve(run.clone(), &selection.settings(Sample::AUTO), file, destination, |found| {
-        // Of a thousand nodes, only one gives its summary. The others speak when something is amiss.
+        // Only one node prints its summary. The others print something only when their delivery failed.
         if found.speaks_for_run {
             summary::print(found, &[]);
             output.grafana.print_link(&run, Some(&found.period));

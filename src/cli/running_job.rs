@@ -13,7 +13,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Each of its runs on this node.
+    /// Connects to each of the job's runs on this node.
     pub fn runs(&self) -> Result<Vec<Client>> {
         // A run that was killed leaves a folder where nobody answers.
         let all = Vec::from_iter(

@@ -11,16 +11,16 @@ use tonic::transport::{Channel, Endpoint};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Client {
-    /// As they were when it connected.
+    /// The job's settings when the client connected.
     pub settings: Settings,
     stub: ControlClient<Channel>,
     runtime: Runtime,
-    /// The socket is reached through it.
+    /// The socket's path goes through this descriptor, so it must stay open.
     _folder: File,
 }
 
 impl Client {
-    /// `folder` is the run's in shared memory.
+    /// `folder` is the run's folder in shared memory.
     pub fn connect(folder: &Path) -> Result<Self> {
         let (folder, runtime) = (
             File::open(folder)?,

@@ -27,7 +27,7 @@ pub struct SettingsFile {
 
 pub struct FileWatcher {
     file: SettingsFile,
-    /// What it held at the last look, or why it could not be read.
+    /// The file's text when it was last read, or why it could not be read.
     text: Result<String, String>,
     last_good: Values,
     /// What a key goes back to when it is taken out.
@@ -44,7 +44,8 @@ impl SettingsFile {
         self.parse(&self.text_or_empty()?)
     }
 
-    /// For a job that has started already, and cannot be refused: reports what is wrong, and gives the rest.
+    /// Reports what is wrong with the file, and returns the rest. A job that has started already cannot
+    /// be refused.
     pub fn read_usable(&self) -> Values {
         match self.text_or_empty().and_then(|text| self.parse_known(&text)) {
             Ok((values, unknown)) => {
@@ -73,12 +74,12 @@ impl SettingsFile {
         format!("cannot read {}: {error}", self.path)
     }
 
-    /// Opening it anew follows a rename, and has NFS ask the server. So does opening its folder,
-    /// for a file that was missing.
+    /// Reads the file. Opening it anew follows a rename and makes NFS ask the server. Opening its
+    /// folder does the same for a file that was missing.
     fn text(&self) -> io::Result<String> {
         let folder = Path::new(&self.path).parent().filter(|folder| folder != &Path::new(""));
         let _ = std::fs::File::open(folder.unwrap_or(Path::new(".")));
-        // It can name a command to run, and the working folder may be a shared one.
+        // The file can name a command to run, and the working folder may be a shared one.
         let trusted = [0, rustix::process::geteuid().as_raw()];
         if !self.is_named && !trusted.contains(&std::fs::symlink_metadata(&self.path)?.uid()) {
             return Err(io::Error::other(format!(
@@ -124,7 +125,8 @@ impl SettingsFile {
         Ok((values, problem))
     }
 
-    /// What it holds now is in `launched` already, unless a flag or a variable has beaten that.
+    /// Starts to watch the file. Its present values are in `launched` already, unless a flag or a
+    /// variable overrides them.
     pub(super) fn watch(self, launched: &Settings) -> FileWatcher {
         let text = self.text().map_err(|error| self.unreadable(&error));
         let last_good = text
@@ -167,7 +169,7 @@ impl FileWatcher {
     /// The keys that have been edited since the last good version. A broken one is reported, once.
     pub fn next_change(&mut self) -> Option<Change> {
         let look = || match self.file.text() {
-            // An editor may move it away for a moment. Without it, the settings stay.
+            // An editor may move the file away for a moment. While it is missing, the settings stay.
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             other => Some(other.map_err(|error| self.file.unreadable(&error))),
         };

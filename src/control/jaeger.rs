@@ -94,7 +94,8 @@ async fn fetch(client: &reqwest::Client, url: &Url) -> Result<Sample> {
     strategy(&serde_json::from_slice(&answer)?).context("its answer is no strategy")
 }
 
-/// The field that is present counts, and not `strategyType`. Protobuf's JSON leaves a zero out.
+/// Parses a strategy by the field that is present, and not by `strategyType`. Protobuf's JSON leaves a
+/// zero out.
 fn strategy(answer: &Value) -> Option<Sample> {
     let kinds = [
         ("operationSampling", "defaultSamplingProbability", ""),

@@ -55,7 +55,7 @@ enum Message {
 
 pub enum Event {
     Changed(Box<Settings>),
-    /// [`Control::answer`] it with the ranks' status.
+    /// A client wants the ranks' status. Reply with [`Control::answer`].
     StatusRequested(StatusRequest),
 }
 
@@ -92,7 +92,7 @@ impl Control {
         }
     }
 
-    /// Waits this long for something to happen.
+    /// Waits up to `timeout` for a change of the settings or a request.
     pub fn next(&mut self, timeout: Duration) -> Option<Event> {
         match self.inbox.recv_timeout(timeout) {
             Ok(Message::Status(request)) => return Some(Event::StatusRequested(request)),
@@ -124,7 +124,7 @@ impl Control {
         }
     }
 
-    /// The job has ended.
+    /// Removes the job's relayed changes. Call it when the job has ended.
     pub fn stop(self) {
         self.relay.into_iter().for_each(Relay::clear);
     }

@@ -18,7 +18,7 @@ const MAX_AGE: Duration = Duration::from_secs(90 * 24 * 3600);
 #[derive(serde::Serialize, serde::Deserialize)]
 struct RelayedChange {
     format: u32,
-    /// The agent that wrote it, and has applied it already.
+    /// The agent that wrote the file, and so has applied the change already.
     author: u64,
     values: BTreeMap<String, String>,
     until_unix_ns: Option<u64>,
@@ -63,11 +63,11 @@ impl Relay {
         write().map_err(|error| format!("cannot write to {}: {error}", self.folder.display()))
     }
 
-    /// Those that other agents have published since the last call, oldest first.
+    /// The changes that other agents have published since the last call, oldest first.
     pub fn new_changes(&mut self) -> Vec<Change> {
         let mut changes = Vec::new();
         for path in &self.files(&self.prefix) - &self.seen {
-            // It may have gone, or not have reached this node yet.
+            // The file may have been removed, or may not have reached this node yet.
             let Ok(bytes) = std::fs::read(&path) else { continue };
             match self.parse(&bytes) {
                 Ok(change) => changes.extend(change),

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 /// New values that are known to be good.
 pub struct Change {
     values: Vec<(&'static Key, String)>,
-    /// After this, each key goes back to what it would have been.
+    /// After this time, each key goes back to its earlier value.
     lasts: Option<Duration>,
 }
 
 impl Change {
-    /// The one validation. The error names the key and what it accepts.
+    /// Validates new values, from whichever source. The error names the key and what it accepts.
     pub fn new<'a>(
         values: impl IntoIterator<Item = (&'a str, &'a str)>,
         lasts: Option<Duration>,
@@ -29,7 +29,7 @@ impl Change {
 
 pub struct Schedule {
     permanent: Settings,
-    /// Oldest first, each with its end.
+    /// Values that expire, oldest first, each with its end.
     temporary: Vec<(&'static Key, String, Instant)>,
     has_changed: bool,
 }
@@ -63,7 +63,7 @@ impl Schedule {
         })
     }
 
-    /// Oldest first.
+    /// The time left for each temporary value, oldest first.
     pub fn times_left(&self) -> impl Iterator<Item = (&'static Key, Duration)> {
         self.temporary
             .iter()

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
-const FILE: &str = "orders";
+const FILE: &str = "config";
 const FORMAT: u32 = 1;
 /// The beginnings of the names of rankspan's variables, and of the standard ones that it reads.
 const OPTIONS: [&str; 4] = ["RANKSPAN_", "OTEL_", "TRACEPARENT", "TRACESTATE"];
@@ -56,7 +56,8 @@ impl AgentConfig {
         }
     }
 
-    /// Without headers, because the file outlasts a job that is killed.
+    /// Saves the configuration without the header variables, which hold secrets. The file outlasts a
+    /// killed job.
     pub fn save(mut self, run_dir: &NodeRunDir) -> io::Result<()> {
         self.variables.retain(|name, _| !is_secret(name));
         let mut file = run_dir.open(FILE)?;
@@ -64,16 +65,17 @@ impl AgentConfig {
         file.write_all(&serde_json::to_vec(&self)?)
     }
 
-    /// A dead run's. They get our headers only if they name the same endpoints, which have those already.
+    /// Loads a dead run's configuration. It gets this run's headers only if it names the same
+    /// endpoints.
     pub fn saved_in(&self, run_dir: &NodeRunDir) -> Option<Self> {
         let mut saved: Self = serde_json::from_str(&run_dir.read(FILE)).ok()?;
         if saved.endpoints().eq(self.endpoints()) {
             let secrets = self.variables.iter().filter(|(name, _)| is_secret(name));
             saved.variables.extend(secrets.map(|(name, value)| (name.clone(), value.clone())));
         }
-        // A relative name of it may mean something else by now.
+        // A relative path in the saved variable may mean another folder by now.
         saved.variables.insert("RANKSPAN_SHM".into(), super::run_dir::shared_memory().into());
-        // Its ranks are past being stuck.
+        // A dead run's ranks must not be reported as stuck.
         saved.variables.insert("RANKSPAN_STUCK_AFTER".into(), "off".into());
         (saved.format == FORMAT).then_some(saved)
     }

@@ -69,7 +69,8 @@ fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     };
     let pid = Pid::from_child(&child);
     let _ = started.send(pid);
-    // Not reaped until forwarding has stopped, so that its id cannot go to another process.
+    // The child is not reaped until forwarding has stopped, so that its id cannot go to another
+    // process.
     let exited = process::WaitIdOptions::EXITED | process::WaitIdOptions::NOWAIT;
     let _ = rustix::io::retry_on_intr(|| process::waitid(process::WaitId::Pid(pid), exited));
     handle.close();

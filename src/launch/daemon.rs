@@ -1,4 +1,4 @@
-//! The agent as a process: `rankspan agent RUN`, which only a meeting's members start.
+//! The agent as a process: `rankspan agent RUN`, which only a member of the run starts.
 
 use super::{agent_config::AgentConfig, run_dir::NodeRunDir};
 use crate::agent::{Agent, Timeline, summary::Summary, watch::Watch};
@@ -13,7 +13,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, atomic::AtomicBool};
 
-/// The lock becomes its standard input, and so is held for as long as it lives.
+/// Starts the agent. The lock becomes its standard input, and so is held for as long as the agent
+/// lives.
 pub(super) fn start(
     run_dir: &NodeRunDir,
     config: &AgentConfig,
@@ -22,12 +23,13 @@ pub(super) fn start(
 ) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
     config.apply_to(command.args(["agent", run_dir.run_id()]).env_remove("LD_PRELOAD"));
-    // In a group of its own, it is spared the signals that terminals and launchers send to the job's.
+    // In a process group of its own, the agent does not get the signals that terminals and launchers
+    // send to the job.
     let mut agent =
         command.stdin(lock).stdout(Stdio::null()).stderr(log).process_group(0).spawn()?;
     let run_dir = run_dir.clone();
     let collect = move || {
-        // It has said what is wrong, and another would only say it again.
+        // With these codes the agent has reported an error, which another agent would only repeat.
         if agent.wait().is_ok_and(|status| matches!(status.code(), Some(1 | 2))) {
             run_dir.stop_electing();
         }
@@ -35,7 +37,7 @@ pub(super) fn start(
     std::thread::Builder::new().spawn(collect).map(drop)
 }
 
-/// Serves the run until every member of it has left this node. `report` hears of the result.
+/// Serves the run until every member of it has left this node. `report` gets the summary.
 pub fn serve(
     run: Run,
     settings: &Settings,
@@ -48,7 +50,7 @@ pub fn serve(
         NodeRunDir::of_run(&run.id),
         format!("{}-{}", run.id, launcher::host_name().unwrap_or_default()),
     );
-    // If memory is full, there will be nothing to rescue either.
+    // If shared memory is full, there will be nothing to recover either.
     let _ = AgentConfig::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&run_dir);
     let _ = run_dir.announce_agent();
     let exporter = Exporter::start(destination, &writer, Pace::Live)?;
@@ -88,7 +90,8 @@ pub fn serve(
     Ok(())
 }
 
-/// Lets go of what was inherited from a rank.
+/// Closes the descriptors, and undoes the signal handling and CPU affinity, that were inherited from a
+/// rank.
 pub(super) fn detach() -> io::Result<()> {
     // A launcher learns of a rank's end when its descriptors close.
     let open = std::fs::read_dir("/proc/self/fd")?
@@ -99,13 +102,15 @@ pub(super) fn detach() -> io::Result<()> {
             unsafe { rustix::io::close(descriptor) };
         }
     }
-    // A scheduler's SIGTERM goes to every process of the job. Ours ends by itself, just after the ranks.
+    // A scheduler's SIGTERM goes to every process of the job. This process ends by itself, just after
+    // the ranks.
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
     for signal in [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ] {
         signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
     }
     if launcher::world_size().is_some() || launcher::is_one_of_many() {
-        // On one rank's core it would make that rank late. The kernel keeps it within the job's cores.
+        // On one rank's core this process would make that rank late. The kernel keeps it within the
+        // job's cores.
         let mut everywhere = CpuSet::new();
         (0..CpuSet::MAX_CPU).for_each(|core| everywhere.set(core));
         let _ = sched_setaffinity(None, &everywhere);

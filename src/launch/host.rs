@@ -1,6 +1,6 @@
 //! `rankspan host RUN PID`: does for a process what `run` would, where its node has no `run`.
 //!
-//! The process's library starts it, with a socket as its input and output.
+//! The probe in that process starts the host, with a socket as its input and output.
 
 use super::run_dir::{self, NodeRunDir};
 use super::{agent_config::AgentConfig, daemon, membership::RunMembership};
@@ -33,9 +33,10 @@ pub fn detach(run_id: &str, program: u32) -> Result<()> {
     Ok(())
 }
 
-/// Tells the program the folder for its buffers, and keeps its seat until it ends.
+/// Tells the program the folder for its buffers, and stays a member of the run until the program ends.
 ///
-/// It has the program's standard error, so a launcher that waits for that to close waits for the export.
+/// The host holds the program's standard error, so a launcher that waits for that to close waits for
+/// the export.
 pub fn serve(run_id: &str, program: u32) -> Result<()> {
     daemon::detach()?;
     let run_dir = NodeRunDir::of_run(run_id);

@@ -24,7 +24,7 @@ struct Inherited {
 
 static INHERITED: OnceLock<Inherited> = OnceLock::new();
 
-/// Call it before Rust's runtime starts.
+/// Saves the inherited state. It must run before Rust's runtime starts.
 pub extern "C" fn record() {
     let is_ignored = |signal: &i32| {
         let mut action = Action::default();
@@ -60,7 +60,7 @@ pub fn unblock_signals() {
     change_mask(libc::SIG_SETMASK, 0);
 }
 
-/// Has the command start with the signals and the standard streams that this process started with.
+/// Makes the command start with the signals and the standard streams that this process started with.
 pub fn pass_on_to(command: &mut Command) {
     let Some(&Inherited { ignored, blocked, is_closed }) = INHERITED.get() else { return };
     let restore = move || {

@@ -28,7 +28,7 @@ pub(super) fn link_command(folder: &Path) -> Result<()> {
     if link.read_link().is_ok_and(|target| target == command) {
         return Ok(());
     }
-    // Made under another name first, because a parallel build does this many times at once.
+    // The link is made under another name first, because a parallel build does this many times at once.
     let fresh = folder.join(format!(".{:016x}", hash::text(&crate::model::launcher::new_run_id())));
     std::os::unix::fs::symlink(command, &fresh)?;
     Ok(std::fs::rename(fresh, link)?)

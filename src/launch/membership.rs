@@ -1,5 +1,5 @@
-//! A member's place at a meeting. While it sits there, it passes the agent's words on, and sees to it
-//! that there is an agent.
+//! Registers a process with its node's run, relays the agent's messages, and restarts the agent if it
+//! dies.
 
 use super::agent_config::AgentConfig;
 use super::daemon;
@@ -19,11 +19,11 @@ use std::time::{Duration, Instant};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long the last to leave waits for an agent that works,
+/// How long the last member to leave waits for an agent that is working.
 const AGENT_TIMEOUT: Duration = Duration::from_secs(60);
-/// for one that uses no CPU time, as when its file system hangs,
+/// The same limit for an agent that uses no CPU time, as when its file system hangs.
 const IDLE_AGENT_TIMEOUT: Duration = Duration::from_secs(10);
-/// and for one that stays suspended although it was told to continue.
+/// The same limit for an agent that stays suspended although it was sent SIGCONT.
 const SUSPENDED_AGENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct RunMembership {
@@ -33,7 +33,7 @@ pub struct RunMembership {
     recovery: Option<JoinHandle<()>>,
 }
 
-/// What the last to leave learns.
+/// What the last member to leave learns from the agent.
 pub struct AgentOutcome {
     pub traced_nothing: bool,
 }
@@ -44,7 +44,7 @@ struct AgentSupervisor {
     log: File,
 }
 
-/// What the last to leave has seen of the agent, each with the time since when.
+/// What the last member has seen of the agent, each with the time at which it first saw that.
 #[derive(Default)]
 struct AgentProgress {
     began: Option<Instant>,
@@ -53,7 +53,8 @@ struct AgentProgress {
 }
 
 impl AgentProgress {
-    /// Continues an agent that is stopped, because the job that it may have been stopped with has ended.
+    /// Whether the agent is still within the timeouts. A stopped agent is sent SIGCONT, because the job
+    /// that it was stopped with has ended.
     fn is_worth_waiting_for(&mut self, run_dir: &NodeRunDir) -> bool {
         let now = Instant::now();
         let agent =
@@ -116,7 +117,8 @@ impl RunMembership {
         Ok(Self { members, stop, supervisor_thread, recovery: recovery.flatten() })
     }
 
-    /// The last to leave waits for the agent, so that the output is complete when the job ends.
+    /// Leaves the run. The last member waits for the agent, so that the output is complete when the job
+    /// ends.
     pub fn leave(self, exit_code: Option<u8>) -> Option<AgentOutcome> {
         drop(self.stop);
         let mut supervisor = self.supervisor_thread.join().ok()?;
@@ -129,10 +131,10 @@ impl RunMembership {
 }
 
 impl AgentSupervisor {
-    /// If it falls to us to start one, gives the number of those before it.
+    /// Starts an agent if the run has none. Returns how many were started before it.
     fn start_agent(&self) -> io::Result<Option<u64>> {
         let Some((lock, earlier)) = self.run_dir.elect_agent()? else { return Ok(None) };
-        // It reads too, so that writing never fails for want of a reader.
+        // The agent opens the pipe for reading too, so that writing never fails for want of a reader.
         let log = self.run_dir.open_log(OFlags::RDWR)?;
         daemon::start(&self.run_dir, &self.config, lock, log).map(|()| Some(earlier))
     }
@@ -183,14 +185,16 @@ impl AgentSupervisor {
         }
     }
 
-    /// A PID namespace ends with its first process, and would take an agent along that others still need.
+    /// Whether this member must outlast the agent: its PID namespace ends with its first process, which
+    /// would kill an agent that members in other namespaces still need.
     fn shares_namespace_with_agent(&self) -> bool {
         let own = pid::own_namespace();
         self.run_dir.agent().is_some_and(|(_, namespace)| namespace == own)
             && self.run_dir.tasks().iter().any(|(_, namespace)| *namespace != own)
     }
 
-    /// Copies what the agent has said to standard error. Gives its last byte, and whether it has exited.
+    /// Copies the agent's messages to standard error. Returns the last byte, and whether the agent has
+    /// exited.
     fn relay(&mut self) -> (Option<u8>, bool) {
         let mut bytes = Vec::new();
         let has_exited = self.log.read_to_end(&mut bytes).is_ok();

@@ -1,9 +1,9 @@
 //! Runs a job with the probe in it and an agent beside it. Whatever goes wrong with those, the job runs.
 //!
 //! `run` may stand outside the launcher, or inside it, once for each rank. On a node without one, each
-//! rank starts a [`host`] in its place. These all take a [`membership`] at their node's [`run_dir`], and the
-//! first starts the agent as a process of its own. So the agent outlives a rank that is killed, and no
-//! rank's exit has to wait for the others'.
+//! rank starts a [`host`] in its place. Each of these takes a [`membership`] in the node's [`run_dir`],
+//! and the first starts the agent as a process of its own. So the agent outlives a rank that is killed,
+//! and no rank's exit has to wait for the others'.
 
 mod agent_config;
 pub mod bridge;
@@ -74,7 +74,7 @@ impl Job {
         let working_folder = config.folder.clone();
         let membership =
             RunMembership::join(&run_dir, config, std::process::id(), recovery::export_dead_runs)?;
-        // Without the file each rank takes a seat of its own, which works too.
+        // Without the file each rank starts a host of its own, which works too.
         let _ = run_dir.open(local::RUN_COMMAND_FILE);
         command.envs(launcher::job_id().map(|job| ("RANKSPAN_JOB", job)));
         command.envs(self.options.iter().cloned()).envs(self.settings.to_environment());

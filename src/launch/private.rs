@@ -19,7 +19,8 @@ pub fn folder(path: &Path) -> io::Result<()> {
     }
 }
 
-/// The same, with the folders above it. Whoever could write to one of those could replace it.
+/// Like [`folder`], and also makes missing parents private. Whoever could write to a parent could
+/// replace the folder.
 pub fn folder_with_parents(path: &Path) -> io::Result<()> {
     if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
         folder_with_parents(parent)?;
@@ -39,7 +40,7 @@ pub fn restrict(file: &File) -> io::Result<()> {
     file.set_permissions(Permissions::from_mode(0o600))
 }
 
-/// Gives a file this content at one stroke, unless it has it already. Its owner may run it.
+/// Writes a file atomically, unless it has this content already. Its owner may execute it.
 pub fn install(path: &Path, content: &[u8]) -> io::Result<()> {
     if fs::read(path).ok().as_deref() != Some(content) {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;

@@ -28,7 +28,8 @@ pub fn unpack_for_all_nodes() -> Result<PathBuf> {
     base.and_then(|base| unpack_in(&base)).context(ADVICE)
 }
 
-/// For this node alone the temporary folder will do too. On another, anyone could put a library there.
+/// The probe's path for a job on this node alone. The temporary folder will do for that; on another
+/// node, anyone could put a library at the same path.
 pub fn unpack() -> Result<PathBuf> {
     unpack_for_all_nodes().or_else(|error| {
         if variable("RANKSPAN_PROBE_DIR").is_some() {
@@ -41,7 +42,7 @@ pub fn unpack() -> Result<PathBuf> {
 
 /// Where agents leave changes for each other: beside the probes, which a job's nodes share too.
 ///
-/// It is made at the start, because NFS remembers for a minute that something was missing.
+/// The folder is made at the start, because NFS remembers for a minute that something was missing.
 pub fn relay_folder() -> Option<PathBuf> {
     let folder = unpack().ok()?.ancestors().nth(2)?.join("changes");
     private::folder(&folder).ok().map(|()| folder)
@@ -69,7 +70,8 @@ fn unpack_in(base: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// The probe goes first. It calls the next definition of each function, so other tools still see them.
+/// Puts the probe first in `LD_PRELOAD`. It calls the next definition of each function, so other tools
+/// still see the calls.
 pub fn preload(command: &mut Command, library: &Path) {
     let mut before = |name: &str, ours: &OsStr| {
         let inherited = std::env::var_os(name).unwrap_or_default();
@@ -85,6 +87,7 @@ pub fn preload(command: &mut Command, library: &Path) {
         );
     };
     before("LD_PRELOAD", platforms::preload_path(library).as_os_str());
-    // The probe has the same as a default, which a program's own `__asan_default_options` replaces.
+    // This is AddressSanitizer's documented way to allow a preloaded library. See also
+    // `platforms::ASAN_LINK`.
     before("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
 }

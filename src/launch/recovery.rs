@@ -9,17 +9,17 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
-/// A folder that is younger may be one whose maker is about to lock it.
+/// A younger folder may be one whose creator is about to lock it.
 const MIN_AGE: Duration = Duration::from_secs(60);
 
-/// Each goes where its own options say, through an agent of its own.
+/// Exports each dead run to its own destination, through an agent of its own.
 pub fn export_dead_runs(own: &AgentConfig) {
     for (folder, name) in run_dir::own_folders() {
         let run_dir = NodeRunDir::of_run(&name);
         if run_dir.is_locked() || has_living_rank(&folder) {
             continue;
         }
-        // One with a dot is a bridge's, or was being removed.
+        // A folder with a dot in its name is a bridge's, or was being removed.
         let Some(config) = own.saved_in(&run_dir).filter(|_| !name.contains('.')) else {
             remove_if_abandoned(&folder);
             continue;

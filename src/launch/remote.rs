@@ -53,7 +53,7 @@ pub fn forward(job: &mut Command, words: &[OsString]) {
 
 fn forward_to_open_mpi(job: &mut Command, words: &[OsString], ours: &BTreeMap<String, String>) {
     let mut items = Vec::new();
-    // Given the name of a variable whose value is `a=b`, it sets `a` instead.
+    // Given the name of a variable whose value is `a=b`, Open MPI 4 sets `a` instead.
     for (name, value) in ours {
         let is_plain =
             || value.chars().all(|letter| letter.is_alphanumeric() || "_=:/.,-".contains(letter));
@@ -131,7 +131,7 @@ fn what_open_mpi_sees(words: &[OsString]) -> String {
     variables.collect::<String>() + &text
 }
 
-/// What stands before the last word that is a program.
+/// The launcher's part of a command line: everything before the last argument that is a program.
 pub fn launcher_of(words: &[OsString]) -> &[OsString] {
     &words[..words.iter().rposition(|word| which::which(word).is_ok()).unwrap_or(0)]
 }

@@ -1,15 +1,15 @@
 //! The folder in shared memory where a run's processes on one node find each other.
 //!
-//! All that it knows of who is alive is file locks, which the kernel drops however a process ends.
+//! File locks show who is alive, because the kernel drops them however a process ends.
 //!
 //! | File | Use |
 //! | --- | --- |
-//! | `members` | Each `run` or host holds a shared lock, and adds its task's process id and PID namespace. The agent takes the exclusive lock to close the meeting |
+//! | `members` | Each `run` or host holds a shared lock, and adds its task's process id and PID namespace. The agent takes the exclusive lock to close the folder |
 //! | `agent` | The agent holds its lock. A member that can take it starts one. Its size counts those starts |
 //! | `agents` | Each agent adds its process id and PID namespace |
-//! | `log` | A pipe with the agent's words. It has no standard error of its own, because launchers wait for that to close |
+//! | `log` | A pipe with the agent's messages. It has no standard error of its own, because launchers wait for that to close |
 //! | `exit` | A line for each member that has left, with its exit code if it knows one |
-//! | `attended` | A `run` is here, so the ranks need no host |
+//! | `run-command` | A `run` is here, so the ranks need no host |
 //! | `config` | What the agent was started with, for whoever finds the job dead |
 //! | `explained`, `small-buffers` | A rank has said why it is not traced, or that memory is short |
 //! | `*.buffer` | The ranks' buffers |
@@ -24,7 +24,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// The agent's last byte in the log: it has finished, and has no explanation to ask for, or has.
+/// The agent's last byte in the log. `TRACED_NOTHING` asks the last member to explain why no rank was
+/// traced.
 pub const FINISHED: u8 = 0;
 pub const TRACED_NOTHING: u8 = 1;
 /// An agent that dies this often will die again.
@@ -36,7 +37,7 @@ pub struct NodeRunDir {
     run_id: String,
 }
 
-/// While the agent holds this, nobody can join.
+/// The exclusive lock on a run's folder. While it is held, nobody can join the run.
 pub struct ClosedRunDir {
     run_dir: NodeRunDir,
     _members: File,
@@ -99,7 +100,8 @@ impl NodeRunDir {
         Ok(rustix::fs::open(path, access | OFlags::NONBLOCK | OFlags::CLOEXEC, owner)?.into())
     }
 
-    /// An agent that is closing the meeting removes the folder, and then a new one begins.
+    /// Takes a member's shared lock. It retries, because an agent that is finishing may remove the
+    /// folder meanwhile.
     pub(super) fn become_member(&self, task: u32) -> io::Result<File> {
         let attempt = || {
             private::folder(&self.folder)?;
@@ -118,12 +120,12 @@ impl NodeRunDir {
         Ok(members)
     }
 
-    /// The processes that the members stand for, and have stood for, each with its PID namespace.
+    /// The tasks of all present and past members, each with its PID namespace.
     pub(super) fn tasks(&self) -> Vec<(u32, u64)> {
         self.read("members").lines().filter_map(parse_process).collect()
     }
 
-    /// The agent's lock, if there should be an agent and is none, and how many there have been.
+    /// Takes the agent's lock if an agent should be started. Also returns how many were started before.
     pub(super) fn elect_agent(&self) -> io::Result<Option<(File, u64)>> {
         let lock = self.open("agent")?;
         if lock.try_lock().is_err() {
@@ -134,7 +136,7 @@ impl NodeRunDir {
         Ok((earlier < MAX_AGENT_STARTS).then_some((lock, earlier)))
     }
 
-    /// For the agent, so that the members can see whether it runs.
+    /// Records the agent's process id, so that the members can see whether it runs.
     pub(super) fn announce_agent(&self) -> io::Result<()> {
         let line = format!("{} {}\n", std::process::id(), pid::own_namespace());
         self.open("agents")?.write_all(line.as_bytes())
@@ -157,7 +159,7 @@ impl NodeRunDir {
         let _ = self.open("agent").and_then(|lock| lock.set_len(MAX_AGENT_STARTS));
     }
 
-    /// Whether an agent or a member is there.
+    /// Whether an agent or a member holds a lock in the folder.
     pub(super) fn is_locked(&self) -> bool {
         ["agent", "members"].iter().any(|name| {
             File::open(self.folder.join(name)).is_ok_and(|file| file.try_lock().is_err())
@@ -165,19 +167,19 @@ impl NodeRunDir {
     }
 
     pub(super) fn is_last_to_leave(&self, members: File, exit_code: Option<u8>) -> bool {
-        // One at a time, or two might each see the other's lock.
+        // Members leave one at a time, or two might each see the other's lock.
         let _turn = File::open(&self.folder).and_then(|folder| folder.lock().map(|()| folder));
         let line = exit_code.map_or("unknown\n".into(), |code| format!("{code}\n"));
         let _ = self.open("exit").and_then(|mut file| file.write_all(line.as_bytes()));
         let _ = members.unlock();
         // If the exclusive lock is taken, another member has a shared one, or else the agent is closing.
         let is_last = members.try_lock().is_ok() || is_exclusive(&members);
-        // Within our turn, or the next would see the lock that we have just tried.
+        // The lock is dropped before the next member's turn, or that member would see it.
         drop(members);
         is_last
     }
 
-    /// For the agent. Succeeds once every member has left or been killed.
+    /// Locks the folder against new members. It succeeds once every member has left or been killed.
     pub fn try_close(&self) -> Option<ClosedRunDir> {
         let members = File::open(self.folder.join("members")).ok()?;
         members.try_lock().ok().map(|()| ClosedRunDir { run_dir: self.clone(), _members: members })
@@ -188,7 +190,7 @@ impl NodeRunDir {
         self.folder.join("exit").exists()
     }
 
-    /// The first that is not 0, if there is one.
+    /// The members' first exit code other than 0, or else 0. `None` if that code is unknown.
     pub fn exit_code(&self) -> Option<i32> {
         let lines = self.read("exit");
         lines.lines().find(|line| *line != "0").or(lines.lines().next())?.parse().ok()
@@ -200,15 +202,15 @@ impl NodeRunDir {
 }
 
 impl ClosedRunDir {
-    /// Gives the memory back.
+    /// Removes the folder, which frees its shared memory.
     pub fn remove(self) {
-        // Renamed first, so that a latecomer never finds half a folder.
+        // The folder is renamed first, so that a late member never finds half of it.
         let renamed = self.run_dir.folder.with_extension(std::process::id().to_string());
         let _ =
             fs::rename(&self.run_dir.folder, &renamed).and_then(|()| fs::remove_dir_all(renamed));
     }
 
-    /// The same for the agent, which then lets the last member go.
+    /// Removes the folder, and tells the last member that the agent has finished.
     pub fn finish(self, traced_nothing: bool) {
         let is_unexplained =
             traced_nothing && !self.run_dir.folder.join(local::EXPLAINED_FILE).exists();

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// Any word of a launcher's line may be the program.
+/// Explains why nothing was traced. With a launcher, any argument may be the program.
 pub fn reason(command: &[OsString]) -> String {
     let mut programs = command.iter().filter_map(|word| which::which(word).ok());
     match programs.find_map(|path| obstacle(&path)) {

@@ -57,7 +57,7 @@ impl<'a> CallFacts<'a> {
         self.of_site().chain(known(self.of_call())).chain(self.beside_ours(fields))
     }
 
-    /// Those that all calls from its site have.
+    /// The attributes that all calls from the same site share.
     pub fn of_site(&self) -> impl Iterator<Item = Attribute<'a>> + Clone + use<'a> {
         let of_operation = known([
             (names::RUNTIME, Some(Value::Text(self.operation.runtime.name()))),
@@ -78,7 +78,7 @@ impl<'a> CallFacts<'a> {
         ]
     }
 
-    /// One of the program's fields gives way to an attribute of ours with the same name.
+    /// The program's fields, without those that have the name of one of rankspan's attributes.
     pub fn beside_ours(
         &self,
         fields: impl Iterator<Item = Attribute<'a>>,
@@ -90,7 +90,8 @@ impl<'a> CallFacts<'a> {
 }
 
 impl Location {
-    /// An address needs the agent's debug information, so it gives nothing here.
+    /// Converts a file and line. An address gives an empty location, since only the agent reads debug
+    /// information.
     pub fn of(place: Place) -> Self {
         match place {
             Place::Source { file, line } => Self { file: Some(file), line, function: None },
@@ -118,7 +119,7 @@ impl Location {
 }
 
 impl Operation {
-    /// What tells an operation's series apart.
+    /// The attributes that identify an operation's series.
     pub fn attributes(&self) -> [Attribute<'_>; 3] {
         [
             (names::OPERATION, Value::Text(&self.name)),

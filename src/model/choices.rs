@@ -1,4 +1,4 @@
-//! The values of the settings that are no lists. Each reads back from what it displays.
+//! The value types of the simple settings. Each parses what it displays.
 
 use super::quantity;
 use std::{fmt, str::FromStr, time::Duration};

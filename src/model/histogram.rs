@@ -1,4 +1,5 @@
-//! The buckets that ranks count into. They are OTLP's exponential buckets, so nothing is cut again.
+//! The buckets that ranks count into. They are OTLP's exponential buckets, so the export needs no
+//! conversion.
 //!
 //! Bucket 0 counts zeros. Bucket `n` is OTLP's index `first_index + n - 1`, and holds the values
 //! above `base ^ index` up to and including `base ^ (index + 1)`.
@@ -31,7 +32,7 @@ pub fn duration_bucket(mut ticks: u64, seconds_per_tick: u64) -> usize {
         std::hint::cold_path();
         (ticks, exponent) = (ticks >> 1, exponent + 1);
     }
-    // The next smaller number, because a bucket includes its upper bound.
+    // One is subtracted because a bucket includes its upper bound.
     let Some(product) = (ticks * u64::from(mantissa)).checked_sub(1) else { return 0 };
     let power = (product | 1).ilog2();
     let fraction = (product << (63 - power) >> 32) as u32;

@@ -27,7 +27,8 @@ unsafe extern "C" {
     fn poll(requests: *mut PollRequest, count: u64, milliseconds: c_int) -> c_int;
 }
 
-/// The same on every node. Ask once, and before MPI is initialised: it may use MPI's socket to Hydra.
+/// A name for the launch that is the same on every node. Call it once, before `MPI_Init`, since it may
+/// use MPI's socket to Hydra.
 pub fn launch_name() -> Option<String> {
     key_value_space().or_else(|| {
         let parent_of = |pid: &u32| {
@@ -52,8 +53,8 @@ fn control_port(pid: u32) -> Option<String> {
 /// Hydra tells it before `init`, and the question changes nothing.
 fn key_value_space() -> Option<String> {
     let descriptor: RawFd = variable("PMI_FD")?.parse().ok()?;
-    // The program may have closed it, and have a socket of its own there. A proxy outside of this
-    // PID namespace has the id 0.
+    // The program may have closed the descriptor and reused its number. A proxy outside of this PID
+    // namespace has the id 0.
     peer(descriptor).filter(|pid| *pid == 0 || control_port(*pid).is_some())?;
     // SAFETY: it was open just now, and is only borrowed to be duplicated.
     let copy = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().ok()?;
@@ -77,7 +78,7 @@ fn peer(descriptor: RawFd) -> Option<u32> {
     (result == 0).then_some(credentials[0])
 }
 
-/// A timeout on the socket itself would stay there for MPI.
+/// Waits with `poll`, because a timeout set on the socket would also apply to MPI.
 fn await_input(descriptor: RawFd) -> bool {
     const READABLE: i16 = 1;
     let mut request = PollRequest { descriptor, events: READABLE, happened: 0 };

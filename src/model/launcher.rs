@@ -13,7 +13,8 @@ const RANK_VARIABLES: [(&str, &str); 5] = [
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 ];
 
-/// What has started this process. Of several, the innermost counts, and so they are listed from there.
+/// The launcher that started this process. They are listed from the innermost, which counts when there
+/// are several.
 #[derive(Clone, Copy, PartialEq)]
 enum Launcher {
     Torchrun,
@@ -38,9 +39,9 @@ const SLURM_ATTRIBUTES: [(&str, &str); 5] = [
 
 /// The id of the `rankspan run` that stands outside this process, or [`EVERY_LAUNCH`].
 pub const RUN_VARIABLE: &str = "RANKSPAN_RUN_ID";
-/// From `rankspan env`: each launch is a run of its own.
+/// The run id that `rankspan env` sets. Each launch is then a run of its own.
 pub const EVERY_LAUNCH: &str = "auto";
-/// That `run`'s working folder, in which every node's agent works.
+/// The working folder of the outer `rankspan run`, in which every node's agent works.
 pub const WORKING_FOLDER_VARIABLE: &str = "RANKSPAN_WORKDIR";
 
 /// Begins the line in which `rankspan host` gives a process the folder for its buffers.
@@ -158,7 +159,7 @@ pub fn new_run_id() -> String {
 pub fn is_one_of_many() -> bool {
     match launcher() {
         None | Some(Launcher::SlurmShell) => false,
-        // It gives no size.
+        // PALS may give no world size.
         Some(Launcher::Pals) => world_size() != Some(1),
         Some(_) => world_size() > Some(1),
     }
@@ -220,7 +221,7 @@ fn torchrun_attempt() -> Option<String> {
     if spans_nodes() {
         return variable("SLURM_STEP_ID").filter(|_| number("SLURM_STEP_NUM_NODES") > Some(1));
     }
-    // It is `TEMPORARY/attempt_N/LOCAL_RANK/error.json`.
+    // The path is `TEMPORARY/attempt_N/LOCAL_RANK/error.json`.
     let file = std::path::PathBuf::from(variable("TORCHELASTIC_ERROR_FILE")?);
     Some(file.ancestors().nth(2)?.display().to_string())
 }

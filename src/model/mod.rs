@@ -1,4 +1,4 @@
-//! The words that every other part shares: categories, the class table, masks, settings and ids.
+//! The definitions that every other part shares: categories, the class table, masks, settings and ids.
 //!
 //! The probe compiles this module with a bare `rustc`, so it uses `std` alone.
 
@@ -69,8 +69,8 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// Open MPI passes every variable that begins so to other nodes. `run` copies ours there when the
-/// usual way would garble them.
+/// Open MPI passes every variable with this prefix to other nodes. `run` copies rankspan's variables
+/// under it when the usual way would garble them.
 pub const CARRIER: &str = "OMPI_";
 
 /// An environment variable's value. An empty one counts as unset, as OpenTelemetry specifies.

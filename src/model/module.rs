@@ -8,7 +8,8 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Module {
-    /// As the process sees it, which may be inside a container. The file may have been replaced since.
+    /// The path as the process sees it, which may be inside a container. The file may have been
+    /// replaced since.
     pub path: PathBuf,
     /// See [`Module::fingerprint_of`]. It is `None` if the file had no build id, and was gone.
     pub fingerprint: Option<u64>,
@@ -26,7 +27,7 @@ impl Module {
         build_id.map(hash::bytes).or_else(|| file().map(of_file))
     }
 
-    /// As a buffer holds it: the path, and after a NUL the fingerprint.
+    /// Encodes the module for a buffer: the path, a NUL, and the fingerprint.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = self.path.as_os_str().as_bytes().to_vec();
         if let Some(fingerprint) = self.fingerprint {

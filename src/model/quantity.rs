@@ -4,7 +4,7 @@ use std::time::Duration;
 
 type Units = &'static [(&'static str, u64)];
 
-/// From the largest down.
+/// The units of time, from the largest down.
 const NANOSECONDS: Units = &[
     ("h", 3_600_000_000_000),
     ("m", 60_000_000_000),
@@ -46,7 +46,7 @@ pub fn size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("`{text}` is no size; write it in bytes, or such as 4KiB or 500M"))
 }
 
-/// In the largest unit that leaves a whole number.
+/// Formats a duration in the largest unit that leaves a whole number.
 pub fn show_duration(duration: Duration) -> String {
     let ns = duration.as_nanos() as u64;
     let fits = NANOSECONDS.iter().find(|(_, size)| ns >= *size && ns.is_multiple_of(*size));

@@ -1,4 +1,4 @@
-//! The one table: the category of each runtime's own classes. `docs/categories.md` is made from it.
+//! The category of each runtime's own classes. `docs/categories.md` is generated from this table.
 
 use super::Category::{self, *};
 use super::{Direction, Operation, Runtime, mpi};
@@ -189,7 +189,7 @@ pub fn direction(operation: &Operation) -> Option<Direction> {
     const RECEIVING: [&str; 4] = ["recv", "receive", "read", "_handler"];
     let name = operation.name.to_ascii_lowercase();
     match operation.category {
-        // Their sizes are no payload: nothing leaves or reaches the rank.
+        // The sizes of these categories are not payload: nothing leaves or reaches the rank.
         Memory | Datatype => None,
         Get | Sync => Some(Direction::Receive),
         _ if RECEIVING.iter().any(|word| name.contains(word)) => Some(Direction::Receive),
@@ -197,7 +197,7 @@ pub fn direction(operation: &Operation) -> Option<Direction> {
     }
 }
 
-/// Whether programs call it in a loop until something has happened.
+/// Whether programs call the operation in a loop until something has happened.
 pub fn is_poll(operation: &Operation) -> bool {
     const POLLS: [&str; 7] = [
         "MPI_Test",

@@ -65,7 +65,7 @@ vocabulary! {
 }
 
 vocabulary! {
-    /// Whose operation it is.
+    /// The runtime that an operation belongs to.
     Runtime {
         App = "app",
         Mpi = "mpi",
@@ -97,7 +97,7 @@ vocabulary! {
 }
 
 vocabulary! {
-    /// Whose series an endpoint gets.
+    /// Whether an endpoint gets a series for each rank or for each node.
     SeriesBy {
         Auto = "auto",
         Rank = "rank",

@@ -31,8 +31,8 @@ struct Host {
     owner: Owner,
 }
 
-/// A process, and what a descriptor stands for there. A fork changes one, and a program that closes
-/// all its descriptors the other.
+/// A process id, and what the socket's descriptor refers to. A fork changes the first, and closing all
+/// descriptors the second.
 type Owner = (u32, Option<PathBuf>);
 
 unsafe extern "C" {
@@ -45,7 +45,8 @@ pub fn is_there() -> bool {
     static IS_THERE: LazyLock<bool> = LazyLock::new(|| {
         let run_id = match variable(launcher::RUN_VARIABLE) {
             Some(outer) if outer != launcher::EVERY_LAUNCH => {
-                // Its ranks have their parents' numbers, so a spawned world is a run of its own.
+                // A spawned world's ranks have the same numbers as their parents, so it is a run of its
+                // own.
                 if launcher::is_spawned() && outer != launcher::own_run_id() {
                     format!(
                         "{:016x}",
@@ -68,7 +69,8 @@ pub fn is_there() -> bool {
     *IS_THERE
 }
 
-/// On another node, someone who has seen the run's id may have prepared the folder.
+/// Whether a `run` of this user supervises the folder. On another node, someone who has seen the run's
+/// id may have prepared it.
 fn has_run_command(folder: &Path) -> bool {
     folder.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == geteuid())
         && folder.join(local::RUN_COMMAND_FILE).exists()
@@ -81,7 +83,8 @@ fn has_endpoint() -> bool {
 }
 
 fn start(run_id: &str) -> io::Result<()> {
-    // A copy is never 0, 1 or 2, to which a program may write although it was started without them.
+    // A duplicate is never descriptor 0, 1 or 2, to which a program may write although it was started
+    // without them.
     let (socket, theirs) =
         UnixStream::pair().and_then(|(a, b)| Ok((a.try_clone()?, b.try_clone()?)))?;
     socket.set_read_timeout(Some(AGENT_TIMEOUT))?;

@@ -22,7 +22,7 @@ struct CallSite {
     category: *const c_char,
     file: *const c_char,
     line: c_int,
-    /// Zero until its first use.
+    /// The hash of the site's strings and line, or zero before its first use.
     key: AtomicU64,
     /// The header skips the call while the first points to the value of the second.
     generation: AtomicPtr<AtomicU64>,
@@ -52,7 +52,8 @@ impl CallSite {
         ThreadSite::find(key, || self.describe()).filter(ThreadSite::is_wanted)
     }
 
-    /// The same for a static site, which is told to stay away until a mask changes.
+    /// Like `thread_site`, for a static site. The header then skips an excluded site until a mask
+    /// changes.
     #[inline(always)]
     fn thread_site_or_exclude(&self) -> Option<ThreadSite> {
         loop {
@@ -63,11 +64,11 @@ impl CallSite {
         }
     }
 
-    /// False if a mask has just admitted it after all.
+    /// Marks the site as excluded. Returns false if a mask has just admitted it after all.
     #[cold]
     fn exclude(&self) -> bool {
         let generation = masks::generation();
-        // Read first, so that a mask that changes meanwhile is not missed.
+        // The generation is read first, so that a mask that changes meanwhile is not missed.
         let now = generation.load(Ordering::Acquire);
         let is_unwanted = self.thread_site().is_none();
         if is_unwanted {
@@ -104,7 +105,8 @@ impl CallSite {
     }
 }
 
-/// It does nothing in a signal handler that has interrupted it, or while the thread is ending.
+/// Runs `work` on this thread's regions, except in a signal handler that interrupted such work, or
+/// while the thread is ending.
 #[inline(always)]
 fn with_regions<T>(work: impl FnOnce(&mut Regions) -> T) -> Option<T> {
     // SAFETY: this keeps `work` out of a closure, which the compiler would not inline. The value is
@@ -204,7 +206,7 @@ extern "C" fn rankspan_step() {
     });
 }
 
-/// Gives -1 for a failure, having said why.
+/// Runs `work` on the mask with this number. After an error it prints the reason and returns -1.
 fn with_mask(which: c_int, work: impl FnOnce(Which) -> Result<c_int, String>) -> c_int {
     let attempt = || {
         crate::prepare();

@@ -1,4 +1,4 @@
-//! What every function that C calls directly has to mind: panics and null strings.
+//! Guards for the functions that C calls directly: against panics, and against null strings.
 
 use crate::model::say;
 use std::ffi::{CStr, c_char};
@@ -17,7 +17,7 @@ pub fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
     })
 }
 
-/// A C string's bytes. Null gives none.
+/// A C string's bytes. A null pointer gives an empty slice.
 ///
 /// # Safety
 /// `start` is null, or a string that ends in a NUL and lasts for `'a`.
@@ -27,7 +27,7 @@ pub unsafe fn bytes<'a>(start: *const c_char) -> &'a [u8] {
     if start.is_null() { &[] } else { unsafe { CStr::from_ptr(start) }.to_bytes() }
 }
 
-/// `None` for no bytes.
+/// The bytes as text, or `None` if there are none.
 pub fn text(bytes: &[u8]) -> Option<String> {
     (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }

@@ -46,7 +46,7 @@ mod unwinder;
 #[cfg(not(archive))]
 mod weak;
 
-/// The layer and the static library borrow their buffers from the probe, which borrows from nobody.
+/// The layer and the static library write the probe's buffers. Only the probe has buffers of its own.
 const IS_PROBE: bool = cfg!(not(archive));
 
 /// Whether there is an agent to record for. Call it before the first use of a buffer.

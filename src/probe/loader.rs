@@ -42,15 +42,15 @@ unsafe extern "C" {
 
 /// The program, or a library.
 pub struct Object {
-    /// Empty for the program.
+    /// The loader's name for the object. It is empty for the program.
     pub name: CString,
-    /// What was added to the addresses in its file.
+    /// The load bias: what was added to the addresses in the object's file.
     pub bias: usize,
     segments: Vec<Range<usize>>,
     writable: Vec<Range<usize>>,
-    /// The part of those that the loader protects once it has relocated them.
+    /// The RELRO segment, which the loader protects once it has relocated it.
     pub read_only_later: Range<usize>,
-    /// The address of its dynamic section.
+    /// The address of the object's dynamic section.
     pub dynamic: Option<usize>,
     pub build_id: Option<Vec<u8>>,
 }
@@ -167,7 +167,7 @@ impl Object {
         self.segments.iter().any(|segment| segment.contains(&address))
     }
 
-    /// From the start of its first segment to the end of its last.
+    /// The addresses from the start of the object's first segment to the end of its last.
     pub fn addresses(&self) -> Range<usize> {
         let (first, last) = (self.segments.first(), self.segments.last());
         first.zip(last).map_or(0..0, |(first, last)| first.start..last.end)

@@ -46,11 +46,11 @@ pub struct Modules(Vec<Loaded>);
 
 struct Loaded {
     addresses: Range<usize>,
-    /// What was added to the addresses in its file.
+    /// The load bias: what was added to the addresses in the module's file.
     bias: usize,
-    /// The value of [`unloads`] when the loader last had it there.
+    /// The value of [`unloads`] when the module was last known to be at these addresses.
     unloads: u64,
-    /// Tells the same library again without reading the process's mappings.
+    /// Recognises the same library again without reading the process's mappings.
     name_and_build_id: Option<u64>,
     /// `None` for generated code.
     module: Option<Module>,
@@ -64,7 +64,7 @@ pub struct Code<'a> {
 }
 
 impl Code<'_> {
-    /// The same wherever and however often the module is loaded.
+    /// A key that is the same wherever and however often the module is loaded.
     pub fn key(&self) -> u64 {
         self.loaded.key.wrapping_add(self.offset)
     }

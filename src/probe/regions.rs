@@ -36,9 +36,9 @@ pub struct CallDetails {
 }
 
 struct Open {
-    /// What its end names it by.
+    /// The key by which the operation's end names it.
     key: u64,
-    /// `None` if it is not recorded, and only keeps its end from closing another.
+    /// `None` if the operation is not recorded. Its entry then only keeps its end from closing another.
     thread_site: Option<ThreadSite>,
     /// `None` for most regions of a program's own.
     details: Option<CallDetails>,
@@ -51,13 +51,13 @@ struct Open {
 /// One thread's open operations, outermost first.
 pub struct Regions {
     clock: Clock,
-    /// Those from `depth` on are closed, and keep their fields' memory.
+    /// The entries from `depth` on are closed, and are kept to reuse their fields' memory.
     open: Vec<Open>,
     depth: usize,
 }
 
 impl ThreadSite {
-    /// `None` if there is nobody to record for.
+    /// Finds or adds the site. `None` if there is no agent to record for.
     #[inline(always)]
     pub fn find(key: u64, describe: impl FnOnce() -> SiteDescription) -> Option<Self> {
         let writer = local::existing_writer().or_else(first_writer)?;
@@ -86,7 +86,7 @@ impl ThreadSite {
         self.writer.record_with(self.site, &call, &[], fields);
     }
 
-    /// Gives the call as it is to be recorded.
+    /// Counts the call, and returns it as it is to be recorded.
     #[inline(always)]
     fn count(self, details: CallDetails, call: Call, own_ticks: Option<u64>) -> Call {
         let (Self { writer, site }, CallDetails { peer, tag, bytes, direction }) = (self, details);
@@ -115,7 +115,8 @@ impl Regions {
         Self { clock: Clock::of_this_node(), open: Vec::new(), depth: 0 }
     }
 
-    /// Gives the region's id, which is also its key unless there is another.
+    /// Begins an operation, and returns its region's id. That id is also its key, unless `key` is
+    /// given.
     #[inline(always)]
     pub fn begin(
         &mut self,
@@ -147,7 +148,8 @@ impl Regions {
     #[cold]
     fn make_room(&mut self) {
         if self.depth == MAX_DEPTH {
-            // The oldest that has no frame in the buffer, so that the frames stay true.
+            // This closes the oldest operation that has no frame in the buffer, so that the frames stay
+            // true.
             self.close_below(FRAMES, false, &mut |_| ());
             return count_unmatched();
         }

@@ -1,4 +1,4 @@
-//! Lends the probe's buffers and masks to the other copies of the writer in this process.
+//! Shares the probe's buffers and masks with the other copies of the writer in this process.
 
 use crate::buffer::local::{self, ThreadRank};
 use crate::buffer::masks::{self, Which};
@@ -29,8 +29,8 @@ extern "C" fn thread_writer(thread_rank: Option<&ThreadRank>) -> RawWriter {
 }
 
 unsafe extern "C" fn set_mask(which: Which, start: *const u8, length: usize) {
-    // SAFETY: the borrower passes the parts of a slice.
+    // SAFETY: the caller passes the parts of a slice.
     let text = unsafe { std::slice::from_raw_parts(start, length) };
-    // The borrower has checked the mask already.
+    // The caller has checked the mask already.
     let _ = catch_unwind(|| masks::set(which, &String::from_utf8_lossy(text)));
 }

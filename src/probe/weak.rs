@@ -1,4 +1,4 @@
-//! Takes back the functions that the probe exports and the MPI in use lacks.
+//! Unbinds weak references to functions that the probe exports and the MPI in use lacks.
 //!
 //! A program that serves several releases of MPI, as mpi4py does, refers to `MPI_Send_c` weakly, and
 //! uses it if its address is not null. The loader has bound that reference to the probe. So it is
@@ -31,7 +31,7 @@ unsafe extern "C" {
     safe fn getpagesize() -> c_int;
 }
 
-/// Looks at each object once.
+/// Clears those references in each loaded object that has not been examined yet.
 pub fn unbind_missing() {
     static SEEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
     let objects = loader::objects();

@@ -4,12 +4,12 @@ use super::Writer;
 use crate::buffer::{layout::Word, ring::Ring, system, thread_state::Errno};
 use std::time::Duration;
 
-/// An agent that has not shown itself for this long is taken to be gone, until it does.
+/// The writer stops waiting for an agent whose heartbeat is older than this.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 impl Writer<'_> {
-    /// Gives the head of the records at which to ask again.
+    /// Waits for room for a record. Returns the head at which the writer must check again.
     #[inline]
     pub(super) fn wait_for_record(&self) -> u64 {
         self.wait_for_room(self.buffer.record_ring(), &self.buffer.tables.checkpoint.free_records)
@@ -27,12 +27,13 @@ impl Writer<'_> {
         }
         let (head, half) = (ring.head.get(), ring.slots.len() as u64 / 2);
         loop {
-            // Answers the agent's store, which follows its reading of the slots before that position.
+            // Pairs with the agent's release store, which follows its reading of the slots before that
+            // position.
             let limit = free.acquire().saturating_add(half);
             if head < limit {
                 return limit;
             }
-            // A time in the future is a scribble, and must not hold the job either.
+            // A heartbeat in the future is corrupt, and must not hold up the job either.
             let silence = system::monotonic_ns().abs_diff(tables.checkpoint.heartbeat.get());
             if Duration::from_nanos(silence) > HEARTBEAT_TIMEOUT {
                 return head.saturating_add(half / 8);

@@ -5,7 +5,7 @@ use crate::buffer::Site;
 use crate::buffer::layout::{Extremes, PEERS, Peer};
 use crate::model::{Direction, histogram};
 
-/// How many places of the peer table are tried before a peer's bytes go to the overflow entry.
+/// How many entries of the peer table are tried before a peer's bytes go to the overflow entry.
 const PEER_PROBES: usize = 4;
 
 impl<'a> Writer<'a> {

@@ -51,7 +51,7 @@ impl<'a> Writer<'a> {
         self.buffer.tables.header.magic.publish(MAGIC);
     }
 
-    /// Hands the buffer to a thread.
+    /// Assigns the buffer to a thread.
     pub fn adopt(&self, thread: u32) {
         self.end_polls();
         let activity = self.activity();
@@ -85,7 +85,7 @@ impl<'a> Writer<'a> {
         self.activity().latest.raise(ticks);
     }
 
-    /// Has the step kept in which a call has failed at this time.
+    /// Notes that a call failed at this time, so that the agent keeps its step.
     pub fn failed_at(&self, ticks: u64) {
         self.process.failed_at.set(ticks);
     }

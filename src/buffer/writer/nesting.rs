@@ -1,13 +1,13 @@
-//! The calls that are open, and whose the time is that passes in them.
+//! Tracks the open calls, and attributes time to the innermost one.
 
 use super::Writer;
 use crate::buffer::layout::{FRAMES, Frame};
 use crate::buffer::{Site, system};
 
-/// A region's id is its buffer's thread_index, and below that a count.
+/// A region's id has its buffer's thread index in the high bits, and a count in this many low bits.
 pub(super) const REGION_COUNT_BITS: u32 = 36;
 
-/// What leaving a call needs to know of entering it.
+/// The state at a call's start, which [`Writer::leave`] needs.
 #[derive(Clone, Copy, Default)]
 pub struct Entered {
     pub start: u64,
@@ -52,7 +52,7 @@ impl Writer<'_> {
         Entered { start, accounted: activity.accounted.get() }
     }
 
-    /// Has further calls nest in `parent`, and not in the region just entered, which gets no span.
+    /// Makes further calls nest in `parent`, and not in the region just entered, which gets no span.
     #[allow(dead_code, reason = "only the probe hides regions this way")]
     #[inline(always)]
     pub fn nest_in(&self, parent: u64) {
@@ -111,7 +111,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Gives ticks of this thread to a site, so that the calls around it do not get them too.
+    /// Attributes ticks of this thread to a site, so that the enclosing calls do not count them too.
     #[inline(always)]
     pub fn account(&self, site: Site<'_>, own_ticks: u64) {
         self.activity().accounted.add(own_ticks);
@@ -128,7 +128,8 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub fn enter_leaf(&self, site: Site<'_>, peer: Option<u32>, start: u64) -> Entered {
         let activity = self.activity();
-        // A program's own work has pushed these out of the cache, and the call gives them time to come.
+        // The program's own work has pushed these entries out of the cache. They load while the call
+        // runs.
         system::prefetch(site.entry);
         system::prefetch(site.operation);
         activity.leaf_call.set(call_word(site.id, peer));

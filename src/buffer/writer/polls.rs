@@ -1,4 +1,5 @@
-//! Folds polls that found nothing. A polling loop would otherwise lap the ring in milliseconds.
+//! Merges polls that found nothing. A polling loop would otherwise overwrite the whole ring in
+//! milliseconds.
 //!
 //! Each site of the loop has a run beside the ring, which the next other call moves into it.
 

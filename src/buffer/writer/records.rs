@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 /// What ends a step.
 #[derive(Clone, Copy)]
 pub enum StepEnd<'a> {
-    /// The program said so.
+    /// The program marked the end of the step itself.
     Marked,
     /// A collective, with an id that every rank derives alike, and the time this rank reached it.
     Collective { site: Site<'a>, id: u64, arrival: u64 },
@@ -123,7 +123,7 @@ impl Writer<'_> {
             StepEnd::Collective { site, id, arrival } => (Some(site.id), id, arrival),
         };
         let (activity, ring) = (self.activity(), self.buffer.mark_ring());
-        // Only polls, and a writer that waits for room, ever need attention.
+        // The slow path is needed only after polls, and by a writer that waits for room.
         if activity.slow_path_head.get() != u64::MAX {
             self.end_polls();
             self.wait_for_mark();

@@ -54,7 +54,7 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Says whether it was the job that ended it.
+/// Draws until the user quits or the job ends. Returns whether the job ended.
 fn show(
     terminal: &mut ratatui::DefaultTerminal,
     mut screen: Screen,

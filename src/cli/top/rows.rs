@@ -6,7 +6,7 @@ use indicatif::BinaryBytes;
 
 pub struct Row {
     pub now: RankStatus,
-    /// The rates are since this.
+    /// The previous status, from which the rates are computed.
     pub before: RankStatus,
 }
 
@@ -14,7 +14,7 @@ pub struct Column {
     pub title: &'static str,
     pub width: u16,
     pub is_number: bool,
-    /// Columns are left out from the highest of these down.
+    /// On a narrow terminal, the column with the highest number is left out first.
     pub drop_order: u8,
     pub text: fn(&Row) -> String,
 }
@@ -50,7 +50,7 @@ const COLUMNS: [Column; 12] = [
     column("AT", 16, false, 6, |row| printable(row.now.place.as_deref().unwrap_or_default())),
 ];
 
-/// Those that fit, in their order.
+/// The columns that fit into this width, in their order.
 pub fn columns(width: u16) -> Vec<&'static Column> {
     let mut columns = Vec::from_iter(&COLUMNS);
     for drop_order in (2..COLUMNS.len() as u8).rev() {

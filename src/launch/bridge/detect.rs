@@ -21,7 +21,7 @@ pub enum Runtime {
         traces: bool,
         counts: bool,
     },
-    /// The probe reaches only one that is a shared library.
+    /// The probe can wrap MPICH only if that is a shared library.
     Mpich {
         is_shared: bool,
     },
@@ -30,11 +30,11 @@ pub enum Runtime {
 pub struct Program {
     pub name: String,
     pub runtime: Runtime,
-    /// Whether its ranks may start on other nodes, where our folder is not.
+    /// Whether the ranks may start on other nodes, which do not have this node's folder.
     pub may_use_other_nodes: bool,
 }
 
-/// Any word of a launcher's line may be the program.
+/// Finds the program in a command line. With a launcher, any argument may be the program.
 pub fn program(command: &[OsString]) -> Option<Program> {
     command.iter().enumerate().find_map(|(place, word)| {
         let name = Path::new(word).file_name()?.to_string_lossy().into_owned();

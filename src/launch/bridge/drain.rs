@@ -13,11 +13,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// What may wait for the parser, of each source. Vital lines get as much again.
+/// How many bytes of each source may wait for the parser. Essential lines get as much again.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// The largest pipe that Linux gives by default. It holds 30 ms of the densest trace.
 const PIPE_BYTES: usize = 1 << 20;
-/// A file keeps this much of what has been read. Its end dates it.
+/// A file keeps this much of what has been read, because the parser dates a file by its last lines.
 const KEPT_BYTES: u64 = 1 << 20;
 const SCAN_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -45,7 +45,7 @@ pub struct Drain {
 struct Source {
     file: File,
     is_pipe: bool,
-    /// Of a pipe. A file's name has its writer's process.
+    /// Whether a pipe has a writer. For a file, the writer's process id is in its name.
     has_writer: bool,
     read: u64,
     freed: u64,
@@ -164,7 +164,7 @@ impl Drain {
         total
     }
 
-    /// Waits for more after a round that has read `bytes`.
+    /// Waits for more input after a round that has read `bytes`.
     pub fn wait_for_input(&self, bytes: usize) {
         if bytes >= 32 << 10 {
             return;
@@ -209,7 +209,7 @@ impl Source {
         if self.is_pipe {
             self.has_writer = !matches!(result, Ok(0));
             if self.read == 0 && count > 0 {
-                // Where the user's quota of pipes is used up, it stays as it is.
+                // If the user's quota of pipe memory is used up, the pipe keeps its size.
                 let _ = rustix::pipe::fcntl_setpipe_size(&self.file, PIPE_BYTES);
             }
         }

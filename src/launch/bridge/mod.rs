@@ -33,12 +33,13 @@ use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 
-/// Bytes among the bridge's words: it still drains, and it has written all into the buffers.
+/// Control bytes among the bridge's messages: it is still draining, and it has written everything into
+/// the buffers.
 const HEARTBEAT: u8 = 1;
 const FINISHED: u8 = 0;
 /// In tenths of a second: how long the bridge may be silent during the job, and after its end.
 const SILENT_POLLS_ALLOWED: (u32, u32) = (50, 600);
-/// Ranks beyond these get regular files, as MPICH's do.
+/// Ranks from this number on get regular files in place of pipes.
 const MAX_PIPES: u32 = 512;
 
 pub struct Bridge {
@@ -48,7 +49,7 @@ pub struct Bridge {
     supervise: JoinHandle<()>,
 }
 
-/// One of the runs inside a launcher speaks for all.
+/// Prints a message once, also when each rank has a `run` of its own.
 fn say_once(message: impl std::fmt::Display) {
     if !launcher::is_one_of_many() || launcher::rank() == 0 {
         say(message);
@@ -192,7 +193,7 @@ fn likely_ranks(words: &[OsString]) -> Range<u32> {
     0..numbers.filter(|number| *number <= MAX_PIPES).fold(16, u32::max)
 }
 
-/// Passes the bridge's words on. If it dies or stops, its pipes are drained from here.
+/// Relays the bridge's messages. If the bridge dies or stops, this thread drains the pipes.
 fn supervise(mut bridge: Child, mut drain: Drain, job: &Receiver<()>) {
     let is_running = || job.try_recv() == Err(TryRecvError::Empty);
     let Some(mut log) = bridge.stderr.take() else { return };

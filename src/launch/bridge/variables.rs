@@ -1,4 +1,4 @@
-//! Our settings in a runtime's own variables.
+//! Translates rankspan's settings into a runtime's own variables.
 
 use crate::model::mask::Mask;
 use crate::model::{Category, Level, Operation, Runtime, settings::Settings, table};
@@ -37,7 +37,7 @@ pub fn gasnet(settings: &Settings, traces: bool, folder: &Path) -> Option<Variab
     if traced.is_empty() && counted.is_empty() {
         return None;
     }
-    // Steps, source lines, and the members of teams.
+    // These letters are always needed: B for steps, N for source lines, and O for the members of teams.
     traced = traced.replace('B', "") + "BNO";
     let files = folder.join(format!("{GASNET_FILES}%")).into();
     // An empty mask would be GASNet's default, which is everything. N counts nothing.

@@ -1,17 +1,17 @@
-//! What an MPI function's arguments mean. Numbers are places in the C argument list, from zero.
+//! What an MPI function's arguments mean. Numbers are positions in the C argument list, from zero.
 
 use crate::model::{Category, Direction};
 
 #[allow(dead_code, reason = "the probe and `build.rs` read the rest")]
 pub struct Function {
-    /// Its plain C name.
+    /// The function's C name, without `_c`.
     pub name: &'static str,
     pub category: Category,
-    /// How many arguments it takes in C.
+    /// How many arguments the function takes in C.
     pub arguments: u8,
     pub shape: Shape,
     pub mode: Mode,
-    /// It has a large-count form, whose name ends in `_c`.
+    /// Whether the function has a large-count form, whose name ends in `_c`.
     pub has_large_form: bool,
 }
 
@@ -25,20 +25,20 @@ pub enum Mode {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// Only its time is recorded.
+    /// Only the call's time is recorded.
     Plain,
     Init,
     Finalize,
-    /// Its level switches spans off and on. In Fortran it has no error code.
+    /// `MPI_Pcontrol`, whose level switches spans off and on. In Fortran it has no error code.
     Control,
     SessionInit,
     SessionFinalize,
     /// Buffer, count, type, peer, tag, communicator.
     Send,
     Receive,
-    /// Like those, with the number of partitions after the buffer.
+    /// The arguments of a send or a receive, with the number of partitions after the buffer.
     Partitioned(Direction),
-    /// It begins as a send. From `source` on come source, tag and communicator.
+    /// The first arguments are a send's. From `source` on come source, tag and communicator.
     SendReceive {
         source: u8,
     },
@@ -67,7 +67,8 @@ pub enum Shape {
         direction: Direction,
         window: u8,
     },
-    /// It sends and fetches. Without a count it moves one element, and without an operation it compares.
+    /// An atomic operation that sends and fetches. Without a count it moves one element, and without an
+    /// operation it compares.
     Fetch {
         count: Option<u8>,
         datatype: u8,
@@ -75,7 +76,7 @@ pub enum Shape {
         operation: Option<u8>,
         window: u8,
     },
-    /// It synchronises a window, which is its last argument.
+    /// A synchronisation of the window that is the last argument.
     Window {
         target: Option<u8>,
     },
@@ -132,7 +133,7 @@ pub enum Counts {
 }
 
 impl Function {
-    /// A bit for each place that holds one integer or handle for the probe to read.
+    /// A bit for each argument that holds one integer or handle for the probe to read.
     #[allow(dead_code, reason = "only the probe reads arguments")]
     pub const fn scalars(&self) -> u16 {
         const fn span(first: u8, last: u8) -> u16 {
@@ -178,7 +179,7 @@ impl Function {
         }
     }
 
-    /// Whether it waits for all ranks of a communicator to make it too.
+    /// Whether the function waits until all ranks of a communicator have called it.
     pub fn synchronizes_ranks(&self) -> bool {
         use Pattern::{NeighborAllGather, NeighborAllToAll};
         self.mode == Mode::Blocking
@@ -194,7 +195,8 @@ impl Function {
             }
     }
 
-    /// Whether it ends a step, when it has any payload and its communicator is as large as the world.
+    /// Whether a call ends a step, provided that it has a payload and its communicator is as large as
+    /// the world.
     ///
     /// `MPI_Alltoallv` never does. It may be empty on one rank and not on another, and all must agree.
     #[inline(always)]

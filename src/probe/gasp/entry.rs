@@ -12,7 +12,7 @@ use std::ffi::{c_char, c_int, c_uint};
 /// adapter or a signal handler may raise meanwhile are passed over.
 type Handle = Option<&'static RefCell<Context>>;
 
-/// Each is exported under a second name too, for `overrides.rs`.
+/// Exports each function under a second name too, for `overrides.rs`.
 macro_rules! export {
     ($($($name:ident)* => $target:path;)*) => {$($(
         #[unsafe(naked)]
@@ -42,7 +42,7 @@ fn with<T>(handle: Handle, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
     )
 }
 
-/// The program's arguments follow, and are left as they are.
+/// `gasp_init`. Its further arguments, the program's `argc` and `argv`, are left as they are.
 extern "C" fn init(model: c_int) -> Handle {
     guarded(|| {
         Some(&*Box::leak(Box::new(RefCell::new(thread_state::preserve(|| Context::new(model))))))

@@ -25,12 +25,12 @@ pub enum Argument {
 }
 
 pub struct Event {
-    /// The name of its tag, by which the table of categories knows it.
+    /// The name of the event's tag, by which the table of categories knows it.
     pub class: &'static str,
     /// GNU's number, and Berkeley's. Zero stands for none.
     pub tags: [u32; 2],
     pub arguments: &'static [Argument],
-    /// What its end passes after those.
+    /// The argument that the event's end passes after `arguments`.
     pub result: Option<Argument>,
     pub barrier_phase: BarrierPhase,
 }

@@ -91,7 +91,8 @@ impl Context {
         }
     }
 
-    /// A program's own regions are the cheapest events and the most frequent, and take a short way.
+    /// Handles an event. A program's own regions are the most frequent events, so they have a fast
+    /// path.
     #[inline(always)]
     fn notify(&mut self, tag: u32, kind: c_int, notification: &Notification<'_>) {
         match self.user_events.find(tag).filter(|_| self.has_agent && self.is_on) {
@@ -169,7 +170,8 @@ impl Context {
         }
     }
 
-    /// Barriers end steps even while collection is off, or the ranks would fall out of step.
+    /// Ends a step at a barrier. It does so even while collection is off, or the ranks would number
+    /// their steps differently.
     fn track_barrier(&mut self, known: KnownEvent, kind: c_int, notification: &Notification<'_>) {
         let now = Clock::of_this_node().ticks();
         if kind != END {
@@ -189,7 +191,8 @@ impl Context {
 }
 
 impl EventKind<'_> {
-    /// Keyed by what the strings hold, since a caller may use one buffer for many.
+    /// Finds the event's site by the content of its strings, since a caller may reuse one buffer for
+    /// many.
     #[inline(always)]
     fn thread_site(self, runtime: Runtime, notification: &Notification<'_>) -> Option<ThreadSite> {
         let function = match self {

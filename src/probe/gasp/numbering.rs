@@ -25,7 +25,7 @@ pub struct KnownEvent {
     pub category: crate::model::Category,
 }
 
-/// For the models that have no known events.
+/// The numbering for programming models that have no known events.
 pub static NONE: Numbering = Numbering { events: Vec::new(), user_tags: USER_TAGS };
 
 pub static UPC: LazyLock<&Numbering> = LazyLock::new(|| {

@@ -24,7 +24,7 @@ pub struct UserEvent {
 pub struct UserEvents {
     range: RangeInclusive<u32>,
     events: Vec<UserEvent>,
-    /// By the hash of name and format, for a program that creates its event anew in a loop.
+    /// The tags by the hash of name and format, for a program that creates its event anew in a loop.
     tags: HashMap<u64, u32>,
 }
 

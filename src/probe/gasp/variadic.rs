@@ -51,7 +51,7 @@ impl VaList {
         unsafe { place.read() }
     }
 
-    /// As much of the text as fits.
+    /// Formats the arguments, and returns as much of the text as fits.
     ///
     /// # Safety
     /// The arguments are those that `format` names.

@@ -30,7 +30,7 @@ pub struct Abi {
     pub status_bytes: usize,
     /// Where a status has its source, which its tag and its error follow.
     pub source_offset: usize,
-    /// Cartesian, and graph.
+    /// The values of `MPI_CART` and `MPI_GRAPH`.
     pub topologies: [i32; 2],
     /// The first error classes, from 1 up.
     pub errors: &'static str,
@@ -78,7 +78,8 @@ const STANDARD: Abi = Abi {
     errors: "BUFFER COUNT TYPE TAG COMM RANK REQUEST ROOT GROUP OP TOPOLOGY DIMS ARG UNKNOWN TRUNCATE OTHER INTERN PENDING IN_STATUS",
 };
 
-/// Its handles are addresses of variables, of which the program may hold the copies that count.
+/// Open MPI's handles are addresses of variables. The program may have copy relocations of them, which
+/// then count.
 fn open_mpi(scope: Scope) -> Option<Abi> {
     let address = |name: &CStr| Some(Scope::GLOBAL.find(name).or(scope.find(name))?.get());
     Some(Abi {
@@ -99,7 +100,8 @@ fn open_mpi(scope: Scope) -> Option<Abi> {
 }
 
 impl Abi {
-    /// The version string cannot tell, since one maker ships two interfaces.
+    /// Detects the interface by its symbols. The version string cannot tell, since one maker ships two
+    /// interfaces.
     pub fn of(scope: Scope, has_standard_version: bool) -> Option<Self> {
         if has_standard_version {
             return Some(STANDARD);

@@ -16,7 +16,8 @@ impl Destinations {
         Self([(0, None); REMEMBERED_SENDS])
     }
 
-    /// Every new request comes here, since it may have the handle of an earlier send.
+    /// Records a new request. Every one must come here, since it may have the handle of an earlier
+    /// send.
     #[inline(always)]
     pub fn note(&mut self, request: Handle, destination: Option<u32>) {
         self.0[place(request)] = (request, destination);
@@ -38,7 +39,7 @@ fn place(request: Handle) -> usize {
 pub struct Peers<'a> {
     list: &'a Awaited,
     count: usize,
-    /// While all are the same.
+    /// The peer, as long as all requests have the same one.
     only: Option<u32>,
 }
 

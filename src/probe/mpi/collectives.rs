@@ -65,7 +65,7 @@ struct Sizes<'a> {
 }
 
 impl Sizes<'_> {
-    /// By direction.
+    /// The bytes that this rank transmits and receives.
     #[inline(always)]
     fn of(&mut self, pattern: Pattern, root: Option<i32>) -> [Option<u64>; 2] {
         let (abi, communicator) = (&self.arguments.library.abi, self.communicator);

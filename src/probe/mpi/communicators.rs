@@ -12,23 +12,24 @@ const CACHED: usize = 8;
 
 pub struct Communicator {
     pub id: u64,
-    /// The id as the buffer has it.
+    /// The 32-bit form of the id, which the buffer stores.
     pub name: u32,
     pub own_rank: u32,
     pub local_size: u32,
     pub is_inter: bool,
-    /// The world ranks of those that it addresses: for an inter-communicator, the remote group.
+    /// The world ranks of the processes that it addresses: for an inter-communicator, the remote group.
     peers: Arc<[i32]>,
-    /// Collectives on it that have ended a step.
+    /// How many collectives on this communicator have ended a step.
     pub steps: AtomicU32,
-    /// Communicators that all of its ranks have made from it.
+    /// How many communicators all ranks have derived from this one.
     children: AtomicU64,
     pub buffer_entry: CommunicatorEntry,
     neighbors: OnceLock<[Vec<bool>; 2]>,
 }
 
 struct Table {
-    /// A window stands here with its communicator. No window has a communicator's handle.
+    /// Communicators by handle. A window's handle maps to its communicator; the two kinds of handle
+    /// never collide.
     known: BTreeMap<Handle, Arc<Communicator>>,
     /// Ids of copies that `MPI_Comm_idup` has promised, which cannot be asked about yet.
     pending_copies: BTreeMap<Handle, u64>,
@@ -83,7 +84,8 @@ impl Communicator {
             .map(|(place, _)| place)
     }
 
-    /// What MPI says of it. Its id is a hash of its members, the same on both sides of an inter-communicator.
+    /// Asks MPI about a communicator. The id is a hash of its members, the same on both sides of an
+    /// inter-communicator.
     fn query(library: &Library, handle: Handle) -> Option<Self> {
         let (world, local) =
             (sessions::world_group(library)?, library.group(c"PMPI_Comm_group", handle)?);
@@ -196,7 +198,7 @@ pub fn remove(handle: Handle) {
 /// One thread's last few communicators, the latest first, so that a call takes no lock.
 pub struct Cache([Entry; CACHED]);
 
-/// With the epoch in which it was looked up.
+/// A handle, the epoch in which it was looked up, and its communicator.
 type Entry = (Handle, u64, Option<Arc<Communicator>>);
 
 impl Cache {
@@ -204,13 +206,13 @@ impl Cache {
         Self([const { (0, 0, None) }; CACHED])
     }
 
-    /// Asks nothing of MPI, so the handle may be anything.
+    /// Looks a communicator up without asking MPI, so the handle may be invalid.
     #[inline(always)]
     pub fn known(&mut self, handle: Handle) -> Option<&Arc<Communicator>> {
         self.find(handle, || None)
     }
 
-    /// For a communicator that MPI has just accepted.
+    /// Looks up a communicator that MPI has just accepted, and asks MPI about it if it is new.
     #[inline(always)]
     pub fn get(&mut self, library: &Library, handle: Handle) -> Option<&Arc<Communicator>> {
         self.find(handle, || thread_state::preserve(|| add(library, handle, None)))

@@ -1,5 +1,6 @@
 //! Starting, awaiting, testing, cancelling and freeing requests.
 
+use super::State;
 use super::abi::Family;
 use super::arguments::Arguments;
 use super::awaited::Peers;
@@ -7,12 +8,11 @@ use super::recorder::CallRecorder;
 use super::requests::{HeldRequest, Pending, PersistentOperation, REQUESTS, Request, Requests};
 use super::symbol::Binding;
 use super::world::World;
-use super::State;
 use crate::buffer::{layout, record::Message};
 use crate::model::mpi::Which;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Holds the call's requests. Gives the peer that it waits for, if that is one.
+/// Marks the call's requests as held. Returns the peer that the call waits for, if there is just one.
 #[inline(always)]
 pub fn before(arguments: Arguments, state: &mut State, list: &layout::Awaited) -> Option<u32> {
     let mut peers = Peers::new(list);
@@ -154,7 +154,7 @@ pub fn after_failure(
     });
 }
 
-/// For a call that will not return.
+/// Releases the held requests of a call that will not return.
 pub fn release_requests(state: &mut State) {
     REQUESTS.with(&mut state.key, |requests| release(&mut state.awaited, requests));
 }
@@ -204,7 +204,7 @@ pub fn before_free(arguments: Arguments, state: &mut State) {
     });
 }
 
-/// For a receive whose request was freed, or whose matched message was not delivered.
+/// Ends a receive whose request was freed, or whose matched message was not delivered.
 pub fn abandon_consumed(
     state: &mut State,
     world: &World,

@@ -26,7 +26,8 @@ impl Cache {
         })
     }
 
-    /// With no elements the type may be null, so it is not looked at.
+    /// The bytes of `count` elements. With a count of zero the type may be null, so it is not looked
+    /// at.
     #[inline(always)]
     pub fn bytes(
         &mut self,
@@ -62,7 +63,8 @@ fn is_predefined(library: &Library, datatype: Handle) -> bool {
     match library.abi.family {
         Family::Mpich => datatype >> 30 == 1,
         Family::Standard => datatype < 4096,
-        // They are variables, in the library or copied into the program. The others are on the heap.
+        // Open MPI's predefined types are variables, in the library or copied into the program. Derived
+        // ones are on the heap.
         Family::OpenMpi => loader::is_static(datatype),
     }
 }

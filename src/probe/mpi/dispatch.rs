@@ -79,7 +79,7 @@ fn want_status(arguments: Arguments, state: &mut State) {
     unsafe { arguments.provide_statuses(&mut state.statuses) };
 }
 
-/// Afterwards the handle is gone.
+/// Forgets a handle before the call frees it.
 #[cold]
 fn before_freeing(arguments: Arguments, state: &mut State) {
     match arguments.shape() {
@@ -89,7 +89,8 @@ fn before_freeing(arguments: Arguments, state: &mut State) {
     }
 }
 
-/// The most frequent shapes are handled in line, where the report stays in registers.
+/// Records what a successful call did. The most frequent shapes are inlined, so that the recorder stays
+/// in registers.
 #[inline(always)]
 pub fn after(arguments: Arguments, state: &mut State, world: &World, recorder: &mut CallRecorder) {
     match arguments.shape() {
@@ -113,7 +114,7 @@ pub fn after(arguments: Arguments, state: &mut State, world: &World, recorder: &
     }
 }
 
-/// The same in one copy, for the rare ways there.
+/// [`after`] without inlining, for the rare paths.
 #[inline(never)]
 pub fn after_any(
     arguments: Arguments,

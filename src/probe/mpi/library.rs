@@ -1,4 +1,5 @@
-//! The questions that the probe asks MPI. All are local, and go by the `PMPI_` names that no tool sees.
+//! The MPI calls that the probe itself makes. All are local, and use the `PMPI_` names that no tool
+//! sees.
 //!
 //! Handles that are passed in must be valid. The probe takes them from calls that have succeeded.
 
@@ -28,7 +29,7 @@ pub struct Library {
     pub abi: Abi,
     pub clock: Clock,
     scope: Scope,
-    /// By [`Kind`]. MPICH needs none.
+    /// The functions that convert Fortran's handles, indexed by [`Kind`]. MPICH needs none.
     from_fortran: [MpiFunction; 7],
     type_size: MpiFunction,
     elements: MpiFunction,
@@ -55,7 +56,7 @@ impl MpiFunction {
         (self.word(given)? as i32 == 0).then_some(())
     }
 
-    /// For a function whose last argument receives the answer.
+    /// Calls a function whose last argument receives its result.
     #[inline]
     fn output<T: Default, const N: usize>(self, given: [usize; N]) -> Option<T> {
         let mut output = T::default();
@@ -133,7 +134,7 @@ impl Library {
         Some(Scope::GLOBAL.find(name).or(self.scope.find(name))?.get())
     }
 
-    /// A number that is no handle gives null, and no error.
+    /// Converts a Fortran handle. An invalid one gives null, and no error.
     #[inline]
     pub fn handle_from_fortran(&self, kind: Kind, number: i32) -> Handle {
         match self.abi.family {
@@ -159,7 +160,7 @@ impl Library {
         self.elements.output::<i64, 2>([status, self.abi.byte])?.try_into().ok()
     }
 
-    /// An answer of one `int`, such as a size or a rank.
+    /// Calls a function whose result is one `int`, such as a size or a rank.
     fn number<const N: usize>(&self, function: &CStr, about: [usize; N]) -> Option<i32> {
         self.function(function).output(about)
     }

@@ -48,7 +48,8 @@ pub fn is_linked() -> bool {
 }
 
 trait Specialization {
-    /// A function with the shape, the mode and the number of arguments of all that share this copy.
+    /// A function with the shape, the mode and the number of arguments of all that share this
+    /// specialization.
     const C_FUNCTION: Option<&'static Function> = None;
 }
 

@@ -75,7 +75,8 @@ pub fn send(
     Some(())
 }
 
-/// The communicator follows the tag.
+/// Records a receive. `source` is the position of its source argument, which the tag and the
+/// communicator follow.
 #[inline(always)]
 pub fn receive(
     arguments: Arguments,

@@ -26,7 +26,7 @@ pub struct Transfer {
     pub tag: Option<i32>,
     pub bytes: u64,
     pub communicator: u32,
-    /// Set for a message that can be linked.
+    /// The message's number, if it can be linked.
     pub order: Option<Order>,
 }
 
@@ -36,7 +36,7 @@ impl Transfer {
         Self { direction, peer, tag: None, bytes, communicator, order: None }
     }
 
-    /// Makes it a message, with the next number for its peer. See [`Order`] for the rest.
+    /// Makes the transfer a message, with the next number for its peer. See [`Order`] for the rest.
     #[inline(always)]
     pub fn numbered(self, world: &World, tag: i32, posted: u32, overtook: bool) -> Self {
         let (direction, stream) = (self.direction, record::stream(self.communicator, Some(tag)));
@@ -64,7 +64,8 @@ impl<'a> CallRecorder<'a> {
         self.caller.site.refreshed()
     }
 
-    /// A call's only transfer describes it. Of several, it keeps the sum of the bytes.
+    /// Adds a transfer. A call with one transfer takes its peer, tag and bytes, and a call with several
+    /// has the sum of the bytes.
     #[inline(always)]
     pub fn add(&mut self, transfer: Transfer, messages: &mut Vec<Message>) {
         if std::mem::replace(&mut self.is_taken, true) {
@@ -156,7 +157,7 @@ impl<'a> CallRecorder<'a> {
         self.end_step(site);
     }
 
-    /// Gives the call as it is to be recorded.
+    /// Counts the call, and returns it as it is to be recorded.
     #[inline(always)]
     fn count(&self) -> (Site<'static>, Call) {
         let (writer, site, Call { start, end, bytes, .. }) =

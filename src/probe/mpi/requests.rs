@@ -24,7 +24,8 @@ pub static REQUESTS: Guarded<Requests> = Guarded::new(Requests::new());
 type ByHandle<T> = HashMap<Handle, T, BuildHasherDefault<HandleHasher>>;
 
 pub struct Requests {
-    /// Where in `kept` each is. A request stays there while its handle may already be another's.
+    /// Each request's index in `kept`. A held request keeps its index even when MPI has reused its
+    /// handle.
     places: ByHandle<usize>,
     pub kept: Vec<Request>,
     free: Vec<usize>,
@@ -50,10 +51,11 @@ pub struct HeldRequest {
 
 #[derive(Default)]
 pub struct Request {
-    /// What starting it does, if it is persistent.
+    /// What starting the request does, if it is persistent.
     pub persistent: Option<Box<PersistentOperation>>,
     pub pending: Option<Pending>,
-    /// A call is waiting for it. Once MPI has freed it there, another thread may get its handle.
+    /// Whether a call is waiting for the request. Once MPI has freed it in that call, another thread
+    /// may get its handle.
     is_held: bool,
 }
 
@@ -73,7 +75,7 @@ pub enum PersistentOperation {
 
 pub enum Pending {
     Receive(Receive),
-    /// Its size was known from the start, and counts when it has arrived.
+    /// A transfer whose size was known from the start, and which is counted when it completes.
     Payload(Transfer),
 }
 
@@ -88,7 +90,7 @@ pub struct ReceiveSelector {
 /// Only the wildcard keeps its communicator, which takes two atomic operations.
 #[derive(Clone)]
 enum Source {
-    /// Its rank in the communicator, and in the world.
+    /// The source's rank in the communicator, and in the world.
     Given(i32, Option<u32>),
     Any(Arc<Communicator>),
 }
@@ -130,7 +132,7 @@ impl ReceiveSelector {
     }
 }
 
-/// The table.
+/// The table of requests.
 impl Requests {
     pub const fn new() -> Self {
         Self {
@@ -174,7 +176,7 @@ impl Requests {
         self.kept[place] = Request { persistent, pending, is_held: false };
     }
 
-    /// Gives the request's place, which stays its own until [`Requests::release`].
+    /// Returns the request's index, which stays its own until [`Requests::release`].
     #[inline(always)]
     pub fn hold(&mut self, handle: Handle) -> Option<usize> {
         let place = *self.places.get(&handle)?;

@@ -17,7 +17,7 @@ pub struct Caller {
     symbol: &'static Symbol,
     /// Another library may be at the address once one was unloaded.
     unloads: u64,
-    /// After a fork the thread has another.
+    /// The thread's writer, which changes after a fork.
     pub writer: &'static Writer<'static>,
     pub library: &'static Library,
     pub site: Site<'static>,
@@ -31,7 +31,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn new() -> Self {
-        // Made on the heap, since a thread's whole stack may be smaller.
+        // The array is built on the heap, since a thread's whole stack may be smaller.
         let callers = Box::<[_]>::from_iter((0..CACHED).map(|_| None)).try_into();
         Self { callers: callers.unwrap_or_else(|_| unreachable!()), modules: Modules::default() }
     }

@@ -32,10 +32,10 @@ pub enum Binding {
 
 #[repr(C)]
 pub struct Symbol {
-    /// First, where the trampoline looks for it.
+    /// This field comes first, where the trampoline looks for it.
     pub interceptor: Interceptor,
     pub target: Target,
-    /// It ends in a NUL.
+    /// The symbol's name, which ends in a NUL.
     pub name: &'static str,
     pub function: &'static Function,
     pub binding: Binding,

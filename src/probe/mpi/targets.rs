@@ -48,7 +48,7 @@ fn belongs_to_mpi(symbol: &Symbol, scope: Scope) -> bool {
         || twin.is_ok_and(|twin| scope.find(&twin).is_some())
 }
 
-/// For a symbol that [`traced`] has no target for.
+/// Forwards a call of a symbol that [`traced`] has no target for.
 #[inline(never)]
 pub fn untraced(frame: Frame, symbol: &'static Symbol) -> usize {
     if symbol.binding != Binding::C {
@@ -81,7 +81,7 @@ pub fn pass_through(frame: Frame, symbol: &Symbol) -> usize {
     }
 }
 
-/// After a bug of ours, every call passes through.
+/// Makes every call pass through untraced. It is called after a panic in the probe.
 #[cold]
 pub fn disable_tracing() {
     if !IS_DISABLED.swap(true, Ordering::Relaxed) {

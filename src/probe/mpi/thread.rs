@@ -43,7 +43,7 @@ unsafe impl Sync for Slot {}
 unsafe impl Send for Slot {}
 
 thread_local! {
-    /// It has no destructor, so reading it is one load, and it serves exit handlers too.
+    /// This variable has no destructor, so reading it is one load, and it works in exit handlers too.
     static OWN: Cell<Option<&'static Slot>> = const { Cell::new(None) };
     static RELEASE_AT_EXIT: ReleaseAtExit = const { ReleaseAtExit };
 }
@@ -62,7 +62,7 @@ impl InCall {
     /// Takes over from a call that the program has jumped out of.
     ///
     /// # Safety
-    /// The thread's present `InCall`, and all that it has lent, is never used or dropped.
+    /// The thread's present `InCall`, and all that is borrowed from it, is never used or dropped.
     pub unsafe fn take_over() -> Option<Self> {
         OWN.get().filter(|slot| slot.is_in_call.get()).map(Self)
     }
@@ -88,7 +88,7 @@ fn take_slot() -> &'static Slot {
     static FIRST: OnceLock<Box<Slot>> = OnceLock::new();
     thread_state::preserve(|| {
         let mut slot: &'static Slot = FIRST.get_or_init(Slot::new);
-        // Answers the release store of the thread that had the slot before.
+        // Pairs with the release store of the thread that had the slot before.
         while slot.is_taken.swap(true, Ordering::Acquire) {
             slot = slot.next.get_or_init(Slot::new);
         }

@@ -13,7 +13,8 @@ static WORLD: OnceLock<World> = OnceLock::new();
 
 pub struct World {
     pub size: u32,
-    /// By rank, stream and direction. Only the pages of the ranks that it talks to are ever touched.
+    /// Message counts by rank, stream and direction. Only the pages for this rank's peers are ever
+    /// touched.
     messages: Box<[[[AtomicU32; 2]; STREAMS]]>,
     is_numbering_invalid: AtomicBool,
 }
@@ -23,7 +24,8 @@ pub fn known() -> Option<&'static World> {
     WORLD.get()
 }
 
-/// Asks MPI, after a call that has succeeded. Usually that is `MPI_Init`, but we may have missed it.
+/// Asks MPI for the rank and the world's size, after a call that succeeded. Usually that is `MPI_Init`,
+/// but another tool may hide it.
 pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static World> {
     let library = arguments.library;
     if arguments.shape() == Shape::SessionInit {
@@ -61,7 +63,8 @@ impl World {
         self.is_numbering_invalid.load(Ordering::Relaxed)
     }
 
-    /// A message has come or gone unseen, with an unknown peer. No links are better than wrong ones.
+    /// Stops linking, because a message with an unknown peer was not counted. No links are better than
+    /// wrong ones.
     pub fn invalidate_numbering(&self) {
         self.is_numbering_invalid.store(true, Ordering::Relaxed);
     }

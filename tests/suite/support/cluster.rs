@@ -24,7 +24,7 @@ fn script(name: &str) -> PathBuf {
 }
 
 impl Cluster {
-    /// Its `app` is `ends.c`.
+    /// Starts the hosts, with `ends.c` built as `app`.
     pub fn start(mpi: Mpi) -> Self {
         let sandbox = Sandbox::new();
         mpi.compile(&sandbox, &source("ends.c"), "");
@@ -72,7 +72,8 @@ impl Cluster {
                 ["SSH", "HYDRA_LAUNCHER_EXEC", "OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"]
                     .map(|name| (name, &ssh)),
             );
-        // Debian's MPICH often hangs in MPI_Finalize over TCP, traced or not, so its messages cheat.
+        // Debian's MPICH often hangs in MPI_Finalize over TCP, traced or not, so its messages go
+        // through shared memory.
         let network = "TMPDIR=/run/tmp OMPI_MCA_btl=^ofi,uct,openib OMPI_MCA_mpi_yield_when_idle=1 \
                         OMPI_MCA_oob_tcp_if_include=eth0 UCX_TLS=self,sysv FI_PROVIDER=tcp HYDRA_IFACE=eth0";
         self.mpi

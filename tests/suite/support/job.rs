@@ -12,7 +12,7 @@ pub struct Job {
     tag: ProcessTag,
     output: BufReader<ChildStdout>,
     errors: NamedTempFile,
-    /// What followed the word `ready`.
+    /// What the job printed after the word `ready`.
     pub said: String,
 }
 
@@ -46,7 +46,7 @@ pub fn agents(sandbox: &Sandbox) -> Vec<u32> {
 }
 
 impl Job {
-    /// Waits until it prints `ready`.
+    /// Starts the job, and waits until it prints `ready`.
     pub fn start(command: &mut Command) -> Self {
         let (errors, tag) = (NamedTempFile::new().unwrap(), ProcessTag::of(command));
         let watchdog = Watchdog::start(&tag, COMMAND_LIMIT);
@@ -66,12 +66,12 @@ impl Job {
         self.child.id()
     }
 
-    /// So far.
+    /// The job's standard error so far.
     pub fn stderr(&self) -> String {
         std::fs::read_to_string(&self.errors).unwrap()
     }
 
-    /// Has it end well.
+    /// Tells the job to end, and expects status 0.
     pub fn stop(self, sandbox: &Sandbox) -> Finished {
         let stop = sandbox.write("stop", "");
         let finished = self.wait().expect_code(0);
@@ -88,7 +88,7 @@ impl Job {
     }
 }
 
-/// For a test that fails. `run` passes the signal on.
+/// Ends the job of a test that fails. `run` passes the signal on.
 impl Drop for Job {
     fn drop(&mut self) {
         if std::thread::panicking() {

@@ -73,7 +73,7 @@ impl Receiver {
         self.received.lock().unwrap().clone()
     }
 
-    /// What it accepted, which must have come as `http/json`.
+    /// The telemetry of the accepted requests, which must have come as `http/json`.
     pub fn telemetry(&self) -> Telemetry {
         let mut telemetry = Telemetry::default();
         for request in self.received().iter().filter(|request| request.status == 200) {

@@ -12,7 +12,7 @@ pub struct Scenario<'a> {
     job: Child,
 }
 
-/// A sandbox with the program in it.
+/// A sandbox whose `app` is `scenarios.c`.
 pub fn scenario_sandbox(mpi: Mpi) -> Sandbox {
     let sandbox = Sandbox::new();
     mpi.compile(&sandbox, &source("scenarios.c"), "-Wno-stringop-overflow");
@@ -77,7 +77,7 @@ impl<'a> Scenario<'a> {
         (self.telemetry(), Finished { status, stdout: self.log("out"), stderr: self.log("err") })
     }
 
-    /// `run` passes it on to the launcher.
+    /// Sends SIGTERM to `run`, which passes it on to the launcher.
     pub fn terminate(&mut self) {
         if self.job.try_wait().unwrap().is_none() {
             crate::run::signal("TERM", self.job.id());

@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-/// For one command. It is generous, because no test judges how long anything takes.
+/// The time limit for one command. It is generous, because no test judges how long anything takes.
 pub const COMMAND_LIMIT: Duration = Duration::from_secs(600);
 const VARIABLE: &str = "SUITE_PROCESS_TAG";
 

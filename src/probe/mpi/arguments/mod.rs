@@ -21,7 +21,8 @@ pub struct Arguments {
     frame: Frame,
     pub symbol: &'static Symbol,
     pub library: &'static Library,
-    /// A function like the symbol's, where that is a constant and the call is C's with `int` counts.
+    /// In a specialized interceptor: a constant function with the same shape as the symbol's. The call
+    /// is then C's, with `int` counts.
     specialized_for: Option<&'static Function>,
 }
 

@@ -109,7 +109,7 @@ fn the_agents_outlive_a_killed_rank(mpi: Mpi) {
 
 fn a_folder_that_another_user_has_prepared_on_a_host_is_refused(mpi: Mpi) {
     let cluster = Cluster::start(mpi);
-    let prepare = "mkdir -m 777 $RANKSPAN_BUFFERS; touch $RANKSPAN_BUFFERS/attended; chown -R 65534 $RANKSPAN_BUFFERS";
+    let prepare = "mkdir -m 777 $RANKSPAN_BUFFERS; touch $RANKSPAN_BUFFERS/run-command; chown -R 65534 $RANKSPAN_BUFFERS";
     cluster.sandbox.write("job", format!("$SSH n3 \"{prepare}\"; $MPIEXEC ./app"));
     let finished = cluster.run("rankspan run --out out -- sh job");
     assert_eq!(
