@@ -19,6 +19,7 @@ pub fn deliveries(outcome: &Outcome) -> Vec<String> {
             row(counts.rejected, &format!("rejected by {endpoint}"));
             row(counts.undelivered, &format!("not delivered to {endpoint}"));
         }
+        row(counts.thinned, "thinned out of the folder, to keep it within its limit");
         row(counts.lost, "lost, because the folder could not take them");
         row(counts.uncopied, "missing from the folder, which could not take them");
         stored.extend(amount(counts.stored));

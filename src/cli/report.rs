@@ -95,6 +95,7 @@ fn lines(report: &Report) -> Vec<String> {
             report.run
         ));
     }
+    lines.extend(report.coverage_sentences());
     lines.extend([String::new(), "Findings".into()]);
     for finding in &report.findings {
         lines.push(format!("  * {} [{}]", finding.text, finding.basis.label()));

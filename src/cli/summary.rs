@@ -93,7 +93,11 @@ fn source_lines(report: &Report) -> Vec<String> {
 }
 
 fn report_command(summary: &Summary) -> Option<String> {
-    let has_all = summary.outcome.counts.values().all(|counts| counts.stored >= counts.delivered);
+    let has_all = summary
+        .outcome
+        .counts
+        .values()
+        .all(|counts| counts.stored + counts.thinned >= counts.delivered);
     let has_any = summary.outcome.counts.values().any(|counts| counts.stored > 0);
     let folder = summary.outcome.destination.folder.as_ref().filter(|_| has_all && has_any)?;
     Some(format!("rankspan report {}", shlex::try_quote(&folder.to_string_lossy()).ok()?))

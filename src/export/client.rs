@@ -1,12 +1,11 @@
 //! Delivers a request, tries again where OTLP allows it, and explains failures.
 
 use super::answer::NOT_OTLP_ADVICE;
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Totals};
 use super::endpoint::Endpoint;
 use super::transport::{Accepted, Failure, FailureKind, Transport};
 use super::{EncodedRequest, Signal, delta};
 use std::cell::Cell;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
@@ -28,17 +27,19 @@ pub struct RetryingClient {
     transport: Transport,
     endpoint: Endpoint,
     deadline: Deadline,
-    /// It grows with each failure, and starts anew when the receiver has answered.
+    /// The wait before the next try. It grows with each failure, and starts anew when the receiver has answered.
     backoff: Cell<Duration>,
     /// Used only if the endpoint wants deltas.
     baseline: Baseline,
 }
 
-/// The receiver has taken a request, but for some of its items.
+/// The receiver has taken a request, except for `rejected` of its items.
 #[derive(Default)]
-pub struct Receipt {
+pub struct Response {
     pub rejected: u64,
     pub warning: Option<String>,
+    /// The totals that a receiver of deltas now has of the request's series, for the baseline's file.
+    pub totals: Totals,
 }
 
 pub struct DeliveryError {
@@ -60,34 +61,26 @@ impl RetryingClient {
         &self.endpoint
     }
 
-    /// Names the file that says which totals the endpoint has, if it wants deltas.
-    pub fn use_baseline(&mut self, path: PathBuf) -> anyhow::Result<()> {
-        if self.endpoint.wants_deltas {
-            self.baseline = Baseline::load(path)?;
-        }
-        Ok(())
+    /// Sets the totals that an endpoint which wants deltas already has.
+    pub fn set_baseline(&mut self, baseline: Baseline) {
+        self.baseline = baseline;
     }
 
     /// Metrics in `request` are cumulative.
-    pub fn deliver(&mut self, request: &EncodedRequest) -> Result<Receipt, DeliveryError> {
+    pub fn deliver(&mut self, request: &EncodedRequest) -> Result<Response, DeliveryError> {
         if !self.endpoint.wants_deltas {
             return self.deliver_unchanged(request);
         }
         let (deltas, totals) = delta::convert(request, &self.baseline);
         if deltas.items == 0 {
-            return Ok(Receipt::default());
+            return Ok(Response::default());
         }
-        let mut receipt = self.deliver_unchanged(&deltas)?;
-        if let Err(error) = self.baseline.update(totals) {
-            receipt.warning.get_or_insert(format!(
-                "cannot note in the folder which deltas have been delivered ({error}), so `send` or \
-                 a new agent would deliver them again; name a folder that you may write to in --out"
-            ));
-        }
-        Ok(receipt)
+        let response = self.deliver_unchanged(&deltas)?;
+        self.baseline.remember(totals.clone());
+        Ok(Response { totals, ..response })
     }
 
-    fn deliver_unchanged(&mut self, request: &EncodedRequest) -> Result<Receipt, DeliveryError> {
+    fn deliver_unchanged(&mut self, request: &EncodedRequest) -> Result<Response, DeliveryError> {
         let result = self.runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -108,7 +101,7 @@ impl RetryingClient {
                 self.quote(&message)
             )
         });
-        Ok(Receipt { rejected: rejected.min(request.items), warning })
+        Ok(Response { rejected: rejected.min(request.items), warning, totals: Totals::default() })
     }
 
     /// A name lookup that hangs must not hold up the exit.
@@ -208,8 +201,12 @@ impl RetryingClient {
 
 /// Tries an endpoint with an empty request. The error is a sentence for the user.
 pub fn check_endpoint(endpoint: Endpoint) -> Result<(), String> {
-    let request =
-        EncodedRequest { signal: endpoint.signal, items: 0, protobuf: Default::default() };
+    let request = EncodedRequest {
+        signal: endpoint.signal,
+        items: 0,
+        latest: 0,
+        protobuf: Default::default(),
+    };
     let mut client =
         RetryingClient::new(endpoint, Deadline::default()).map_err(|error| format!("{error:#}"))?;
     let result = client.deliver_unchanged(&request);

@@ -1,11 +1,10 @@
 //! What became of each signal's spans or points, and the warnings that were met on the way.
 
-use super::client::Receipt;
 use crate::model::say;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// A receiver may word its warning anew for every request.
-const MOST_PROBLEMS: usize = 6;
+const MOST_WARNINGS: usize = 6;
 
 #[derive(Clone, Default)]
 pub struct ItemCounts {
@@ -13,34 +12,35 @@ pub struct ItemCounts {
     /// The endpoint took the request but not these. OTLP forbids sending them again.
     pub rejected: u64,
     pub undelivered: u64,
-    /// In the folder.
+    /// Now in the folder.
     pub stored: u64,
+    /// Removed from the folder by thinning.
+    pub thinned: u64,
     /// Neither delivered nor stored.
     pub lost: u64,
     /// Delivered, but missing from the full copy.
     pub uncopied: u64,
 }
 
-/// Says each problem once, whichever signals and threads meet it.
+/// Prints each warning once, whichever signals and threads meet it.
 #[derive(Clone, Default)]
 pub struct Warnings(Arc<Mutex<Vec<String>>>);
 
 impl ItemCounts {
     pub fn is_complete(&self) -> bool {
-        self.rejected + self.undelivered + self.lost + self.uncopied == 0
+        self.rejected + self.undelivered + self.lost + self.uncopied + self.thinned == 0
     }
 
-    pub(super) fn count_taken(&mut self, items: u64, receipt: Receipt, warnings: &Warnings) {
-        self.delivered += items - receipt.rejected;
-        self.rejected += receipt.rejected;
-        receipt.warning.into_iter().for_each(|warning| warnings.note(warning));
+    pub(super) fn count_accepted(&mut self, items: u64, rejected: u64) {
+        self.delivered += items - rejected;
+        self.rejected += rejected;
     }
 }
 
 impl Warnings {
     pub fn note(&self, problem: String) {
         let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if said.len() < MOST_PROBLEMS && !said.contains(&problem) {
+        if said.len() < MOST_WARNINGS && !said.contains(&problem) {
             say(problem.trim_end());
             said.push(problem);
         }

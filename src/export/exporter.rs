@@ -1,70 +1,28 @@
-//! Takes spans and metrics, and sees each request to its endpoint, to the folder, or to both.
+//! Takes spans and metrics, batches them into requests, and hands each to its signal's route.
 
 use super::batch::Batch;
 use super::client::{Deadline, RetryingClient};
 use super::counts::{ItemCounts, Warnings};
-use super::endpoint::Endpoints;
 use super::limits::LimitOptions;
-use super::outbox::Outbox;
 use super::protobuf::{Span, SpanHead};
-use super::receipts::ReceiverId;
-use super::route::{ClosedRoute, Route};
-use super::store::Store;
+use super::route::{Route, RouteOptions};
+use super::segment::FileNames;
+use super::snapshot::{self, SnapshotSchedule};
 use super::textfile::Textfile;
 use super::wire::{Resource, metrics::Metric};
-use super::{EncodedRequest, PerSignal, Signal, request};
+use super::{Destination, EncodedRequest, MetricsTarget, Pace, PerSignal, Signal, request};
+use crate::model::variable;
 use prost::Message;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 /// How long delivery may go on after a live job has ended.
-const LAST_CALL: Duration = Duration::from_secs(6);
-
-#[derive(Clone, Default)]
-pub struct Destination {
-    /// By signal.
-    pub endpoints: Endpoints,
-    /// Takes a signal that has no endpoint, and whatever could not be delivered.
-    pub folder: Option<PathBuf>,
-    /// The folder also gets what was delivered.
-    pub full_copy: bool,
-    /// The most bytes that this exporter puts into the folder.
-    pub limit: Option<u64>,
-    /// The folder of node_exporter's textfile collector, which gets what an endpoint would.
-    pub textfile: Option<PathBuf>,
-}
-
-/// What to do when the endpoint is slower than the source.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pace {
-    /// The source is a file, and can wait.
-    Wait,
-    /// The source is a file that a running job writes. It can wait, but the job needs the disk too.
-    Follow,
-    /// The source is a running job.
-    Live,
-}
-
-/// Whom some metrics are for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum MetricsTarget {
-    Both,
-    /// They are written even where no full copy was asked for.
-    Folder,
-    /// The folder gets them only if they cannot be delivered.
-    Endpoint,
-}
-
-impl MetricsTarget {
-    const ALL: [Self; 3] = [Self::Both, Self::Folder, Self::Endpoint];
-}
+const DELIVERY_AFTER_END: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
 pub struct Outcome {
     pub destination: Destination,
-    /// By signal.
     pub counts: PerSignal<ItemCounts>,
 }
 
@@ -72,12 +30,14 @@ pub struct Exporter {
     destination: Destination,
     pace: Pace,
     deadline: Deadline,
-    has_job_ended: Arc<AtomicBool>,
-    /// By signal. A signal that is switched off has none.
-    routes: [Option<Route>; 2],
+    has_job_ended: AtomicBool,
+    /// `None` for a signal that is switched off.
+    routes: PerSignal<Option<Route>>,
     spans: Batch,
     /// By target.
-    metrics: [Batch; 3],
+    metrics: [Batch; MetricsTarget::ALL.len()],
+    /// `None` if every snapshot of the metrics is sent or stored.
+    schedule: Option<SnapshotSchedule>,
     textfile: Option<Textfile>,
 }
 
@@ -88,36 +48,39 @@ impl Outcome {
 }
 
 impl Exporter {
-    /// `writer` goes into the names of the folder's files.
+    /// `writer` goes into the names of the folder's files. This does no I/O on the caller's thread.
     pub fn start(destination: Destination, writer: &str, pace: Pace) -> anyhow::Result<Self> {
-        let (deadline, warnings, mut routes) =
-            (Deadline::default(), Warnings::default(), [None, None]);
+        let (deadline, warnings) = (Deadline::default(), Warnings::default());
         let Destination { endpoints, folder, full_copy, limit, textfile } = &destination;
         let limits = LimitOptions { bytes: *limit, is_beside_job: pace != Pace::Wait };
-        let has_job_ended = Arc::<AtomicBool>::default();
-        for signal in Signal::all().filter(|signal| signal.is_enabled()) {
+        let routes = PerSignal::try_from_fn(|signal| {
+            let Some(folder) = folder.as_ref().filter(|_| signal.is_enabled()) else {
+                return anyhow::Ok(None);
+            };
             let endpoint = endpoints[signal].clone();
-            let receiver = endpoint.as_ref().map(|endpoint| ReceiverId::new(endpoint, 0));
-            let mut client = endpoint
-                .map(|endpoint| RetryingClient::new(endpoint, deadline.clone()))
-                .transpose()?;
-            let store = folder.as_ref().map(|folder| Store::new(folder, signal, writer, limits));
-            if let (Some(client), Some(store), Some(receiver)) = (&mut client, &store, receiver)
-                && let Err(error) = client.use_baseline(store.baseline_path(receiver))
-            {
-                warnings.note(format!("{error:#}"));
-            }
-            if client.is_some() || store.is_some() {
-                let outbox = Outbox::new(store, receiver, has_job_ended.clone(), warnings.clone());
-                routes[signal as usize] =
-                    Some(Route::start(outbox, client, pace, *full_copy, warnings.clone())?);
-            }
-        }
+            let client =
+                endpoint.map(|it| RetryingClient::new(it, deadline.clone())).transpose()?;
+            let names = FileNames::new(folder, signal, writer);
+            let options = RouteOptions { signal, names, limits, pace, full_copy: *full_copy };
+            Ok(Some(Route::start(options, client, warnings.clone())?))
+        })?;
         let textfile = textfile.as_ref().filter(|_| Signal::Metrics.is_enabled());
-        let textfile = textfile.map(|folder| Textfile::new(folder, writer, warnings));
-        let (spans, metrics) =
-            (Batch::new(Signal::Traces), MetricsTarget::ALL.map(|_| Batch::new(Signal::Metrics)));
-        Ok(Self { destination, pace, deadline, has_job_ended, routes, spans, metrics, textfile })
+        let textfile =
+            textfile.map(|folder| Textfile::start(folder, writer, warnings)).transpose()?;
+        let is_scheduled = pace != Pace::Wait
+            && endpoints[Signal::Metrics].is_none()
+            && variable("OTEL_METRIC_EXPORT_INTERVAL").is_none();
+        Ok(Self {
+            destination,
+            pace,
+            deadline,
+            has_job_ended: AtomicBool::new(false),
+            routes,
+            spans: Batch::new(Signal::Traces),
+            metrics: MetricsTarget::ALL.map(|_| Batch::new(Signal::Metrics)),
+            schedule: is_scheduled.then(SnapshotSchedule::default),
+            textfile,
+        })
     }
 
     #[inline]
@@ -127,7 +90,7 @@ impl Exporter {
         head: &SpanHead<'_>,
         rest: impl FnOnce(&mut Span<'_>),
     ) {
-        self.spans.push(resource, 1, |out| rest(&mut Span::begin(out, head)));
+        self.spans.push(resource, 1, head.time.end, |out| rest(&mut Span::begin(out, head)));
         if let Some(request) = self.spans.take_if_full() {
             self.send(request, MetricsTarget::Both);
         }
@@ -139,7 +102,7 @@ impl Exporter {
     }
 
     fn is_sent(&self, signal: Signal) -> bool {
-        self.routes[signal as usize].as_ref().is_some_and(Route::has_endpoint)
+        self.routes[signal].as_ref().is_some_and(Route::has_endpoint)
     }
 
     /// All of a rank's metrics for one moment. Prometheus needs them in one request.
@@ -155,58 +118,77 @@ impl Exporter {
         if target == MetricsTarget::Endpoint && !self.is_sent(Signal::Metrics) {
             return;
         }
+        if let Some(schedule) = self.schedule.as_mut().filter(|_| target == MetricsTarget::Both) {
+            schedule.observe(resource, &metrics);
+        }
+        let time = snapshot::time(metrics.iter());
         let batch = &mut self.metrics[target as usize];
         for metric in metrics {
-            batch.push(resource, request::points(&metric) as u64, |out| _ = metric.encode(out.0));
+            batch.push(resource, request::points(&metric) as u64, time, |out| {
+                _ = metric.encode(out.0)
+            });
         }
         if let Some(request) = batch.take_if_full() {
             self.send(request, target);
         }
     }
 
-    /// Sends what has been gathered of a signal, without waiting for a full request.
+    /// Sends what has been gathered of a signal, without waiting for a full request. For metrics,
+    /// this ends a snapshot.
     pub fn flush(&mut self, signal: Signal) {
-        if signal == Signal::Traces {
-            return self
-                .spans
-                .take()
-                .into_iter()
-                .for_each(|request| self.send(request, MetricsTarget::Both));
+        match signal {
+            Signal::Traces => {
+                if let Some(request) = self.spans.take() {
+                    self.send(request, MetricsTarget::Both);
+                }
+            }
+            Signal::Metrics => self.flush_metrics(),
         }
+    }
+
+    fn flush_metrics(&mut self) {
         for target in MetricsTarget::ALL {
             if let Some(request) = self.metrics[target as usize].take() {
                 self.send(request, target);
             }
         }
+        if let (Some(schedule), Some(route)) = (&mut self.schedule, &self.routes[Signal::Metrics]) {
+            let due = schedule.end_snapshot(self.has_job_ended.load(Ordering::Relaxed));
+            due.into_iter().for_each(|request| route.send(request, MetricsTarget::Both));
+        }
         self.textfile.iter_mut().for_each(Textfile::flush);
     }
 
-    fn send(&self, request: EncodedRequest, target: MetricsTarget) {
-        if let Some(route) = &self.routes[request.signal as usize] {
-            route.send(request, target);
+    fn send(&mut self, request: EncodedRequest, target: MetricsTarget) {
+        let Some(route) = &self.routes[request.signal] else { return };
+        match (&mut self.schedule, request.signal, target) {
+            (Some(schedule), Signal::Metrics, MetricsTarget::Both) => schedule.add(request),
+            _ => route.send(request, target),
         }
     }
 
     /// The job has ended: from now on a slow endpoint gets only a few more seconds.
     pub fn hurry(&self) {
         self.has_job_ended.store(true, Ordering::Relaxed);
-        if self.pace == Pace::Live {
-            let _ = self.deadline.set(Instant::now() + LAST_CALL);
+        self.routes.values().flatten().for_each(Route::note_job_end);
+        if self.pace.is_live() {
+            let _ = self.deadline.set(Instant::now() + DELIVERY_AFTER_END);
         }
     }
 
-    fn close(mut self) -> (Destination, [Option<ClosedRoute>; 2]) {
+    fn close(mut self) -> (Destination, PerSignal<Option<Route>>) {
         self.hurry();
         Signal::all().for_each(|signal| self.flush(signal));
-        // Both are closed before either is waited for, so that their last tries run side by side.
-        (self.destination, self.routes.map(|route| route.map(Route::close)))
+        // All routes are closed before any is waited for, so that their last tries run side by side.
+        self.routes.values().flatten().for_each(Route::close);
+        self.textfile.into_iter().for_each(Textfile::finish);
+        (self.destination, self.routes)
     }
 
     pub fn finish(self) -> Outcome {
-        let (destination, routes) = self.close();
-        let mut routes = routes;
+        let (destination, mut routes) = self.close();
         let counts = PerSignal::from_fn(|signal| {
-            routes[signal as usize].take().map(ClosedRoute::finish).unwrap_or_default()
+            routes[signal].take().map(Route::finish).unwrap_or_default()
         });
         Outcome { destination, counts }
     }
@@ -216,11 +198,12 @@ impl Exporter {
     pub fn finish_early(self) -> (Outcome, impl FnOnce()) {
         let ((destination, mut routes), since) = (self.close(), Instant::now());
         let counts = PerSignal::from_fn(|signal| {
-            let route = &mut routes[signal as usize];
-            let stored = route.as_ref().and_then(|route| route.store_rest(since));
-            stored.or_else(|| route.take().map(ClosedRoute::finish)).unwrap_or_default()
+            let stored = routes[signal].as_ref().and_then(|route| route.store_rest(since));
+            stored.or_else(|| routes[signal].take().map(Route::finish)).unwrap_or_default()
         });
-        let finish = || routes.into_iter().flatten().for_each(|route| _ = route.finish());
+        let finish = move || {
+            Signal::all().filter_map(|signal| routes[signal].take()).for_each(|it| _ = it.finish());
+        };
         (Outcome { destination, counts }, finish)
     }
 }

@@ -8,19 +8,19 @@ use anyhow::{Context, Result, anyhow, bail};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// No request of ours comes near this, and no receiver takes one that does.
-const LONGEST_LINE: u64 = 64 << 20;
+pub(super) const LONGEST_LINE: u64 = 64 << 20;
+
+const TORN: &str = "it is torn, as when its writer is killed; the lines before it are whole";
 
 /// A line of a file, not yet parsed.
 pub(super) struct RawLine<'a> {
     path: &'a Path,
     number: u64,
-    /// Its place in the file, in bytes.
-    pub start: u64,
     pub text: &'a [u8],
     has_end: bool,
 }
@@ -29,9 +29,7 @@ impl RawLine<'_> {
     pub fn parse(&self) -> Result<Request> {
         let parsed = parse(self.text).map_err(|error| match self.has_end {
             true => error,
-            false => {
-                anyhow!("it is torn, as when its writer is killed; the lines before it are whole")
-            }
+            false => anyhow!(TORN),
         });
         parsed.with_context(|| format!("line {} of {}", self.number, self.path.display()))
     }
@@ -43,12 +41,21 @@ pub(super) fn append_to(path: &Path) -> io::Result<File> {
     File::options().create(true).read(true).append(true).custom_flags(no_links).open(path)
 }
 
-/// The same, in a folder that may not exist yet.
+/// Like [`append_to`], in a folder that may not exist yet.
 pub(super) fn create_and_append_to(path: &Path) -> io::Result<File> {
     let create =
         || path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| append_to(path));
     // Another writer may clear the folder away just as it is made.
     create().or_else(|_| create())
+}
+
+/// Replaces a file atomically, and gives the new one for appending.
+pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
+    let draft = path.with_added_extension("new");
+    let mut file = create_and_append_to(&draft)?;
+    let written = file.set_len(0).and_then(|()| file.write_all(content));
+    let renamed = written.and_then(|()| std::fs::rename(&draft, path));
+    renamed.inspect_err(|_| drop(std::fs::remove_file(&draft))).map(|()| file)
 }
 
 /// Text made safe to be part of a file's name.
@@ -88,15 +95,16 @@ pub(super) fn read_lines(path: &Path, mut each: impl FnMut(RawLine<'_>)) -> Resu
     let is_gzip = path.extension().is_some_and(|extension| extension == "gz");
     let bytes: Box<dyn Read> =
         if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let (mut reader, mut line, mut start) = (BufReader::new(bytes), Vec::new(), 0);
+    let (mut reader, mut line) = (BufReader::new(bytes), Vec::new());
     for number in 1.. {
-        start += line.len() as u64;
         line.clear();
-        if reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).with_context(context)?
-            == 0
-        {
-            break;
-        }
+        match reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line) {
+            Ok(0) => break,
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                bail!("line {number} of {}: {TORN}", path.display())
+            }
+            read => read.with_context(context)?,
+        };
         if line.len() as u64 == LONGEST_LINE {
             bail!(
                 "line {number} of {} is longer than 64 MiB, so it is no OTLP request",
@@ -105,7 +113,7 @@ pub(super) fn read_lines(path: &Path, mut each: impl FnMut(RawLine<'_>)) -> Resu
         }
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if !text.is_empty() {
-            each(RawLine { path, number, start, text, has_end: line.ends_with(b"\n") });
+            each(RawLine { path, number, text, has_end: line.ends_with(b"\n") });
         }
     }
     Ok(())

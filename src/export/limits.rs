@@ -1,121 +1,137 @@
-//! How large one signal's file in the output folder may grow.
+//! How many bytes one writer may have of one signal in the output folder.
 //!
 //! Three limits apply: `--out-limit`, `ulimit -f`, and beside a running job a share of the free
-//! space. The last quarter of each is kept for the job's end, which has the totals, and the step that
-//! a crash happened in.
+//! space. The last quarter of each is kept for the copy that thinning makes, and for the job's end.
 
+use super::segment::FileNames;
 use super::{Signal, space};
-use anyhow::{Result, bail};
 use indicatif::BinaryBytes;
 use rustix::process::{Resource, getrlimit};
-use std::fs::File;
-use std::ops::Range;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
-/// Each signal's files, of all nodes together, take at most this part of the space that would be
+/// The files of all signals and nodes together take at most this part of the space that would be
 /// free without them.
-const SHARE_DIVISOR: u64 = 20;
+const SHARE_DIVISOR: u64 = 10;
 /// The last metrics are worth more. Those of all nodes together may take this part of what is free.
 const TOTALS_DIVISOR: u64 = 4;
+/// When the job runs out of space, a writer keeps only this part of its files.
+const SHRINK_DIVISOR: u64 = 20;
 /// The size of the folder is estimated from this many files. Every node asks, and a parallel file
 /// system answers slowly.
 const MEASURED_FILES: usize = 32;
+const SIGNALS: u64 = Signal::ALL.len() as u64;
 
 #[derive(Clone, Copy)]
 pub struct LimitOptions {
-    /// `--out-limit`, for the files of both signals together.
+    /// `--out-limit`, which the signals share equally.
     pub bytes: Option<u64>,
     /// A job may need the file system's free space.
     pub is_beside_job: bool,
+}
+
+pub struct Budget {
+    pub bytes: u64,
+    /// What to tell the user when the budget is reached. It is the same for all signals.
+    pub warning: String,
 }
 
 pub struct Limits {
     options: LimitOptions,
     folder: PathBuf,
     signal: Signal,
-    /// The number of this signal's files in the folder, and the bytes of all but ours.
-    files: u64,
+    /// `None` if no job needs the space.
+    free: Option<u64>,
+    /// The number of writers of this signal in the folder, and the bytes of all but this one.
+    writers: u64,
     other_bytes: u64,
-    /// Those are measured again when our file's size leaves this range, since the other nodes' grow alike.
-    measured_for: Range<u64>,
-    /// The file's size when a write failed for want of space, as under a quota that cannot be read.
+    /// The folder is measured again after this many more bytes, since the other nodes' files grow alike.
+    bytes_until_measuring: u64,
+    /// This writer's size when a write failed for want of space, as under a quota that cannot be read.
     full_at: Option<u64>,
 }
 
 impl Limits {
     pub fn new(options: LimitOptions, folder: &Path, signal: Signal) -> Self {
-        let folder = folder.into();
         Self {
             options,
-            folder,
+            folder: folder.into(),
             signal,
-            files: 1,
+            free: None,
+            writers: 1,
             other_bytes: 0,
-            measured_for: 0..0,
+            bytes_until_measuring: 0,
             full_at: None,
         }
     }
 
-    /// Whether `file`, which has `size` bytes, may get `more`. The errors are worded alike for both
-    /// signals, so that each is reported once.
-    pub fn check(&mut self, file: &File, size: u64, more: u64, has_job_ended: bool) -> Result<()> {
-        let exceeds =
-            |bytes: u64, limit: u64| bytes >= limit / 4 * if has_job_ended { 4 } else { 3 };
-        if let Some(limit) = self.options.bytes.filter(|limit| exceeds(size + more, limit / 2)) {
-            bail!(
-                "{} has reached its limit of {} for this run and node, so it takes only the job's end; \
-                 raise --out-limit, or lower --sample",
-                self.folder.display(),
-                BinaryBytes(limit)
-            );
+    /// Looks at the file system before a writer that has `size` bytes adds `more`.
+    pub fn measure(&mut self, size: u64, more: u64) -> io::Result<()> {
+        if !self.options.is_beside_job {
+            return Ok(());
         }
-        if let Some(limit) =
-            getrlimit(Resource::Fsize).current.filter(|limit| exceeds(size + more, *limit))
-        {
-            bail!(
-                "the files in {} may have only {} each, so they take only the job's end; \
-                 raise `ulimit -f`, or lower --sample",
-                self.folder.display(),
-                BinaryBytes(limit)
-            );
-        }
-        let Some(free) = self.free_bytes(file) else { return Ok(()) };
-        if !self.measured_for.contains(&size) {
+        let open = || fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
+        // Another writer may remove the empty folder just as it is made.
+        self.free = Some(space::free_bytes(&open().or_else(|_| open())?).unwrap_or(u64::MAX));
+        self.bytes_until_measuring = self.bytes_until_measuring.saturating_sub(more);
+        if self.bytes_until_measuring == 0 {
             self.measure_folder(size);
-        }
-        let used = self.other_bytes + size;
-        let is_within_share = !exceeds(used + more, free.saturating_add(used) / SHARE_DIVISOR)
-            && self.full_at.is_none();
-        let are_totals = has_job_ended && self.signal == Signal::Metrics;
-        if !(is_within_share || (are_totals && more <= free / TOTALS_DIVISOR / self.files)) {
-            bail!(
-                "{} has reached its share of the free space, so it takes only the job's totals and \
-                 leaves the rest to the job; name a folder with more room in --out, or lower --sample",
-                self.folder.display()
-            );
         }
         Ok(())
     }
 
-    pub fn note_full(&mut self, size: u64) {
-        self.full_at.get_or_insert(size);
-    }
-
-    /// The size that `file` should be cut to, because the job is running out of space.
-    pub fn size_to_shrink_to(&self, file: &File, size: u64) -> Option<u64> {
-        let free = self.free_bytes(file)?;
-        let target = match self.full_at {
-            Some(full_at) => full_at / SHARE_DIVISOR,
-            None if free < size.saturating_mul(self.files).min(self.other_bytes + size) => {
-                size / SHARE_DIVISOR
-            }
-            None => return None,
+    /// The tightest limit for a writer that has `size` bytes and wants to add `more`.
+    pub fn budget(&self, size: u64, more: u64, has_job_ended: bool) -> Budget {
+        let usable = |limit: u64| if has_job_ended { limit } else { limit / 4 * 3 };
+        let budget = |bytes, limit: String, advice| Budget {
+            bytes,
+            warning: format!(
+                "{} has reached {limit}, so older steps and metrics are thinned out; {advice}, \
+                 or lower --sample",
+                self.folder.display()
+            ),
         };
-        (target < size).then_some(target)
+        let by_option = self.options.bytes.map(|limit| {
+            let name = format!("its limit of {} for this run and node", BinaryBytes(limit));
+            budget(usable(limit / SIGNALS), name, "raise --out-limit")
+        });
+        let by_ulimit = getrlimit(Resource::Fsize).current.map(|limit| {
+            let name = format!("the limit of {} on a file's size", BinaryBytes(limit));
+            budget(usable(limit), name, "raise `ulimit -f`")
+        });
+        let by_space = self.free.map(|free| {
+            let share =
+                usable(free.saturating_add(self.other_bytes + size) / SHARE_DIVISOR / SIGNALS);
+            // Without a floor, nodes that thin first would lose their space to the others.
+            let own = share.saturating_sub(self.other_bytes).max(share / self.writers / 2);
+            let own = own.min(self.full_at.map_or(u64::MAX, |full_at| full_at / SHRINK_DIVISOR));
+            let are_totals = has_job_ended && self.signal == Signal::Metrics;
+            let is_exempt = are_totals && more <= free / TOTALS_DIVISOR / self.writers;
+            let bytes = if is_exempt { own.max(size + more) } else { own };
+            budget(
+                bytes,
+                "its share of the free space".into(),
+                "name a folder with more room in --out",
+            )
+        });
+        let budgets = [by_option, by_ulimit, by_space].into_iter().flatten();
+        let unlimited = Budget { bytes: u64::MAX, warning: String::new() };
+        budgets.min_by_key(|budget| budget.bytes).unwrap_or(unlimited)
     }
 
-    fn free_bytes(&self, file: &File) -> Option<u64> {
-        self.options.is_beside_job.then(|| space::free_bytes(file).unwrap_or(u64::MAX))
+    pub fn note_full(&mut self, size: u64) {
+        if self.options.is_beside_job {
+            self.full_at.get_or_insert(size);
+        }
+    }
+
+    /// The size that the writer should shrink to at once, because the job is running out of space.
+    pub fn size_to_shrink_to(&self, size: u64) -> Option<u64> {
+        let is_short = self.free? < size.saturating_mul(self.writers).min(self.other_bytes + size);
+        let target = self.full_at.or(is_short.then_some(size))? / SHRINK_DIVISOR;
+        (target < size).then_some(target)
     }
 
     fn measure_folder(&mut self, size: u64) {
@@ -123,15 +139,18 @@ impl Limits {
         let entries = self.folder.read_dir().into_iter().flatten().flatten();
         let mut files = Vec::from_iter(entries.filter(|entry| {
             let name = entry.file_name();
-            name.to_str().is_some_and(|name| name.starts_with(&prefix) && name.ends_with(".jsonl"))
+            name.to_str().is_some_and(|name| name.starts_with(&prefix) && name.contains(".jsonl"))
         }));
-        self.files = files.len().max(1) as u64;
+        let writers = files.iter().map(|file| FileNames::of_file(&file.path()).with_suffix(""));
+        self.writers = HashSet::<_>::from_iter(writers).len().max(1) as u64;
+        let count = files.len() as u64;
         fastrand::shuffle(&mut files);
         files.truncate(MEASURED_FILES);
         let bytes: u64 = files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
-        let estimate = bytes.saturating_mul(self.files) / files.len().max(1) as u64;
-        (self.other_bytes, self.measured_for) =
-            (estimate.saturating_sub(size), size..size + size / 8);
+        let estimate = bytes.saturating_mul(count) / files.len().max(1) as u64;
+        self.other_bytes =
+            if self.writers > 1 || size == 0 { estimate.saturating_sub(size) } else { 0 };
+        self.bytes_until_measuring = size / 8;
     }
 }
 
@@ -140,21 +159,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn after_a_write_has_hit_a_hidden_quota_the_file_shrinks_and_takes_only_the_totals() {
+    fn after_a_write_has_hit_a_hidden_quota_the_files_shrink_and_only_the_totals_may_exceed_that() {
         let folder = tempfile::tempdir().unwrap();
-        let file = File::create(folder.path().join("metrics-a.jsonl")).unwrap();
         let options = LimitOptions { bytes: None, is_beside_job: true };
         let mut limits = Limits::new(options, folder.path(), Signal::Metrics);
-        assert!(limits.check(&file, 2_000, 10, false).is_ok());
-        assert_eq!(limits.size_to_shrink_to(&file, 2_000), None);
+        limits.measure(2_000, 10).unwrap();
+        assert!(limits.budget(2_000, 10, false).bytes > 2_010);
+        assert_eq!(limits.size_to_shrink_to(2_000), None);
         limits.note_full(2_000);
-        assert_eq!(
-            [2_000, 100].map(|size| limits.size_to_shrink_to(&file, size)),
-            [Some(100), None]
-        );
-        assert_eq!(
-            [false, true].map(|end| limits.check(&file, 100, 10, end).is_ok()),
-            [false, true]
-        );
+        assert_eq!([2_000, 100].map(|size| limits.size_to_shrink_to(size)), [Some(100), None]);
+        assert_eq!([false, true].map(|end| limits.budget(100, 10, end).bytes), [100, 110]);
     }
 }

@@ -7,6 +7,8 @@ mod signal;
 pub mod tls;
 
 #[cfg(feature = "cli")]
+mod archive;
+#[cfg(feature = "cli")]
 mod baseline;
 #[cfg(feature = "cli")]
 mod batch;
@@ -25,9 +27,13 @@ mod json;
 #[cfg(feature = "cli")]
 mod limits;
 #[cfg(feature = "cli")]
-mod outbox;
+pub mod losses;
+#[cfg(feature = "cli")]
+mod options;
 #[cfg(feature = "cli")]
 pub mod protobuf;
+#[cfg(feature = "cli")]
+mod queue;
 #[cfg(feature = "cli")]
 mod receipts;
 #[cfg(feature = "cli")]
@@ -37,11 +43,21 @@ pub mod resend;
 #[cfg(feature = "cli")]
 mod route;
 #[cfg(feature = "cli")]
+mod segment;
+#[cfg(feature = "cli")]
+mod snapshot;
+#[cfg(feature = "cli")]
 mod space;
+#[cfg(feature = "cli")]
+mod spool;
 #[cfg(feature = "cli")]
 mod store;
 #[cfg(feature = "cli")]
 mod textfile;
+#[cfg(feature = "cli")]
+mod thinning;
+#[cfg(feature = "cli")]
+pub mod trace_state;
 #[cfg(feature = "cli")]
 mod transport;
 #[cfg(feature = "cli")]
@@ -50,7 +66,8 @@ pub mod wire;
 #[cfg(feature = "cli")]
 pub use {
     client::check_endpoint,
-    exporter::{Destination, Exporter, MetricsTarget, Outcome, Pace},
+    exporter::{Exporter, Outcome},
+    options::{Destination, MetricsTarget, Pace},
     request::{EncodedRequest, Request},
 };
 

@@ -1,4 +1,4 @@
-//! One export request of either signal: as it was read, and ready to be sent.
+//! One export request of any signal: as it was read, and ready to be sent.
 
 use super::Signal;
 use super::wire::metrics::{Exemplar, Metric, metric::Data};
@@ -15,8 +15,10 @@ pub enum Request {
 #[derive(Clone)]
 pub struct EncodedRequest {
     pub signal: Signal,
-    /// Its spans or data points.
+    /// The number of spans or data points.
     pub items: u64,
+    /// The latest time in the request, in nanoseconds since 1970. Zero for one that was read from a file.
+    pub latest: u64,
     pub protobuf: bytes::Bytes,
 }
 
@@ -50,7 +52,7 @@ impl Request {
         }
     }
 
-    /// Its spans or data points.
+    /// The number of spans or data points.
     pub fn items(&self) -> u64 {
         let count: usize = match self {
             Self::Traces(request) => request
@@ -72,10 +74,15 @@ impl Request {
             Self::Traces(request) => request.encode_to_vec(),
             Self::Metrics(request) => request.encode_to_vec(),
         };
-        EncodedRequest { signal: self.signal(), items: self.items(), protobuf: protobuf.into() }
+        EncodedRequest {
+            signal: self.signal(),
+            items: self.items(),
+            latest: 0,
+            protobuf: protobuf.into(),
+        }
     }
 
-    /// Visits every time in it that is set.
+    /// Visits every timestamp that is set.
     pub fn for_each_time(&mut self, mut visit: impl FnMut(&mut u64)) {
         let mut visit = |time: &mut u64| {
             if *time != 0 {

@@ -1,21 +1,27 @@
 //! Delivers what an output folder holds, and has not been delivered there before.
 
+use super::baseline::{self, Baseline};
 use super::client::{Deadline, DeliveryError, RetryingClient};
 use super::counts::Warnings;
 use super::endpoint::Endpoints;
 use super::receipts::{Digest, Receipts, ReceiverId};
+use super::segment::FileNames;
 use super::{Destination, Outcome, PerSignal, Request, Signal, folder};
 use anyhow::Result;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{io::Write, ops::Range, path::Path};
+use std::{
+    io::Write,
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
-/// Has the shift of a `send --start now` that is not finished, so that the rest gets the same.
+/// The file with the time shift of a `send --start now` that is not finished, so that the rest gets the same.
 const SHIFT_FILE: &str = "shift-1.sent";
 
 #[derive(Default)]
 pub struct Sent {
     pub outcome: Outcome,
-    /// Requests that were left out, by their receipts.
+    /// The number of requests that were skipped because they have a receipt.
     pub settled: u64,
     /// The spans or points that stayed behind for want of an endpoint.
     pub without_endpoint: PerSignal<u64>,
@@ -28,6 +34,8 @@ struct Sender<'a> {
     clients: PerSignal<Option<RetryingClient>>,
     /// After a failure that may pass nothing more is sent, since that would break the order.
     is_down: PerSignal<bool>,
+    /// The delta baseline of the writer whose files are being sent, and its path.
+    baseline: (Baseline, PathBuf),
     shift: i64,
     interrupt: &'a AtomicBool,
     warnings: Warnings,
@@ -61,8 +69,8 @@ pub fn send(path: &Path, endpoints: Endpoints, shift: i64, interrupt: &AtomicBoo
         let endpoint = endpoints[signal].clone();
         endpoint.map(|endpoint| RetryingClient::new(endpoint, Deadline::default())).transpose()
     })?;
-    let (is_down, warnings, sent) = Default::default();
-    let mut sender = Sender { clients, is_down, shift, interrupt, warnings, sent };
+    let (is_down, baseline, warnings, sent) = Default::default();
+    let mut sender = Sender { clients, is_down, baseline, shift, interrupt, warnings, sent };
     if shift != 0 {
         // In a folder that cannot be written, the receipts fail too, and that is said.
         let _ = folder::append_to(&path.join(SHIFT_FILE))
@@ -106,9 +114,14 @@ impl Sender<'_> {
     fn send_file(&mut self, path: &Path) -> Result<()> {
         let mut receipts = Receipts::beside(path);
         let settled = PerSignal::try_from_fn(|signal| receipts.settled(self.receiver(signal)))?;
-        let baseline = receipts.baseline_path(self.receiver(Signal::Metrics));
-        if let Some(client) = &mut self.clients[Signal::Metrics] {
-            client.use_baseline(baseline)?;
+        let baseline_path =
+            baseline::path(&FileNames::of_file(path), self.receiver(Signal::Metrics));
+        if let Some(client) = &mut self.clients[Signal::Metrics]
+            && client.endpoint().wants_deltas
+            && baseline_path != self.baseline.1
+        {
+            self.baseline = (Baseline::load(baseline_path.clone())?, baseline_path);
+            client.set_baseline(self.baseline.0.in_memory());
         }
         folder::read_lines(path, |line| {
             if self.interrupt.load(Ordering::Relaxed) {
@@ -133,7 +146,7 @@ impl Sender<'_> {
         })
     }
 
-    /// Says who has taken it.
+    /// Gives the receiver, if it took the request.
     fn send_request(&mut self, mut request: Request) -> Option<ReceiverId> {
         let (signal, items) = (request.signal(), request.items());
         if items == 0 || !signal.is_enabled() {
@@ -146,8 +159,14 @@ impl Sender<'_> {
         request.for_each_time(|time| *time = time.saturating_add_signed(self.shift));
         let (counts, is_down) = (&mut self.sent.outcome.counts[signal], &mut self.is_down[signal]);
         match (!*is_down).then(|| client.deliver(&request.encode())) {
-            Some(Ok(receipt)) => {
-                counts.count_taken(items, receipt, &self.warnings);
+            Some(Ok(response)) => {
+                counts.count_accepted(items, response.rejected);
+                response.warning.into_iter().for_each(|warning| self.warnings.note(warning));
+                if !response.totals.is_empty()
+                    && let Err(error) = self.baseline.0.update(response.totals)
+                {
+                    self.warnings.note(baseline::explain(&error).to_string());
+                }
                 return Some(self.receiver(signal));
             }
             Some(Err(DeliveryError { problem, pause })) => {

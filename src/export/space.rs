@@ -1,4 +1,4 @@
-//! How much may still be written to the file system that an open file is on.
+//! How much may still be written to the file system that an open folder is on.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -9,16 +9,17 @@ const QUOTA_BLOCK: u64 = 1024;
 const USER_QUOTA: i32 = 0;
 const GROUP_QUOTA: i32 = 1;
 
-/// The least of the free space and of what the owner's and the group's quotas leave. `None` if the
+/// The least of the free space and of what the user's and the group's quotas leave. `None` if the
 /// file system does not tell. A project's quota shows as the size of the file system.
-pub fn free_bytes(file: &File) -> Option<u64> {
-    let figures = rustix::fs::fstatvfs(file).ok().filter(|figures| figures.f_blocks > 0);
+pub fn free_bytes(folder: &File) -> Option<u64> {
+    let figures = rustix::fs::fstatvfs(folder).ok().filter(|figures| figures.f_blocks > 0);
     let free = figures.map(|figures| figures.f_bavail.saturating_mul(figures.f_frsize));
-    let owners = file
-        .metadata()
-        .into_iter()
-        .flat_map(|of| [(USER_QUOTA, of.uid()), (GROUP_QUOTA, of.gid())]);
-    owners.filter_map(|(kind, id)| left_of_quota(file, kind, id)).chain(free).min()
+    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    // A folder with the set-group-id bit gives new files its own group.
+    let inherited = folder.metadata().ok().filter(|it| it.mode() & libc::S_ISGID != 0);
+    let owners =
+        [(USER_QUOTA, user), (GROUP_QUOTA, inherited.map_or(group, |it| it.gid()))].into_iter();
+    owners.filter_map(|(kind, id)| left_of_quota(folder, kind, id)).chain(free).min()
 }
 
 /// `None` without a quota, before Linux 5.14, and on network file systems, which keep their own.

@@ -15,19 +15,27 @@ use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 const PREFIX: &str = "rankspan-";
 /// A finished run's file stays this long at least, so that its last values are scraped.
-const AFTERLIFE: Duration = Duration::from_secs(600);
+const RETENTION: Duration = Duration::from_secs(600);
 /// The buckets' bounds as powers of two, at which the exponential buckets have bounds too.
 const SECONDS_BOUNDS: [i32; 7] = [-20, -16, -12, -8, -4, 0, 4];
 const BYTES_BOUNDS: [i32; 7] = [4, 8, 12, 16, 20, 24, 28];
 
+/// How long the job's end waits for the last write.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The file is written on a thread of its own. If that is slow, a snapshot replaces the one that waits.
 pub struct Textfile {
+    current: Vec<Metric>,
+    waiting: Arc<Mutex<Vec<Metric>>>,
+    wake: mpsc::SyncSender<()>,
+    /// Disconnects when the thread ends.
+    running: mpsc::Receiver<()>,
     folder: PathBuf,
-    name: String,
-    newest: Vec<Metric>,
     warnings: Warnings,
 }
 
@@ -35,46 +43,77 @@ pub struct Textfile {
 type Family = (String, Vec<(String, f64)>);
 
 impl Textfile {
-    pub fn new(folder: &Path, writer: &str, warnings: Warnings) -> Self {
-        remove_old_files(folder);
-        let name = format!("{PREFIX}{}.prom", folder::file_name(writer));
-        Self { folder: folder.into(), name, newest: Vec::new(), warnings }
+    pub fn start(folder: &Path, writer: &str, warnings: Warnings) -> io::Result<Self> {
+        let path = folder.join(format!("{PREFIX}{}.prom", folder::file_name(writer)));
+        let ((wake, woken), (alive, running)) = (mpsc::sync_channel(1), mpsc::channel());
+        let (waiting, folder) = (Arc::<Mutex<Vec<Metric>>>::default(), folder.to_owned());
+        let textfile = Self {
+            current: Vec::new(),
+            waiting: waiting.clone(),
+            wake,
+            running,
+            folder: folder.clone(),
+            warnings: warnings.clone(),
+        };
+        std::thread::Builder::new().name("textfile".into()).spawn(move || {
+            let _alive = alive;
+            remove_old_files(&folder);
+            for () in woken {
+                let metrics =
+                    std::mem::take(&mut *waiting.lock().unwrap_or_else(PoisonError::into_inner));
+                if !metrics.is_empty()
+                    && let Err(error) = replace(&folder, &path, &render(&metrics))
+                {
+                    warnings.note(exprometheus_name(&folder, error.kind()));
+                }
+            }
+        })?;
+        Ok(textfile)
     }
 
     pub fn add(&mut self, metrics: &[Metric]) {
-        self.newest.extend_from_slice(metrics);
+        self.current.extend_from_slice(metrics);
     }
 
-    /// Replaces the file with what was added since the last time.
+    /// Has the file replaced with what was added since the last flush.
     pub fn flush(&mut self) {
-        let newest = std::mem::take(&mut self.newest);
-        if !newest.is_empty()
-            && let Err(error) = self.replace(&render(&newest))
-        {
-            self.warnings.note(format!(
-                "cannot write in {} ({}); name node_exporter's textfile folder in --textfile",
-                self.folder.display(),
-                error.kind()
-            ));
+        if !self.current.is_empty() {
+            *self.waiting.lock().unwrap_or_else(PoisonError::into_inner) =
+                std::mem::take(&mut self.current);
+            let _ = self.wake.try_send(());
         }
     }
 
-    /// At one stroke, so that a scrape never sees half of it.
-    fn replace(&self, text: &str) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(text.as_bytes())?;
-        // node_exporter runs as another user.
-        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-        file.persist(self.folder.join(&self.name))?;
-        Ok(())
+    pub fn finish(self) {
+        drop(self.wake);
+        if self.running.recv_timeout(LAST_WRITE_TIMEOUT) == Err(mpsc::RecvTimeoutError::Timeout) {
+            self.warnings.note(exprometheus_name(&self.folder, io::ErrorKind::TimedOut));
+        }
     }
 }
 
-/// Those of this user's earlier runs.
+fn exprometheus_name(folder: &Path, error: io::ErrorKind) -> String {
+    format!(
+        "cannot write in {} ({error}); name node_exporter's textfile folder in --textfile",
+        folder.display()
+    )
+}
+
+/// Replaces the file atomically, so that a scrape never sees half of it.
+fn replace(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    // node_exporter runs as another user.
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Removes the textfiles of this user's earlier runs.
 fn remove_old_files(folder: &Path) {
     let is_old = |found: fs::Metadata| {
         let age = found.modified().ok().and_then(|time| time.elapsed().ok());
-        found.uid() == rustix::process::geteuid().as_raw() && age > Some(AFTERLIFE)
+        found.uid() == rustix::process::geteuid().as_raw() && age > Some(RETENTION)
     };
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
@@ -94,8 +133,11 @@ fn render(metrics: &[Metric]) -> String {
             _ => ("", BYTES_BOUNDS),
         };
         let is_counter = matches!(&metric.data, Some(Data::Sum(sum)) if sum.is_monotonic);
-        let name =
-            format!("{}{unit}{}", plain(&metric.name), if is_counter { "_total" } else { "" });
+        let name = format!(
+            "{}{unit}{}",
+            prometheus_name(&metric.name),
+            if is_counter { "_total" } else { "" }
+        );
         let (kind, values) = match &metric.data {
             Some(Data::Sum(sum)) if is_counter => ("counter", numbers(&name, &sum.data_points)),
             Some(Data::Sum(sum)) => ("gauge", numbers(&name, &sum.data_points)),
@@ -163,11 +205,11 @@ fn labels(attributes: &[KeyValue]) -> String {
             Value::BoolValue(truth) => truth.to_string(),
             _ => return None,
         };
-        Some(format!("{}=\"{value}\"", plain(&attribute.key)))
+        Some(format!("{}=\"{value}\"", prometheus_name(&attribute.key)))
     };
     attributes.iter().filter_map(label).collect::<Vec<_>>().join(",")
 }
 
-fn plain(name: &str) -> String {
+fn prometheus_name(name: &str) -> String {
     name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
 }

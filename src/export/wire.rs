@@ -10,7 +10,7 @@ pub use opentelemetry_proto::tonic::resource::v1::Resource;
 pub use opentelemetry_proto::tonic::trace::v1 as trace;
 
 /// The version of the output folder's format, which every request carries on its scope.
-pub const FORMAT: i64 = 1;
+pub const FORMAT: i64 = 2;
 pub const FORMAT_KEY: &str = "rankspan.format";
 
 pub fn key_value((key, value): Attribute<'_>) -> KeyValue {

@@ -4,7 +4,10 @@ use super::{agent_config::AgentConfig, run_dir::NodeRunDir};
 use crate::agent::{Agent, Timeline, summary::Summary, watch::Watch};
 use crate::control::{Control, SettingsFile};
 use crate::export::{Destination, Exporter, Pace, resource::Run};
-use crate::model::{launcher, settings::Settings};
+use crate::model::{
+    launcher,
+    settings::{Settings, WhenFull},
+};
 use anyhow::Result;
 use rustix::thread::{CpuSet, sched_setaffinity};
 use std::fs::File;
@@ -53,7 +56,8 @@ pub fn serve(
     // If shared memory is full, there will be nothing to recover either.
     let _ = AgentConfig::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&run_dir);
     let _ = run_dir.announce_agent();
-    let exporter = Exporter::start(destination, &writer, Pace::Live)?;
+    let pace = if settings.when_full == WhenFull::Wait { Pace::Lossless } else { Pace::Live };
+    let exporter = Exporter::start(destination, &writer, pace)?;
     let shared = super::probe::relay_folder();
     let control = Control::start(&run, settings, file, run_dir.folder(), shared.clone());
     let agent = Agent::new(run, settings, Timeline::live(), exporter);

@@ -18,6 +18,8 @@ const MOST_SITES: usize = 3;
 pub struct Comparison {
     /// The id of the earlier run.
     pub run: String,
+    /// Partial if either run lacks metrics.
+    pub basis: Basis,
     pub headline: String,
     pub changes: Vec<String>,
     working_seconds: Change,
@@ -76,6 +78,7 @@ impl Comparison {
                 })
             });
         let mut comparison = Self {
+            basis: if now.basis == Basis::Exact { before.basis } else { now.basis },
             run: id.clone(),
             headline: before.headline(),
             changes: Vec::new(),
@@ -172,7 +175,7 @@ impl Comparison {
         ];
         let filled = kinds.into_iter().filter(|(_, _, rows, _)| !rows.is_empty());
         let tables = filled.map(|(title, subject, rows, show)| {
-            Table::new((title, Basis::Exact), ["before", "now", "change", subject], rows, |row| {
+            Table::new((title, self.basis), ["before", "now", "change", subject], rows, |row| {
                 let (cell, more) = (|value| Cell(show(value), Some(value)), row.now - row.before);
                 let change = format!("{}{}", if more < 0.0 { '-' } else { '+' }, show(more.abs()));
                 [cell(row.before), cell(row.now), Cell(change, Some(more)), tables::text(&row.name)]

@@ -6,13 +6,14 @@
 //!                  └─ spans ───► steps ───► Sampled ──┘               └─► comparison
 //! ```
 //!
-//! Metrics count every call, so what comes from them is exact. Spans exist only for the steps that
+//! Metrics count every call, so what comes from them is exact unless some were lost. Spans exist only for the steps that
 //! sampling kept, and what comes from them is marked as such. The summary at the end of a run is the
 //! same report, made from the metrics alone.
 //!
 //! Memory grows with the ranks and their series, and not with the length of the run.
 
 mod comparison;
+mod coverage;
 mod figures;
 mod findings;
 mod html;
@@ -28,9 +29,11 @@ pub mod words;
 pub use comparison::Comparison;
 
 use crate::agent::summary::Summary;
+use crate::export::Signal;
 use anyhow::Result;
+use coverage::Coverage;
 use figures::Figures;
-use findings::{Balance, Facts, Finding, Standstill};
+use findings::{Balance, Basis, Facts, Finding, Standstill};
 use numbers::to_seconds;
 use profile::Profile;
 use read::{Damage, Recording};
@@ -55,6 +58,10 @@ pub struct Report {
     pub working_seconds: f64,
     pub steps: Option<u64>,
     pub kept_steps: u64,
+    /// `None` in the summary of a run, which has read no folder.
+    pub coverage: Option<Coverage>,
+    /// The basis of the figures that come from metrics.
+    pub basis: Basis,
     pub late_rank: Option<u32>,
     pub deadlock: Vec<u32>,
     pub findings: Vec<Finding>,
@@ -82,13 +89,23 @@ pub struct Analysis {
 impl Analysis {
     /// Of the run with this id, or else the newest.
     pub fn of_folders(folders: &[PathBuf], run: Option<&str>) -> Result<Self> {
-        let Recording { figures, records, damage, other_runs } = read::folders(folders, run)?;
-        let mut steps = Steps::assemble(records, &figures)?;
+        let Recording { figures, records, damage, signals, other_runs } =
+            read::folders(folders, run)?;
+        let mut steps = Steps::assemble(
+            records,
+            &figures,
+            &Vec::from_iter(signals[Signal::Traces].thinned_periods()),
+        )?;
         let sampled = steps.analyse(&figures)?;
         let (usual_step, sampled_period) = (sampled.usual_step, sampled.period.clone());
-        let report = Report::new(&figures, sampled, Some((&steps, &damage)));
+        let mut report = Report::new(&figures, sampled, Some((&steps, &damage)));
+        let coverage = Coverage::new(&signals, damage.lines);
+        report.basis = coverage.basis();
+        for finding in report.findings.iter_mut().filter(|it| it.basis == Basis::Exact) {
+            finding.basis = report.basis;
+        }
         Ok(Self {
-            report: Report { other_runs, ..report },
+            report: Report { other_runs, coverage: Some(coverage), ..report },
             figures,
             steps,
             usual_step,
@@ -138,6 +155,8 @@ impl Report {
             working_seconds: figures.working_seconds(),
             steps: counted_steps.max(sampled.last_number.map(|last| last.saturating_add(1))),
             kept_steps: sampled.steps,
+            coverage: None,
+            basis: Basis::Exact,
             late_rank: balance.and_then(|balance| balance.late_rank()),
             deadlock: standstill.deadlock(),
             findings,
@@ -148,6 +167,11 @@ impl Report {
             other_runs: Vec::new(),
             against: None,
         }
+    }
+
+    /// What period the data covers, and what it lacks.
+    pub fn coverage_sentences(&self) -> Vec<String> {
+        self.coverage.iter().flat_map(Coverage::sentences).collect()
     }
 
     /// `halo, job 4711: 8 ranks, 900 steps (71 kept) in 3.20 s on 2 nodes`

@@ -1,4 +1,4 @@
-//! Where the time and the bytes went. All of it is exact.
+//! Where the time and the bytes went. All of it comes from metrics.
 
 use super::figures::{Figures, Rank};
 use super::numbers::{largest_first, mean, share, total};

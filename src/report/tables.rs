@@ -81,12 +81,12 @@ fn if_known<T>(value: Option<T>, cell: impl FnOnce(T) -> Cell) -> Cell {
 
 /// Those that have rows.
 pub fn all(report: &Report) -> Vec<Table> {
-    let tables = exact(report).into_iter().chain(sampled(report));
+    let tables = from_metrics(report).into_iter().chain(sampled(report));
     tables.filter(|table| !table.rows.is_empty()).collect()
 }
 
-fn exact(Report { profile, .. }: &Report) -> [Table; 6] {
-    let titled = |title| (title, Basis::Exact);
+fn from_metrics(Report { profile, basis, .. }: &Report) -> [Table; 6] {
+    let titled = |title| (title, *basis);
     let efficiencies = profile.efficiency.into_iter().flat_map(|of| {
         [
             ("parallel", of.parallel, "the share of the ranks' time that is computing"),

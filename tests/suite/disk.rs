@@ -1,7 +1,8 @@
 //! The output folder leaves the disk to the job.
 
 use crate::support::job::steady;
-use crate::support::{Finished, Sandbox, Telemetry, example_traces};
+use crate::support::linked::{build, libs};
+use crate::support::{Finished, Sandbox, Telemetry, example_traces, repository};
 
 /// Runs a shell's line, in which `$0` is rankspan. Metrics come so often that they need much space.
 fn shell(sandbox: &Sandbox, words: &[&str], line: &str) -> Finished {
@@ -15,7 +16,7 @@ fn an_import_under_a_limit_on_file_size_keeps_its_totals_and_counts_the_rest() {
     let sandbox = Sandbox::new();
     let puts = String::from_iter((1..3_000).map(|second| format!("{second} (P) PUT: sz = 8\n")));
     sandbox.write("trace", crate::gasnet::trace(0, 1, &puts));
-    shell(&sandbox, &["bash"], "ulimit -f 64; $0 import --out out trace; [ $? = 1 ]")
+    shell(&sandbox, &["bash"], "ulimit -f 32; $0 import --out out trace; [ $? = 1 ]")
         .says_once("raise `ulimit -f`")
         .says("spans lost");
     assert_eq!(Telemetry::of_folder(&sandbox.path("out")).count("PUT"), 2_999);
@@ -63,7 +64,7 @@ mod as_root {
         let line =
             format!("$0 run --sample all --out disk/out -- sh -c '{job}' 2>log && cat log >&2");
         let finished = on_disk(&sandbox, MIB, &line);
-        finished.says_once("its share of the free space").says("lost, because");
+        finished.says_once("its share of the free space").says("thinned out of the folder");
         assert_totals_are_kept(&sandbox, &finished);
     }
 
@@ -98,5 +99,53 @@ mod as_root {
             .says_once("has been removed to leave it to the job")
             .says("metric points lost")
             .says(&format!("{} metric points in disk/out", indicatif::HumanCount(points as u64)));
+    }
+
+    /// Runs a script with an ext4 file system on `disk`, which it may freeze. A frozen one blocks every write.
+    fn on_freezable_disk(sandbox: &Sandbox, script: &str) -> Finished {
+        let line = format!(
+            "truncate -s 1G image && mkfs.ext4 -q image && mkdir disk && mount -o loop image disk || exit
+            timeout 100 bash -ec '{script}' $0; status=$?
+            fsfreeze -u disk; cp -r disk/out out; cat log >&2; exit $status"
+        );
+        shell(sandbox, &["unshare", "--mount", "bash"], &line)
+    }
+
+    fn steps(finished: &Finished) -> usize {
+        finished.stdout.lines().last().unwrap().parse().unwrap()
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_hung_folder_holds_up_neither_the_endpoint_nor_top_nor_the_end() {
+        let (sandbox, receiver) = (steady(), crate::support::receiver::Receiver::accepting());
+        let script = format!(
+            "mkdir disk/out disk/text; fsfreeze -f disk
+            $0 run --job 1 --sample all --out disk/out --textfile disk/text {} -- ./app 2>log &
+            until $0 top --json --job 1 2>/dev/null | grep -q pid; do sleep 0.1; done
+            sleep 1; touch stop; wait $!",
+            receiver.options()
+        );
+        let finished = on_freezable_disk(&sandbox, &script);
+        finished.says_once("hangs or does not keep up").says("missing from the folder");
+        finished.says("in --textfile");
+        assert_eq!(receiver.telemetry().named("work").len(), steps(&finished));
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn with_when_full_wait_a_disk_that_pauses_loses_nothing() {
+        let sandbox = Sandbox::new();
+        let (source, libs) =
+            (repository().join("benches/programs/rank.c"), libs(&sandbox, "shared"));
+        build(&sandbox, "cc", &format!("{} {libs}", source.display()));
+        // The 200,000 calls are more than the queue holds.
+        let script = "mkdir disk/out; fsfreeze -f disk; unset OTEL_METRIC_EXPORT_INTERVAL
+            $0 run --sample all --when-full wait --out disk/out -- ./app 1000 2>log &
+            sleep 12; fsfreeze -u disk; wait $!
+            zcat disk/out/traces-*.gz | grep -o hpc.category | wc -l";
+        let finished = on_freezable_disk(&sandbox, script);
+        finished.does_not_say("lost").does_not_say("dropped");
+        assert!(steps(&finished) >= 200_000, "{}", finished.stdout);
     }
 }

@@ -104,7 +104,7 @@ fn after_an_outage_send_delivers_a_nodes_sums_and_not_its_ranks() {
 }
 
 #[test]
-fn a_new_agent_takes_over_the_backlog_and_mends_a_torn_line() {
+fn a_new_agent_takes_over_the_backlog_and_removes_a_torn_line() {
     let (sandbox, (receiver, is_up)) = (steady(), switchable());
     let job = Job::start(&mut run(&sandbox, &format!("{} -- ./app", receiver.options())));
     await_backlog(&sandbox);
@@ -112,7 +112,9 @@ fn a_new_agent_takes_over_the_backlog_and_mends_a_torn_line() {
     signal("STOP", agent);
     let kept = Telemetry::of_folder(&sandbox.path("rankspan-1"));
     Finished::of(
-        sandbox.command("sh").args(["-c", "printf '{\"resour' >>$(ls rankspan-1/traces-*.jsonl)"]),
+        sandbox
+            .command("sh")
+            .args(["-c", "echo '{}' | gzip | head -c 14 >>$(ls rankspan-1/traces-*.gz | tail -1)"]),
     )
     .expect_code(0);
     signal("KILL", agent);
@@ -216,7 +218,7 @@ fn send_can_be_interrupted_and_then_delivers_only_the_rest() {
     drop(go_on);
     sandbox.wait(first).expect_code(1).says("interrupted");
     assert_eq!(receiver.received().len(), 3);
-    Finished::of(sandbox.command("sh").args(["-c", "gzip rankspan-1/*.jsonl"])).expect_code(0);
+    Finished::of(sandbox.command("sh").args(["-c", "gunzip rankspan-1/*.gz"])).expect_code(0);
     Finished::of(&mut send).expect_code(0).says("delivered before: 3");
     assert_all_in_order(&receiver.telemetry(), steps);
 
@@ -230,17 +232,17 @@ fn send_can_be_interrupted_and_then_delivers_only_the_rest() {
 }
 
 #[test]
-fn the_folder_stops_at_its_limit_and_still_gets_the_totals() {
+fn the_folder_stays_within_its_limit_and_keeps_the_totals() {
     let sandbox = steady();
     Finished::of(&mut run(&sandbox, "--out-limit lots -- ./app"))
         .expect_code(2)
         .says("such as 4KiB or 500M");
-    let job = Job::start(&mut run(&sandbox, "--out-limit 200K -- ./app"));
-    eventually("the limit", || job.stderr().contains("limit of 200.00 KiB").then_some(()));
+    let job = Job::start(&mut run(&sandbox, "--out-limit 40K -- ./app"));
+    eventually("the limit", || job.stderr().contains("limit of 40.00 KiB").then_some(()));
     let finished = job.stop(&sandbox);
-    finished.says_once("raise --out-limit").says("lost, because");
+    finished.says_once("raise --out-limit").says("thinned out of the folder");
     let files = sandbox.path("rankspan-1").read_dir().unwrap();
-    assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() <= 200 * 1024);
+    assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() <= 40 * 1024);
     assert_eq!(
         Telemetry::of_folder(&sandbox.path("rankspan-1")).count("work"),
         steps_of(&finished) as u64
@@ -302,7 +304,7 @@ mod as_root {
             "size=100k",
             "$0 run --sample all --out small -- ./app 200 && cp -r small copy",
         );
-        finished.says_once("its share of the free space").says("lost, because");
+        finished.says_once("its share of the free space").says("thinned out of the folder");
         assert_eq!(steps_of(&finished), 200);
         Finished::of(&mut sandbox.rankspan(&format!("send copy {}", receiver.options())))
             .expect_code(0);

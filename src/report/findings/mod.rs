@@ -30,6 +30,8 @@ pub struct Finding {
 pub enum Basis {
     /// From metrics, which count every call.
     Exact,
+    /// From metrics of which some are missing.
+    Partial,
     /// From the steps that were kept as spans.
     Sampled,
 }
@@ -60,6 +62,7 @@ impl Basis {
     pub fn label(self) -> &'static str {
         match self {
             Self::Exact => "exact",
+            Self::Partial => "partial",
             Self::Sampled => "from kept steps",
         }
     }

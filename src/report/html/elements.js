@@ -12,7 +12,7 @@ export function note(text) {
 }
 
 export function basisLabel(basis) {
-  return element("span", { className: "basis" }, basis === "exact" ? basis : "from kept steps");
+  return element("span", { className: "basis" }, basis === "sampled" ? "from kept steps" : basis);
 }
 
 export function section(title, basis, ...content) {

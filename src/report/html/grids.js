@@ -103,7 +103,7 @@ export function heatMap({ basis, seconds, ranks, cells }, lateRank) {
   const reading = "A late rank computes all the time, while the others wait for it.";
   const sharing = length > 1 ? ` A row shows the busiest of ${length} ranks.` : "";
   const blank =
-    basis === "exact" ? " Blanks have no data." : " Blanks are steps that were not kept.";
+    basis === "sampled" ? " Blanks are steps that were not kept." : " Blanks have no data.";
   const gaps = percents.flat().includes(-1) ? blank : "";
   return section(
     "Ranks by time",

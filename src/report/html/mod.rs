@@ -6,7 +6,7 @@
 mod heat;
 mod timeline;
 
-use super::{Analysis, tables};
+use super::{Analysis, findings::Basis, tables};
 use anyhow::Result;
 use heat::HeatMap;
 use serde_json::{Value, json};
@@ -39,6 +39,7 @@ impl Analysis {
         let data = json!({
             "headline": report.headline(),
             "run": report.run,
+            "coverage": report.coverage_sentences(),
             "version": env!("CARGO_PKG_VERSION"),
             "lateRank": report.late_rank,
             "efficiency": report.profile.efficiency,
@@ -78,7 +79,11 @@ impl Analysis {
         })?;
         timelines.sort_by_key(|(place, _)| *place);
         let timelines = timelines.into_iter().map(|(_, timeline)| timeline).collect();
-        Ok((heat.finish(figures, &steps.clocks), timelines))
+        let mut heat = heat.finish(figures, &steps.clocks);
+        if heat["basis"] == json!(Basis::Exact) {
+            heat["basis"] = json!(report.basis);
+        }
+        Ok((heat, timelines))
     }
 }
 

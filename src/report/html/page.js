@@ -46,6 +46,7 @@ const parts = [
   note(
     `Run ${report.run}, by rankspan ${report.version}. Exact figures count every call; the others are estimates.`,
   ),
+  note(report.coverage.join(" ")),
   tiles(report),
   report.against && changes(report.against),
   findings(report.findings),

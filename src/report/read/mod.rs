@@ -5,11 +5,12 @@ mod launches;
 mod metrics;
 mod spans;
 
+use super::coverage::SignalRecords;
 use super::figures::Figures;
 use super::steps::{Record, Sorter};
 use crate::agent::summary::Summary;
 use crate::export::wire::Resource;
-use crate::export::{Request, folder};
+use crate::export::{PerSignal, Request, Signal, folder, losses::LossRecord};
 use crate::model::names;
 use anyhow::{Result, anyhow, bail};
 use attributes::Attributes;
@@ -25,6 +26,7 @@ pub struct Recording {
     pub figures: Figures,
     pub records: Sorter<Record>,
     pub damage: Damage,
+    pub signals: PerSignal<SignalRecords>,
     /// The ids of the folders' other runs, newest first.
     pub other_runs: Vec<String>,
 }
@@ -44,6 +46,9 @@ struct Pass {
     launches: Launches,
     records: Sorter<Record>,
     damage: Damage,
+    signals: PerSignal<SignalRecords>,
+    /// The records of losses that have been read. The files of one writer share one.
+    loss_records: BTreeSet<PathBuf>,
     runs: BTreeMap<String, Sighting>,
 }
 
@@ -87,7 +92,13 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
         bail!("{named} holds only sums by node of run {id}; add --out to the run for a full copy");
     }
     let other_runs = runs.into_iter().map(|(id, _)| id).collect();
-    Ok(Recording { figures, records: pass.records, damage: pass.damage, other_runs })
+    Ok(Recording {
+        figures,
+        records: pass.records,
+        damage: pass.damage,
+        signals: pass.signals,
+        other_runs,
+    })
 }
 
 /// The figures of a run that has just ended, from the same points that a folder would have.
@@ -127,12 +138,13 @@ impl Pass {
     }
 
     fn add(&mut self, mut request: Request, file: &Path) -> Result<()> {
-        let mut latest = 0;
-        request.for_each_time(|time| latest = latest.max(*time));
+        let (mut earliest, mut latest) = (u64::MAX, 0);
+        request.for_each_time(|time| (earliest, latest) = (earliest.min(*time), latest.max(*time)));
         match request {
             Request::Metrics(request) => {
                 for group in request.resource_metrics {
                     if self.sight(group.resource.as_ref(), latest, file) {
+                        self.note_coverage(Signal::Metrics, earliest..latest, file);
                         let all = group.scope_metrics.iter().flat_map(|scope| &scope.metrics);
                         self.launches.add_metrics(group.resource.as_ref(), all);
                     }
@@ -144,6 +156,7 @@ impl Pass {
                     if self.sight(resource, latest, file)
                         && let Some(process) = self.launches.add_resource(resource)
                     {
+                        self.note_coverage(Signal::Traces, earliest..latest, file);
                         let all = group.scope_spans.iter().flat_map(|scope| &scope.spans);
                         let sites = self.launches.sites();
                         all.filter_map(|span| spans::record(span, process.rank, sites))
@@ -153,6 +166,18 @@ impl Pass {
             }
         }
         Ok(())
+    }
+
+    fn note_coverage(&mut self, signal: Signal, time: std::ops::Range<u64>, file: &Path) {
+        if time.start <= time.end {
+            self.signals[signal].extend_to(time);
+        }
+        if self.loss_records.insert(LossRecord::path_for(file)) {
+            match LossRecord::of_file(file) {
+                Ok(record) => self.signals[signal].losses.push(record),
+                Err(error) => self.damage.note(&error),
+            }
+        }
     }
 
     /// Notes that a resource's run is in this file, and says whether that is the wanted one.

@@ -1,6 +1,7 @@
 //! Spans to the records that steps are put together from.
 
 use super::attributes::Attributes;
+use crate::export::trace_state::threshold;
 use crate::export::wire::trace::{Span, status::StatusCode};
 use crate::model::{hash, names};
 use crate::report::site::Sites;
@@ -40,9 +41,10 @@ pub fn record(span: &Span, rank: u32, sites: &mut Sites) -> Option<Record> {
         })
     } else if span.name.starts_with("rank ") {
         let compute_ns = of.float(names::STEP_COMPUTE_TIME).map(|seconds| (seconds * 1e9) as u64);
-        let threshold = threshold(&span.trace_state).unwrap_or(0);
+        let stated = threshold(&span.trace_state);
+        let (threshold, is_exception) = (stated.unwrap_or(0), stated.is_none());
         let is_suspended = of.float(names::STEP_SUSPENDED_TIME).is_some();
-        Part::Row(Row { rank, start, end, id, compute_ns, threshold, is_suspended })
+        Part::Row(Row { rank, start, end, id, compute_ns, threshold, is_exception, is_suspended })
     } else {
         return None;
     };
@@ -52,11 +54,4 @@ pub fn record(span: &Span, rank: u32, sites: &mut Sites) -> Option<Record> {
 
 fn span_id(bytes: &[u8]) -> Option<u64> {
     Some(u64::from_be_bytes(bytes.try_into().ok()?))
-}
-
-/// From `ot=th:c`, whose trailing zeros are left out.
-fn threshold(trace_state: &str) -> Option<u64> {
-    let ours = trace_state.split(',').find_map(|entry| entry.trim().strip_prefix("ot="))?;
-    let digits = ours.split(';').find_map(|entry| entry.strip_prefix("th:"))?;
-    u64::from_str_radix(&format!("{digits:0<14}"), 16).ok().filter(|_| digits.len() <= 14)
 }

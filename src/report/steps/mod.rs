@@ -21,6 +21,7 @@ pub use waits::{Activity, Wait};
 
 use super::figures::Figures;
 use super::site::{Site, SiteId};
+use crate::export::{losses::ThinnedPeriod, trace_state};
 use crate::model::Category;
 use anyhow::Result;
 use handlers::Handlers;
@@ -63,9 +64,17 @@ pub struct Failure {
 }
 
 impl Steps {
-    pub fn assemble(mut by_trace: Sorter<Record>, figures: &Figures) -> Result<Self> {
+    /// `thinned` has the periods of all nodes.
+    pub fn assemble(
+        mut by_trace: Sorter<Record>,
+        figures: &Figures,
+        thinned: &[&ThinnedPeriod],
+    ) -> Result<Self> {
         let (mut records, mut clocks) = (Sorter::default(), Clocks::new(figures));
-        gather(&mut by_trace, |step| {
+        gather(&mut by_trace, |mut step| {
+            if !apply_thinning(&mut step, thinned) {
+                return Ok(());
+            }
             clocks.observe(&step, figures);
             let number = step.roots.first().map(|root| root.number);
             // The parts of a long step have one number. So have the steps of two programs in one run.
@@ -145,6 +154,24 @@ impl Steps {
             ..found
         })
     }
+}
+
+/// Nodes thin their files independently, so the highest threshold of any node holds for the whole
+/// step. False for an ordinary step below it, of which some ranks are missing.
+fn apply_thinning(step: &mut Step, thinned: &[&ThinnedPeriod]) -> bool {
+    let Some(start) = step.rows.iter().map(|row| row.start).min() else { return true };
+    let covering = thinned.iter().filter(|period| period.time.contains(&start));
+    let Some(threshold) = covering.map(|period| period.threshold).max() else { return true };
+    if trace_state::admits(threshold, step.key.id) {
+        let sampled = step.rows.iter_mut().filter(|row| !row.is_exception);
+        sampled.for_each(|row| row.threshold = row.threshold.max(threshold));
+        return true;
+    }
+    let is_kept = step.rows.iter().any(|row| row.is_exception)
+        || step.calls.iter().any(|call| call.error.is_some());
+    step.roots.iter_mut().for_each(|root| root.is_exception = true);
+    step.rows.iter_mut().for_each(|row| row.threshold = 0);
+    is_kept
 }
 
 fn gather(records: &mut Sorter<Record>, mut visit: impl FnMut(Step) -> Result<()>) -> Result<()> {

@@ -51,6 +51,8 @@ pub struct Row {
     pub id: u64,
     pub compute_ns: Option<u64>,
     pub threshold: u64,
+    /// The span states no threshold, because its step is not part of the random sample.
+    pub is_exception: bool,
     /// This rank or another was suspended for some of the time.
     pub is_suspended: bool,
 }

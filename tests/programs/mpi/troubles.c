@@ -64,6 +64,7 @@ int main(int argc, char **argv) {
         usleep(work);
         if ((has("late") || has("large")) && rank == 1) usleep(3 * work);
         if (has("hiccup") && rank == 2 && step == 7) usleep(29 * work);
+        if (has("stall") && rank == 2 && step == 7) sleep(5);
         if (has("large")) send_large();
         if (has("flood")) flood();
         if (has("lock")) hold_lock(window, work);

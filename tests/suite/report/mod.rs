@@ -3,15 +3,17 @@
 mod as_root;
 mod findings;
 mod folders;
+mod format1;
 mod forms;
 mod kernel;
+mod long_runs;
 mod nodes;
 mod page;
 
+use crate::support::folder::requests;
 use crate::support::mpi::{Mpi, source};
 use crate::support::{Finished, Sandbox, example_traces};
 use serde_json::Value;
-use std::path::Path;
 
 /// What `report --json` printed.
 struct Report(Value);
@@ -71,18 +73,6 @@ fn line(comment: &str) -> String {
     let text = std::fs::read_to_string(source("troubles.c")).unwrap();
     let place = text.lines().position(|line| line.ends_with(&format!("// {comment}")));
     format!("troubles.c:{}", place.unwrap() + 1)
-}
-
-/// Every request in a folder.
-fn requests(folder: &Path) -> Vec<Value> {
-    let files = folder.read_dir().unwrap().map(|file| file.unwrap().path());
-    let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "jsonl"));
-    let texts = Vec::from_iter(files.map(|file| std::fs::read_to_string(file).unwrap()));
-    texts
-        .iter()
-        .flat_map(|text| text.lines())
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
 }
 
 fn as_lines<'a>(requests: impl IntoIterator<Item = &'a Value>) -> String {

@@ -3,6 +3,7 @@
 pub mod backends;
 pub mod cluster;
 pub mod imports;
+pub mod folder;
 pub mod job;
 pub mod linked;
 pub mod mpi;

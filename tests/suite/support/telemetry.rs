@@ -75,21 +75,9 @@ impl Span {
 }
 
 impl Telemetry {
-    /// A folder that does not exist holds nothing. A last line that is still being written is left out.
     pub fn of_folder(folder: &Path) -> Self {
         let mut telemetry = Self::default();
-        let files = folder.read_dir().into_iter().flatten().map(|file| file.unwrap().path());
-        for path in
-            BTreeSet::from_iter(files.filter(|path| path.extension() == Some("jsonl".as_ref())))
-        {
-            // A backlog's file goes when it has been delivered.
-            let content = std::fs::read(path).unwrap_or_default();
-            for line in
-                content.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"))
-            {
-                telemetry.add(&serde_json::from_slice(line).unwrap());
-            }
-        }
+        super::folder::requests(folder).iter().for_each(|request| telemetry.add(request));
         telemetry
     }
 
