@@ -5,7 +5,7 @@ use super::selection::ImportSettings;
 use super::{WrongUsage, exit_code, summary};
 use crate::agent::summary::Summary;
 use crate::export::{Destination, resource::Run};
-use crate::import::{Follow, Format, Import, Remarks, Sources, Start};
+use crate::import::{Diagnostics, Follow, Format, Import, Sources, Start};
 use crate::model::{launcher, settings::Sample};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::PathBuf;
@@ -49,7 +49,7 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // Past `ulimit -f`, writing a temporary copy of the input then gives an error, and does not kill us.
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)))?;
     let linked = run.clone();
-    let (found, remarks) = match (follow, start) {
+    let (found, diagnostics) = match (follow, start) {
         (true, Some(_)) => {
             let reason = "--start moves a finished recording, and --follow reads one that goes on; leave one of them out";
             return Err(WrongUsage(reason.into()).into());
@@ -60,15 +60,15 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
             with_progress_bar(Import { sources, run, settings, start }, destination)?
         }
     };
-    summary::print(&found, &remarks.notes);
+    summary::print(&found, &diagnostics.notes);
     output.grafana.print_link(&linked, Some(&found.period));
-    Ok(exit_code(found.outcome.is_complete() && !remarks.failed))
+    Ok(exit_code(found.outcome.is_complete() && !diagnostics.failed))
 }
 
 fn with_progress_bar(
     import: Import,
     destination: Destination,
-) -> anyhow::Result<(Summary, Remarks)> {
+) -> anyhow::Result<(Summary, Diagnostics)> {
     // The bar draws only on a terminal.
     let (bar, began) = (ProgressBar::no_length(), Instant::now());
     let template = "reading {wide_bar} {binary_bytes}, {binary_bytes_per_sec}, {eta} left";

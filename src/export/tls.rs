@@ -6,10 +6,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use std::net::IpAddr;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
-/// PEM files' contents.
+/// The contents of the PEM files.
 #[derive(Clone, Default)]
 pub struct Tls {
-    /// Without it, the system's authorities are trusted.
+    /// `None` trusts the system's certificate authorities.
     authority: Option<Vec<u8>>,
     /// A certificate and its key.
     identity: Option<(Vec<u8>, Vec<u8>)>,

@@ -1,8 +1,8 @@
-//! From the paths that the user named to opened inputs of one format.
+//! Opens the paths that the user named, and finds the one format that they are in.
 
-use super::format::Likeness;
+use super::format::FormatMatch;
 use super::input::{Input, Origin};
-use super::{Format, Remarks};
+use super::{Diagnostics, Format};
 use anyhow::{Context, Result, bail};
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 /// A job's own output may come before its trace. This much of a file is searched for a record.
 pub const SEARCHED_BYTES: usize = 4 << 20;
-/// The read buffers of all inputs together, and the least and most for one.
+/// The total size of all inputs' read buffers, and the size range of one buffer.
 const BUFFER_BYTES: usize = 4 << 20;
 const BUFFER_RANGE: (usize, usize) = (16 << 10, 128 << 10);
 
@@ -19,7 +19,7 @@ pub struct Sources {
     candidates: Vec<Candidate>,
     folders: Vec<PathBuf>,
     format: Option<Format>,
-    /// In nanoseconds since 1970.
+    /// When the inputs were opened, in nanoseconds since 1970.
     pub opened_at: u64,
     copies: Vec<NamedTempFile>,
 }
@@ -27,7 +27,7 @@ pub struct Sources {
 struct Candidate {
     origin: Origin,
     name: String,
-    /// The user named it. A file that was only found in a folder may be anything.
+    /// True if the user named the file. A file that was only found in a folder need not be a trace.
     is_named: bool,
 }
 
@@ -86,7 +86,7 @@ impl Sources {
     }
 
     /// Copies pipes to temporary files, so that they can be read twice.
-    pub fn keep_streams(&mut self) -> Result<()> {
+    pub fn copy_streams_to_files(&mut self) -> Result<()> {
         for candidate in self
             .candidates
             .iter_mut()
@@ -106,7 +106,7 @@ impl Sources {
         Ok(())
     }
 
-    pub fn open(&self, remarks: &mut Remarks) -> Result<(Format, Vec<Input>)> {
+    pub fn open(&self, diagnostics: &mut Diagnostics) -> Result<(Format, Vec<Input>)> {
         let capacity =
             (BUFFER_BYTES / self.candidates.len().max(1)).clamp(BUFFER_RANGE.0, BUFFER_RANGE.1);
         let (mut inputs, mut passed_over, mut format) = (Vec::<Input>::new(), Vec::new(), None);
@@ -136,7 +136,7 @@ impl Sources {
                 Err(error) if *is_named => {
                     return Err(error).with_context(|| format!("cannot read {name}"));
                 }
-                Err(error) => remarks.notes.push(format!("cannot read {name}: {error}")),
+                Err(error) => diagnostics.notes.push(format!("cannot read {name}: {error}")),
             }
         }
         let Some(format) = format else {
@@ -151,7 +151,7 @@ impl Sources {
                 Format::all_expected(self.format)
             );
         };
-        remarks.pass_over(&passed_over);
+        diagnostics.pass_over(&passed_over);
         inputs.iter_mut().enumerate().for_each(|(number, input)| input.number = number);
         Ok((format, inputs))
     }
@@ -162,12 +162,12 @@ impl Sources {
 
     /// Leaves the input at or just before its first record.
     fn recognise(&self, input: &mut Input, is_named: bool) -> Option<Format> {
-        let enough = if is_named { Likeness::Slight } else { Likeness::Clear };
+        let enough = if is_named { FormatMatch::Weak } else { FormatMatch::Clear };
         let limit = if is_named && self.format.is_some() { usize::MAX } else { SEARCHED_BYTES };
         let mut searched = 0;
         while searched < limit && input.fill() {
             if let Some(format) =
-                self.formats().find(|format| format.likeness(input.ahead()) >= enough)
+                self.formats().find(|format| format.detect(input.ahead()) >= enough)
             {
                 return Some(format);
             }

@@ -10,7 +10,7 @@ pub struct Event<'a> {
     pub rank: u32,
     pub thread: Option<u32>,
     pub start_ns: u64,
-    /// An instant has none.
+    /// `None` for an instant.
     pub end_ns: Option<u64>,
     pub peer: Option<u32>,
     pub bytes: Option<u64>,

@@ -1,7 +1,7 @@
 //! The formats that can be imported, and what a parser has to do.
 
 use super::input::Input;
-use super::{Remarks, gasnet, mpich, picl, rlog};
+use super::{Diagnostics, gasnet, mpich, picl, rlog};
 use crate::model::settings::Settings;
 use anyhow::Result;
 
@@ -17,28 +17,28 @@ pub enum Format {
     Picl,
 }
 
-/// How sure a format is that some bytes are its own.
+/// How well some bytes match a format.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Likeness {
+pub enum FormatMatch {
     None,
-    /// A record or two, as a note that quotes a trace has too.
-    Slight,
+    /// Only a record or two match, as in a text that quotes a trace.
+    Weak,
     Clear,
 }
 
 impl Format {
     pub const ALL: [Self; 4] = [Self::Gasnet, Self::Mpich, Self::Rlog, Self::Picl];
 
-    pub fn likeness(self, bytes: &[u8]) -> Likeness {
+    pub fn detect(self, bytes: &[u8]) -> FormatMatch {
         match self {
-            Self::Gasnet => gasnet::likeness(bytes),
-            Self::Mpich => mpich::likeness(bytes),
-            Self::Rlog => rlog::likeness(bytes),
-            Self::Picl => picl::likeness(bytes),
+            Self::Gasnet => gasnet::detect(bytes),
+            Self::Mpich => mpich::detect(bytes),
+            Self::Rlog => rlog::detect(bytes),
+            Self::Picl => picl::detect(bytes),
         }
     }
 
-    /// For the message that refuses a file.
+    /// Describes the accepted formats, for the message that refuses a file.
     pub fn all_expected(given: Option<Self>) -> String {
         match given {
             Some(format) => format!("expected {}", format.expected()),
@@ -72,19 +72,19 @@ impl Format {
 /// How far an input has been read. Ranks' clocks differ, but they all leave a barrier together, so
 /// time counts from the end of the last step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Reached {
+pub struct ReadPosition {
     pub steps: u64,
     pub ns: u64,
 }
 
 /// One parser reads all of an import's inputs, by turns, and emits their `tracing` events.
 pub trait Parser {
-    /// Reads a little of an input. `None` once that is used up, for good or for now.
-    fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>>;
+    /// Parses the next few records of an input. `None` when the input has no more, for good or for now.
+    fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>>;
 
-    /// Emits what waits for a next record, which may be long in coming.
+    /// Emits the events that are held back for a next record, which may be long in coming.
     fn pause(&mut self) {}
 
-    /// Emits what only the end of all inputs settles.
-    fn finish(&mut self, remarks: &mut Remarks);
+    /// Emits the events that can be completed only when all inputs have ended.
+    fn finish(&mut self, diagnostics: &mut Diagnostics);
 }

@@ -1,4 +1,4 @@
-//! One file or stream, as bytes or lines: unpacked, without a byte-order mark, in bounded memory.
+//! One file or stream, as bytes or lines: decompressed, without a byte-order mark, in bounded memory.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -17,10 +17,10 @@ pub enum Origin {
 }
 
 pub struct Input {
-    /// Its place among the import's inputs, and its name for messages.
+    /// The input's index among the import's inputs.
     pub number: usize,
     pub name: String,
-    /// Its size on disk, and how much of that has been read.
+    /// The size on disk, if the input is a file.
     pub size: Option<u64>,
     pub position: Rc<Cell<u64>>,
     /// The file, if its bytes on disk are the ones that are read.
@@ -39,14 +39,15 @@ pub struct Input {
     pub lines: u64,
     pub skipped: u64,
     pub first_skipped: u64,
-    /// It ends in the middle of a line, which is left out: a cut number would still parse.
+    /// The input ends in the middle of a line. That line is left out, because a truncated number would
+    /// still parse.
     pub is_cut: bool,
 }
 
 impl Origin {
     pub fn open(&self) -> io::Result<Box<dyn Read>> {
         Ok(match self {
-            Self::File(path) => Box::new(Reopening { path: path.clone(), offset: 0 }),
+            Self::File(path) => Box::new(ReopeningFile { path: path.clone(), offset: 0 }),
             Self::Stream(path) => Box::new(File::open(path)?),
             Self::StandardInput => Box::new(io::stdin()),
         })
@@ -54,12 +55,12 @@ impl Origin {
 }
 
 impl Input {
-    /// `capacity` is also the longest line. Of a longer one only the end is seen.
+    /// `capacity` is also the longest line. Of a longer line only the end is seen.
     pub fn open(origin: &Origin, name: String, capacity: usize) -> io::Result<Self> {
         let size =
             if let Origin::File(path) = origin { Some(path.metadata()?.len()) } else { None };
         let position = Rc::new(Cell::new(0));
-        let mut raw = Counting { inner: origin.open()?, position: position.clone() };
+        let mut raw = CountingReader { inner: origin.open()?, position: position.clone() };
         let mut magic = Vec::new();
         raw.by_ref().take(2).read_to_end(&mut magic)?;
         let is_gzip = magic == [0x1f, 0x8b];
@@ -141,7 +142,8 @@ impl Input {
         false
     }
 
-    /// The next whole line without its ending, and its length with it. It stays next until consumed.
+    /// The next whole line without its line end, and its length with the line end. The line is not
+    /// consumed.
     #[inline]
     pub fn peek_line(&mut self) -> Option<(&[u8], usize)> {
         let length = match self.line_length() {
@@ -195,7 +197,7 @@ impl Input {
         }
     }
 
-    /// The next `length` bytes, if there are that many. They stay next until consumed.
+    /// The next `length` bytes, if there are that many. They are not consumed.
     #[inline]
     pub fn peek_bytes(&mut self, length: usize) -> Option<&[u8]> {
         while self.ahead().len() < length.min(self.buffer.len()) && self.read_more() {}
@@ -207,7 +209,8 @@ impl Input {
         self.start += length;
     }
 
-    /// All of an input that nothing has been consumed of, as a file. What is packed or piped is copied.
+    /// The whole input as a file, provided that nothing has been consumed. A compressed or piped input
+    /// is copied.
     pub fn seekable(&mut self) -> io::Result<File> {
         if let Some(path) = &self.plain_file {
             return File::open(path);
@@ -236,12 +239,12 @@ impl Input {
 }
 
 /// A file that is open only during a read, so that thousands can be merged.
-struct Reopening {
+struct ReopeningFile {
     path: PathBuf,
     offset: u64,
 }
 
-impl Read for Reopening {
+impl Read for ReopeningFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = File::open(&self.path)?.read_at(buffer, self.offset)?;
         self.offset += count as u64;
@@ -249,12 +252,12 @@ impl Read for Reopening {
     }
 }
 
-struct Counting {
+struct CountingReader {
     inner: Box<dyn Read>,
     position: Rc<Cell<u64>>,
 }
 
-impl Read for Counting {
+impl Read for CountingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.inner
             .read(buffer)

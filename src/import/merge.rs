@@ -1,25 +1,26 @@
 //! Reads all inputs side by side, always the one that is furthest behind.
 
-use super::Remarks;
-use super::format::{Parser, Reached};
+use super::Diagnostics;
+use super::format::{Parser, ReadPosition};
 use super::input::Input;
 use anyhow::Result;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// `each_round` hears of the bytes read and of their total, about once for every input's turn.
+/// `each_round` is called with the bytes read and their total, about once for each pass over the
+/// inputs.
 pub fn read(
     parser: &mut dyn Parser,
     inputs: &mut [Input],
-    remarks: &mut Remarks,
+    diagnostics: &mut Diagnostics,
     mut each_round: impl FnMut(u64, Option<u64>) -> Result<()>,
 ) -> Result<()> {
     let total = inputs.iter().map(|input| input.size).sum();
     let mut queue: BinaryHeap<_> =
-        (0..inputs.len()).map(|number| Reverse((Reached::default(), number))).collect();
+        (0..inputs.len()).map(|number| Reverse((ReadPosition::default(), number))).collect();
     let mut turns = 0;
     while let Some(Reverse((_, number))) = queue.pop() {
-        if let Some(reached) = parser.turn(&mut inputs[number])? {
+        if let Some(reached) = parser.parse_next(&mut inputs[number])? {
             queue.push(Reverse((reached, number)));
         }
         turns += 1;
@@ -27,12 +28,12 @@ pub fn read(
             each_round(inputs.iter().map(|input| input.position.get()).sum(), total)?;
         }
     }
-    parser.finish(remarks);
-    remark_on(inputs, remarks);
+    parser.finish(diagnostics);
+    warn_about(inputs, diagnostics);
     each_round(total.unwrap_or(0), total)
 }
 
-pub fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
+pub fn warn_about(inputs: &[Input], diagnostics: &mut Diagnostics) {
     if let Some(first) = inputs.iter().find(|input| input.skipped > 0) {
         let skipped: u64 = inputs.iter().map(|input| input.skipped).sum();
         let lines = if skipped == 1 {
@@ -40,7 +41,7 @@ pub fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
         } else {
             "lines that are no whole records"
         };
-        remarks.notes.push(format!(
+        diagnostics.notes.push(format!(
             "skipped {skipped} {lines}; the first is line {} of {}",
             first.first_skipped, first.name
         ));
@@ -52,16 +53,16 @@ pub fn remark_on(inputs: &[Input], remarks: &mut Remarks) {
             1 => ", and of 1 more file".into(),
             count => format!(", and of {count} more files"),
         };
-        remarks
+        diagnostics
             .notes
             .push(format!("skipped 1 line that was cut short, at the end of {}{more}", first.name));
     }
     for (input, error) in inputs.iter().filter_map(|input| Some((input, input.error.as_ref()?))) {
         let is_cut = error.kind() == std::io::ErrorKind::UnexpectedEof;
-        remarks.failed |= !is_cut;
+        diagnostics.failed |= !is_cut;
         let what = if is_cut { "is cut short" } else { "cannot be read" };
         let place =
             if input.lines > 0 { format!(" after line {}", input.lines) } else { "".into() };
-        remarks.notes.push(format!("{} {what}{place}: {error}", input.name));
+        diagnostics.notes.push(format!("{} {what}{place}: {error}", input.name));
     }
 }

@@ -24,7 +24,7 @@ use crate::buffer::Mapping;
 use crate::export::resource::Run;
 use crate::export::{Destination, Exporter, Pace, milliseconds};
 use crate::layer::Layer;
-use crate::layer::replay::{self, Consumer, Lanes};
+use crate::layer::replay::{self, Consumer, ReplayBuffers};
 use crate::model::{mask::Mask, settings::Settings};
 use anyhow::{Result, bail, ensure};
 use std::ops::Range;
@@ -39,9 +39,9 @@ const EXPORTS_BEFORE_DOUBLING: u32 = 32;
 /// Where a recording is moved to.
 #[derive(Clone, Copy, Debug)]
 pub enum Start {
-    /// So that it has just ended.
+    /// The recording ends at the present.
     Now,
-    /// So that it begins at this time, in nanoseconds since 1970.
+    /// The recording begins at this time, in nanoseconds since 1970.
     At(u64),
 }
 
@@ -61,15 +61,15 @@ pub struct Import {
     pub start: Option<Start>,
 }
 
-/// What a reader should know about the input.
+/// The warnings for the user about the input.
 #[derive(Default)]
-pub struct Remarks {
+pub struct Diagnostics {
     pub notes: Vec<String>,
     /// A file could not be read to its end, or nothing was imported.
     pub failed: bool,
 }
 
-impl Remarks {
+impl Diagnostics {
     /// Reports how many records were repaired or left out, if any were.
     fn count(&mut self, what: &str, count: u64) {
         self.notes.extend((count > 0).then(|| format!("{what}: {count}")));
@@ -84,7 +84,7 @@ impl Remarks {
     }
 }
 
-fn within_limits(lanes: &Mutex<Lanes>) -> Result<()> {
+fn within_limits(lanes: &Mutex<ReplayBuffers>) -> Result<()> {
     let lanes = replay::lock(lanes);
     if let Some((buffers, error)) = &lanes.mapping_failure {
         bail!(
@@ -95,19 +95,20 @@ fn within_limits(lanes: &Mutex<Lanes>) -> Result<()> {
     ensure!(
         lanes.refused == 0,
         "the input has more than {} ranks and threads, or a rank above {}; import it in parts",
-        replay::MOST_LANES,
+        replay::MOST_BUFFERS,
         replay::HIGHEST_RANK
     );
     Ok(())
 }
 
 /// Reports what is wrong with the events of any format, once all have been emitted.
-fn remark_on_events(lanes: &Mutex<Lanes>, remarks: &mut Remarks) {
+fn warn_about_events(lanes: &Mutex<ReplayBuffers>, diagnostics: &mut Diagnostics) {
     let lanes = replay::lock(lanes);
-    remarks.count("events that end before they start, and were given no duration", lanes.reversed);
+    diagnostics
+        .count("events that end before they start, and were given no duration", lanes.reversed);
     if lanes.is_empty() {
-        remarks.failed = true;
-        remarks
+        diagnostics.failed = true;
+        diagnostics
             .notes
             .push("the input has no whole record of any rank, so nothing was imported".into());
     }
@@ -124,17 +125,17 @@ fn some_ranks(mut ranks: Vec<u32>) -> Option<String> {
 }
 
 impl Import {
-    /// `progress` hears of the bytes read so far, and of how many there are.
+    /// `progress` is called with the bytes read so far and their total.
     pub fn export(
         mut self,
         destination: Destination,
         progress: &dyn Fn(u64, Option<u64>),
-    ) -> Result<(Summary, Remarks)> {
+    ) -> Result<(Summary, Diagnostics)> {
         let Some(start) = self.start else {
             return self.pass(&self.settings, 0, destination, progress);
         };
         // Where a recording ends is known only once it has been read, so it is read twice.
-        self.sources.keep_streams()?;
+        self.sources.copy_streams_to_files()?;
         let silent = Settings {
             mask: Mask::nothing(),
             stats_mask: Mask::nothing(),
@@ -150,26 +151,26 @@ impl Import {
         shift: i64,
         destination: Destination,
         progress: &dyn Fn(u64, Option<u64>),
-    ) -> Result<(Summary, Remarks)> {
-        let mut remarks = Remarks::default();
-        let (format, mut inputs) = self.sources.open(&mut remarks)?;
+    ) -> Result<(Summary, Diagnostics)> {
+        let mut diagnostics = Diagnostics::default();
+        let (format, mut inputs) = self.sources.open(&mut diagnostics)?;
         let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
         let agent = Agent::new(self.run.clone(), settings, Timeline::Replay { shift }, exporter);
         let agent = SharedAgent::new(agent);
-        let lanes = Lanes::new(settings.clone(), Some(Box::new(agent.clone())));
+        let lanes = ReplayBuffers::new(settings.clone(), Some(Box::new(agent.clone())));
         let subscriber = tracing_subscriber::registry().with(Layer::replaying(lanes.clone()));
 
         let mut schedule = MetricsSchedule::new();
         let mut parser = format.parser(self.sources.opened_at, settings);
         tracing::subscriber::with_default(subscriber, || {
-            merge::read(parser.as_mut(), &mut inputs, &mut remarks, |done, total| {
+            merge::read(parser.as_mut(), &mut inputs, &mut diagnostics, |done, total| {
                 progress(done, total);
                 agent.with(|agent| schedule.follow(agent));
                 within_limits(&lanes)
             })
         })?;
-        remark_on_events(&lanes, &mut remarks);
-        Ok((agent.finish(), remarks))
+        warn_about_events(&lanes, &mut diagnostics);
+        Ok((agent.finish(), diagnostics))
     }
 }
 

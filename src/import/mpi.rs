@@ -13,7 +13,8 @@ pub fn plain_name(prefix: &str, rest: &str) -> String {
     name
 }
 
-/// The table of functions leaves out those that take no time. Their names tell their kind.
+/// The table of MPI functions leaves out those that take no time, so their category comes from their
+/// names.
 pub fn category(name: &str) -> Option<Category> {
     if let Some(function) = mpi::function_named(name) {
         return Some(function.category);
@@ -31,11 +32,11 @@ pub fn category(name: &str) -> Option<Category> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StepRole {
     None,
-    /// It ends a step, if its communicator is as large as the world.
+    /// The call ends a step, if its communicator is as large as the world.
     Ends,
-    /// It may make a smaller communicator. From then on, a collective that does not name its own
-    /// may be one that only some ranks take part in.
-    Divides,
+    /// The call may make a smaller communicator. From then on, a collective whose communicator is not
+    /// recorded may involve only some ranks.
+    SplitsWorld,
 }
 
 impl StepRole {
@@ -47,14 +48,14 @@ impl StepRole {
             Shape::NewCommunicator { .. }
                 if !USUALLY_WHOLE.iter().any(|start| function.name.starts_with(start)) =>
             {
-                Self::Divides
+                Self::SplitsWorld
             }
             _ => Self::None,
         }
     }
 }
 
-/// For the remark on collectives that came after a [`StepRole::Divides`].
+/// The warning about collectives that came after a [`StepRole::SplitsWorld`].
 pub fn unplaced_collectives(count: u64) -> Option<String> {
     (count > 0).then(|| {
         format!(

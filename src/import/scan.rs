@@ -10,7 +10,7 @@ impl<'a> Scan<'a> {
         Some(())
     }
 
-    /// Passes `expected` if it comes next.
+    /// Skips `expected` if it comes next.
     #[inline(always)]
     pub fn accept(&mut self, expected: &str) -> bool {
         self.literal(expected).is_some()
@@ -65,7 +65,7 @@ impl<'a> Scan<'a> {
         (sign * self.number::<i64>()?).try_into().ok()
     }
 
-    /// Its low 32 bits.
+    /// Parses a hexadecimal number, and gives its low 32 bits.
     #[inline(always)]
     pub fn hexadecimal(&mut self) -> Option<u32> {
         let digits = self.take_while(|byte| byte.is_ascii_hexdigit());
@@ -96,7 +96,7 @@ pub fn is_line_end(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
-/// The lines that have their end, without blanks at their end. CRLF gives an empty line too.
+/// The complete lines, without trailing blanks. CRLF gives an extra empty line.
 pub fn whole_lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     let lines = bytes.split_inclusive(is_line_end);
     lines.filter(|text| text.last().is_some_and(is_line_end)).map(<[u8]>::trim_ascii_end)

@@ -1,7 +1,7 @@
 //! Properties of the text parsers, on samples that are cut, spliced and scrambled.
 
 use super::input::Input;
-use super::{Format, Remarks, merge};
+use super::{Diagnostics, Format, merge};
 use crate::model::{Level, settings::Settings};
 use fastrand::Rng;
 use std::io::{self, Read};
@@ -52,7 +52,7 @@ fn read(format: Format, reader: impl Read + 'static) -> Option<(Vec<String>, u64
     let mut inputs = [Input::of(Box::new(reader), "sample".into(), 1 << 14)];
     inputs[0].fill();
     let mut parser = format.parser(1 << 60, &settings);
-    merge::read(parser.as_mut(), &mut inputs, &mut Remarks::default(), |_, _| Ok(())).ok()?;
+    merge::read(parser.as_mut(), &mut inputs, &mut Diagnostics::default(), |_, _| Ok(())).ok()?;
     let events = events.0.lock().unwrap().clone();
     Some((events, inputs[0].lines, inputs[0].skipped))
 }
@@ -99,7 +99,7 @@ fn a_file_is_taken_for_its_own_format_alone() {
     let irlog = [0, 0, 0, 5, 0, 0, 0, 80];
     let samples: [&[u8]; 4] = [gasnet, MPICH, &irlog, PICL.as_bytes()];
     for (own, sample) in Format::ALL.into_iter().zip(samples) {
-        let claims = |format: &Format| format.likeness(sample) > super::format::Likeness::None;
+        let claims = |format: &Format| format.detect(sample) > super::format::FormatMatch::None;
         assert_eq!(Vec::from_iter(Format::ALL.into_iter().filter(claims)), [own]);
     }
 }

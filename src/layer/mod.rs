@@ -13,7 +13,7 @@ use crate::buffer::writer::{StepEnd, Writer};
 use crate::buffer::{Site, clock::Clock, local};
 use crate::model::{Level, Runtime};
 use open::{OpenSpan, OpenSpans};
-use replay::Lanes;
+use replay::ReplayBuffers;
 use std::sync::{Arc, Mutex};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
@@ -22,11 +22,11 @@ use values::Values;
 
 /// Records spans and events as operations of this process's rank. [`layer()`] makes one.
 pub struct Layer {
-    /// False when there is nobody to record for.
+    /// False when neither an agent nor an SDK would read what is recorded.
     active: bool,
     clock: Clock,
     spans: Arc<OpenSpans>,
-    lanes: Arc<Mutex<Lanes>>,
+    lanes: Arc<Mutex<ReplayBuffers>>,
     #[cfg(feature = "sdk")]
     mirror: Option<mirror::Mirror>,
 }
@@ -42,7 +42,7 @@ pub fn layer() -> Layer {
         active: cfg!(feature = "sdk") || local::agent_folder().is_some(),
         #[cfg(feature = "sdk")]
         mirror: Some(mirror::Mirror::beside_application()),
-        ..Layer::replaying(Lanes::of_this_process())
+        ..Layer::replaying(ReplayBuffers::of_this_process())
     }
 }
 
@@ -52,7 +52,7 @@ pub fn layer() -> Layer {
 /// end no more steps. Without an agent it has no effect.
 pub fn step() {
     if local::agent_folder().is_some()
-        && !replay::lock(&Lanes::of_this_process()).end_steps()
+        && !replay::lock(&ReplayBuffers::of_this_process()).end_steps()
         && let Some(writer) = local::writer()
     {
         writer.end_step(StepEnd::Marked, Clock::of_this_node().ticks());
@@ -64,10 +64,10 @@ struct Finished<'a> {
     writer: Writer<'a>,
     site: Site<'a>,
     call: Call,
-    /// Its duration, if it has one, and that part of it in which nothing was nested.
+    /// The call's duration in ticks. `None` for an instant.
     ticks: Option<u64>,
     own_ticks: u64,
-    /// Those that it moved besides the one that `call` may describe.
+    /// The messages that the call moved, besides the one that `call` may describe.
     messages: &'a [Message],
 }
 
@@ -79,27 +79,30 @@ pub(crate) fn level_of(level: tracing::Level) -> Level {
     }
 }
 
-/// The runtime that a target names. `None` is the plumbing of OTLP exporters, which would otherwise
-/// record its own sending without end.
+/// The runtime that a target names. `None` for the libraries of OTLP exporters, which would otherwise
+/// record their own sending without end.
 #[inline]
 fn runtime_of(metadata: &Metadata<'_>) -> Option<Runtime> {
-    const PLUMBING: [&str; 5] = ["h2::", "hyper", "tonic::", "tower::", "opentelemetry"];
+    const EXPORTER_CRATES: [&str; 5] = ["h2::", "hyper", "tonic::", "tower::", "opentelemetry"];
     Some(match metadata.target() {
         "gasnet" => Runtime::Gasnet,
         "mpich" => Runtime::Mpich,
         "gasp" => Runtime::Upc,
         "picl" => Runtime::Picl,
         "mpi" => Runtime::Mpi,
-        other if PLUMBING.iter().any(|name| other.starts_with(name)) && is_plumbing(other) => {
+        other
+            if EXPORTER_CRATES.iter().any(|name| other.starts_with(name))
+                && is_exporter_crate(other) =>
+        {
             return None;
         }
         _ => Runtime::App,
     })
 }
 
-/// The exact test behind the quick one, which would take `hyperbolic` for `hyper`.
+/// Compares whole crate names, since the quick test by prefix would take `hyperbolic` for `hyper`.
 #[cold]
-fn is_plumbing(target: &str) -> bool {
+fn is_exporter_crate(target: &str) -> bool {
     let krate = target.split("::").next().unwrap_or(target);
     matches!(krate, "h2" | "hyper" | "hyper_util" | "tonic" | "tower")
         || krate.starts_with("opentelemetry")
@@ -107,7 +110,7 @@ fn is_plumbing(target: &str) -> bool {
 
 impl Layer {
     /// A layer whose replayed events go to `lanes`.
-    pub(crate) fn replaying(lanes: Arc<Mutex<Lanes>>) -> Self {
+    pub(crate) fn replaying(lanes: Arc<Mutex<ReplayBuffers>>) -> Self {
         Self {
             active: true,
             clock: Clock::of_this_node(),

@@ -12,7 +12,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tracing::{Metadata, span::Id};
 
 const BUCKETS: usize = 1024;
-/// Spare spans that a thread keeps. Beyond that, one that only closes spans would hoard them.
+/// The most closed spans that a thread keeps for reuse. A thread that only closes spans would otherwise
+/// collect them without end.
 const SPARES: usize = 64;
 
 thread_local! {
@@ -22,7 +23,7 @@ thread_local! {
 
 pub struct OpenSpan {
     pub values: Values,
-    /// The id that its children name as their parent, and the id of its own parent.
+    /// The id that this span's children name as their parent.
     pub region: u64,
     pub parent: u64,
     pub thread: u32,
@@ -30,11 +31,11 @@ pub struct OpenSpan {
     pub last_exit: Option<u64>,
     /// Time spent entered, without what was nested.
     pub own_ticks: u64,
-    /// One for each thread that is inside it now.
-    stays: Vec<Stay>,
+    /// One entry for each thread that is inside the span now.
+    entries: Vec<Entered>,
 }
 
-struct Stay {
+struct Entered {
     thread: u32,
     site: Site<'static>,
     entered: Entered,
@@ -48,13 +49,13 @@ impl OpenSpan {
         };
         span.values.reset(metadata, runtime);
         (span.region, span.parent, span.last_exit, span.own_ticks) = (0, 0, None, 0);
-        span.stays.clear();
+        span.entries.clear();
         span
     }
 
     #[cold]
     fn new(metadata: &'static Metadata<'static>, runtime: Runtime) -> Box<Self> {
-        let (values, stays) = (Values::new(metadata, runtime), Vec::new());
+        let (values, entries) = (Values::new(metadata, runtime), Vec::new());
         Box::new(Self {
             values,
             region: 0,
@@ -63,7 +64,7 @@ impl OpenSpan {
             start: 0,
             last_exit: None,
             own_ticks: 0,
-            stays,
+            entries,
         })
     }
 
@@ -81,13 +82,15 @@ impl OpenSpan {
     pub fn enter(&mut self, writer: Writer<'static>, now: u64) {
         let site = self.values.site(writer);
         let entered = writer.enter(site, self.values.numbers.peer, self.region, now);
-        self.stays.push(Stay { thread: writer.thread(), site, entered });
+        self.entries.push(Entered { thread: writer.thread(), site, entered });
     }
 
     #[inline]
     pub fn exit(&mut self, writer: Writer<'static>, now: u64) {
-        if let Some(place) = self.stays.iter().rposition(|stay| stay.thread == writer.thread()) {
-            let Stay { site, entered, .. } = self.stays.remove(place);
+        if let Some(place) =
+            self.entries.iter().rposition(|entered| entered.thread == writer.thread())
+        {
+            let Entered { site, entered, .. } = self.entries.remove(place);
             self.own_ticks += writer.leave(site, self.region, entered, now);
             self.last_exit = Some(now);
         }
@@ -109,7 +112,7 @@ impl OpenSpans {
     #[inline]
     fn bucket(&self, id: &Id) -> MutexGuard<'_, Bucket> {
         // A registry's ids carry a generation in their top bits. Without it, a loop's spans share
-        // a bucket, which stays in the cache.
+        // a bucket, which entries in the cache.
         let place = hash::fold(id.into_u64() << 14) as usize % BUCKETS;
         self.0[place].lock().unwrap_or_else(PoisonError::into_inner)
     }

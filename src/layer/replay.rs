@@ -35,7 +35,7 @@ pub const RANK_TARGET: &str = "rankspan::rank";
 
 /// The highest rank, and the most ranks and threads together. Each lane touches about 100 KiB.
 pub const HIGHEST_RANK: u32 = (1 << 24) - 1;
-pub const MOST_LANES: usize = 1 << 15;
+pub const MOST_BUFFERS: usize = 1 << 15;
 
 /// The size of a buffer that is mapped only to see that some more memory is left.
 const HEADROOM: Capacity = Capacity::with_rings(8, 1 << 18);
@@ -46,37 +46,38 @@ const REMEMBERED_CALLS: usize = 256;
 /// A reader in this process, which the writer waits for and so never overtakes.
 pub trait Consumer: Send {
     fn attach(&mut self, mapping: Arc<Mapping>);
-    /// Reads all that the buffers of this process hold.
+    /// Reads all records in the buffers of this process.
     fn drain(&mut self, process: u64);
 }
 
-pub struct Lanes {
+pub struct ReplayBuffers {
     key: u64,
     settings: Settings,
-    /// Without one, buffers go where the node's agent finds them.
+    /// Without a consumer, buffers go where the node's agent finds them.
     consumer: Option<Box<dyn Consumer>>,
-    /// The program whose running ranks this process writes for.
+    /// The name of the running program, if this process writes buffers on behalf of its ranks.
     bridged: Option<String>,
-    /// By rank. Those from [`MOST_LANES`] up are packed, so that one stray number takes no memory.
-    ranks: Vec<Vec<Lane>>,
+    /// Indexed by rank. Ranks from [`MOST_BUFFERS`] up are packed, so that one stray rank number takes no
+    /// memory.
+    ranks: Vec<Vec<ThreadBuffer>>,
     high_ranks: BTreeMap<u32, usize>,
     lanes: usize,
-    /// Events of ranks and threads past the limits.
+    /// The number of events whose rank or thread is beyond the limits.
     pub refused: u64,
-    /// Events that ended before they started.
+    /// The number of events that ended before they started.
     pub reversed: u64,
-    /// How many lanes there were when the memory for another could not be had, and why.
+    /// The number of buffers that existed when another could not be mapped, and the error.
     pub mapping_failure: Option<(usize, std::io::Error)>,
 }
 
-struct Lane {
+struct ThreadBuffer {
     thread: Option<u32>,
     mapping: Arc<Mapping>,
     finished: Vec<Interval>,
     /// The next call's further messages, and all of their bytes with peer and direction.
     messages: Vec<Message>,
     payloads: Vec<(Direction, Option<u32>, u64)>,
-    /// In a rank's first lane: how many messages it has moved, by peer and direction.
+    /// Only in a rank's first thread: how many messages the rank has moved, by peer and direction.
     message_counts: BTreeMap<(u32, usize), [u32; 2]>,
     /// The heads of the records and the marks when the consumer last drained them.
     drained: [u64; 2],
@@ -85,15 +86,15 @@ struct Lane {
 struct Interval {
     start: u64,
     end: u64,
-    /// The time in it that was given to calls.
+    /// The part of the interval that has been attributed to calls.
     accounted: u64,
 }
 
-pub fn lock(lanes: &Mutex<Lanes>) -> MutexGuard<'_, Lanes> {
+pub fn lock(lanes: &Mutex<ReplayBuffers>) -> MutexGuard<'_, ReplayBuffers> {
     lanes.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Lanes {
+impl ReplayBuffers {
     pub fn new(settings: Settings, consumer: Option<Box<dyn Consumer>>) -> Arc<Mutex<Self>> {
         let key = hash::text(&launcher::new_run_id());
         Arc::new(Mutex::new(Self {
@@ -117,8 +118,8 @@ impl Lanes {
     }
 
     pub fn of_this_process() -> Arc<Mutex<Self>> {
-        static LANES: LazyLock<Arc<Mutex<Lanes>>> =
-            LazyLock::new(|| Lanes::new(local::settings().clone(), None));
+        static LANES: LazyLock<Arc<Mutex<ReplayBuffers>>> =
+            LazyLock::new(|| ReplayBuffers::new(local::settings().clone(), None));
         LANES.clone()
     }
 
@@ -142,7 +143,7 @@ impl Lanes {
             let direction = values.direction(values.site(writer(lanes, lane)));
             role = lanes[0].order(values, direction).map_or(role, Role::Message);
         }
-        let (writer, Lane { messages, payloads, .. }) = (writer(lanes, lane), &lanes[lane]);
+        let (writer, ThreadBuffer { messages, payloads, .. }) = (writer(lanes, lane), &lanes[lane]);
         let site = values.site(writer);
         if let Some(count) = values.numbers.total {
             let Numbers { total_ns, bytes, .. } = values.numbers;
@@ -166,7 +167,7 @@ impl Lanes {
         }
     }
 
-    /// An import gives the count in its summary. A program's own events have none, so it is told here.
+    /// Reports refused events of a program. An import has the count in its summary instead.
     #[cold]
     fn count_reversed(&mut self) {
         self.reversed += 1;
@@ -185,7 +186,7 @@ impl Lanes {
         let Some((rank, lane)) = self.find(values, 0) else { return };
         let (lanes, communicator) = (&mut self.ranks[rank], values.communicator());
         let order = peer.zip(lanes[0].order(values, direction));
-        let Lane { messages, payloads, .. } = &mut lanes[lane];
+        let ThreadBuffer { messages, payloads, .. } = &mut lanes[lane];
         messages.extend(order.map(|(peer, order)| Message {
             peer,
             tag,
@@ -208,7 +209,7 @@ impl Lanes {
         }
     }
 
-    /// Ends a step on every replayed rank, after its latest event. Says whether there were any.
+    /// Ends a step on every replayed rank, after its latest event. False if there is no such rank.
     pub(super) fn end_steps(&mut self) -> bool {
         for lanes in self.ranks.iter().filter(|lanes| !lanes.is_empty()) {
             let latest =
@@ -223,7 +224,7 @@ impl Lanes {
         let (rank, thread) =
             (values.numbers.rank.unwrap_or_else(launcher::rank), values.numbers.thread);
         let place =
-            if (rank as usize) < MOST_LANES { rank as usize } else { self.high_place(rank) };
+            if (rank as usize) < MOST_BUFFERS { rank as usize } else { self.high_place(rank) };
         let lanes = self.ranks.get(place).map_or(&[][..], Vec::as_slice);
         let found = lanes.iter().position(|lane| lane.thread == thread || thread.is_none());
         let lane = found.or_else(|| self.add(rank, place, values, start));
@@ -233,8 +234,8 @@ impl Lanes {
 
     #[cold]
     fn high_place(&mut self, rank: u32) -> usize {
-        let next = MOST_LANES + self.high_ranks.len();
-        if self.lanes == MOST_LANES || rank > HIGHEST_RANK {
+        let next = MOST_BUFFERS + self.high_ranks.len();
+        if self.lanes == MOST_BUFFERS || rank > HIGHEST_RANK {
             return self.high_ranks.get(&rank).copied().unwrap_or(next);
         }
         *self.high_ranks.entry(rank).or_insert(next)
@@ -242,13 +243,13 @@ impl Lanes {
 
     #[cold]
     fn add(&mut self, rank: u32, place: usize, values: &Values, start: u64) -> Option<usize> {
-        if rank > HIGHEST_RANK || self.lanes == MOST_LANES || self.mapping_failure.is_some() {
+        if rank > HIGHEST_RANK || self.lanes == MOST_BUFFERS || self.mapping_failure.is_some() {
             return None;
         }
         let (thread, process) = (values.numbers.thread, hash::mix(self.key, rank.into()));
         self.ranks.resize_with(self.ranks.len().max(place + 1), Vec::new);
         let lanes = &mut self.ranks[place];
-        // The lane that a rank's description made goes to its first thread.
+        // The buffer that was made for the rank's description is reused for its first thread.
         if let Some(first) = lanes.first_mut().filter(|first| first.thread.is_none()) {
             first.thread = thread;
             return Some(0);
@@ -263,7 +264,7 @@ impl Lanes {
             }
             None => local::new_mapping(process, lane as u64, Capacity::FURTHER)?,
         });
-        lanes.push(Lane {
+        lanes.push(ThreadBuffer {
             thread,
             mapping: mapping.clone(),
             finished: Vec::new(),
@@ -310,7 +311,7 @@ fn map_with_headroom(capacity: Capacity) -> std::io::Result<Mapping> {
 }
 
 #[inline(always)]
-fn writer(lanes: &[Lane], lane: usize) -> Writer<'_> {
+fn writer(lanes: &[ThreadBuffer], lane: usize) -> Writer<'_> {
     Writer {
         buffer: lanes[lane].mapping.buffer(),
         process: &lanes[0].mapping.buffer().tables.process,
@@ -335,7 +336,7 @@ fn describe(writer: Writer<'_>, values: &Values) {
     }
 }
 
-impl Lane {
+impl ThreadBuffer {
     /// Numbers the event's message, if it has one that can be linked.
     fn order(&mut self, values: &Values, direction: Option<Direction>) -> Option<Order> {
         let Numbers { peer, posted, overtook, .. } = values.numbers;
@@ -356,7 +357,7 @@ impl Lane {
         }
         let mut overlap = 0;
         if let Some(earlier) = self.finished.last_mut().filter(|earlier| earlier.end > start) {
-            // Exact for a single call, and a fair share of calls that were merged.
+            // The share is exact for a single call, and proportional for calls that were merged.
             let share = u128::from(earlier.accounted) * u128::from(earlier.end - start);
             overlap = (share / u128::from(earlier.end - earlier.start)) as u64;
             (earlier.end, earlier.accounted) = (start, earlier.accounted - overlap);
@@ -368,7 +369,7 @@ impl Lane {
         (end - start).saturating_sub(nested + overlap)
     }
 
-    /// Joins the older half in pairs, so that the past is remembered ever more coarsely.
+    /// Merges the older half of the intervals in pairs, which bounds their number.
     #[cold]
     fn merge_oldest(&mut self) {
         for place in 0..REMEMBERED_CALLS / 4 {
@@ -379,7 +380,7 @@ impl Lane {
         self.finished.drain(REMEMBERED_CALLS / 4..REMEMBERED_CALLS / 2);
     }
 
-    /// Has the buffer read before either ring can overwrite anything.
+    /// Has the consumer read the buffer before either ring can overwrite anything.
     #[inline(always)]
     fn make_room(&mut self, consumer: &mut dyn Consumer) {
         let buffer = self.mapping.buffer();

@@ -18,7 +18,7 @@ pub struct Values {
     pub fields: Fields,
     /// Where `Debug` values are formatted.
     formatted: String,
-    /// Set whenever fields are recorded, for whoever copies them elsewhere.
+    /// Set whenever fields are recorded, so that the mirror knows to copy them.
     pub changed: bool,
 }
 
@@ -32,14 +32,14 @@ pub struct Numbers {
     pub rank: Option<u32>,
     pub start_ns: Option<u64>,
     pub end_ns: Option<u64>,
-    /// The rest are the importers' own. [`super::replay`] explains them.
+    /// This and the following fields are for importers. [`super::replay`] explains them.
     pub thread: Option<u32>,
     pub arrival_ns: Option<u64>,
     pub total: Option<u64>,
     pub total_ns: Option<u64>,
     /// How long an event took that ends now. [`crate::time!`] sets it.
     pub elapsed_ns: Option<u64>,
-    /// Its fields have an `error.type`.
+    /// The span or event has the field `error.type`.
     pub has_failed: bool,
     note: bool,
     pub carrier: bool,
@@ -52,12 +52,11 @@ pub struct Numbers {
     world: bool,
 }
 
-/// Text by its hash, which is zero while there is none.
+/// A string that is compared by its hash. The hash is zero while there is no string.
 #[derive(Default)]
 struct Text {
     hash: u64,
-    /// Recent texts, each in the place that its hash gives. Events repeat a few names without end,
-    /// and this spares copying them.
+    /// A direct-mapped cache of recent strings. Events repeat a few names, which this saves copying.
     recent: [(u64, String); RECENT_TEXTS],
 }
 
@@ -169,7 +168,7 @@ impl Values {
         if self.numbers.world { mpi::WORLD } else { 0 }
     }
 
-    /// Which way its bytes move: as it says itself, or else as the table does.
+    /// The direction of the payload: from the event's own field, or else from the table of operations.
     #[inline]
     pub fn direction(&self, site: Site<'_>) -> Option<Direction> {
         self.stated_direction().or_else(|| site.direction())
@@ -286,7 +285,7 @@ impl Visit for Values {
     }
 
     fn record_f64(&mut self, field: &Field, number: f64) {
-        // JSON has no way to write the others.
+        // JSON cannot represent infinity or NaN as a number.
         if number.is_finite() {
             self.fields.push(field.name(), Value::Float(number));
         } else {

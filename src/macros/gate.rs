@@ -21,9 +21,9 @@ pub mod runtimes {
 static GENERATION: AtomicPtr<AtomicU64> =
     AtomicPtr::new((&raw const masks::EARLY_GENERATION).cast_mut());
 
-/// One use of a macro.
+/// Caches whether the masks admit one use of a macro.
 pub struct Gate {
-    /// The last generations of the masks that shut it, and that opened it.
+    /// The last generation of the masks that excluded the event.
     shut_in: AtomicU64,
     open_in: AtomicU64,
     runtime: Runtime,
@@ -34,7 +34,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// A gate that has yet to ask.
+    /// A gate that has not looked at the masks yet.
     pub const fn new(
         runtime: Runtime,
         class: &'static str,
@@ -67,7 +67,7 @@ impl Gate {
         local::writer();
         let generation = masks::generation();
         GENERATION.store(std::ptr::from_ref(generation).cast_mut(), Ordering::Relaxed);
-        // Read first, so that a mask that changes meanwhile is not missed.
+        // The generation is read before the masks, so that a mask that changes meanwhile is not missed.
         let now = generation.load(Ordering::Acquire);
         let Self { runtime, class, name, counted, .. } = *self;
         let category = table::category(runtime, Some(class), name);

@@ -16,7 +16,7 @@ pub mod expansion {
     /// A constant, so that the compiler removes the macros and still checks their arguments.
     pub const ON: bool = cfg!(not(feature = "macros-off"));
 
-    /// Saturates after five centuries.
+    /// Converts to nanoseconds, saturating after five centuries.
     #[inline]
     pub fn nanoseconds(time: std::time::Duration) -> u64 {
         time.as_nanos().try_into().unwrap_or(u64::MAX)

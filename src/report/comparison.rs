@@ -161,7 +161,7 @@ impl Comparison {
         said
     }
 
-    /// Those that have rows.
+    /// The tables that have rows.
     pub fn tables(&self) -> Vec<Table> {
         type Show = fn(f64) -> String;
         let count: Show = |count| indicatif::HumanCount(count as u64).to_string();

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 /// A payload of up to this many bytes costs no more than an empty one.
 pub const TINY_BYTES: u64 = 128;
-/// Points that are kept of a rank's past.
+/// The most points that are kept of a rank's compute time.
 const HISTORY_POINTS: usize = 240;
 
 #[derive(Default)]
@@ -31,27 +31,28 @@ pub struct Figures {
 pub struct Rank {
     pub host: Option<Rc<str>>,
     pub compute_seconds: f64,
-    /// From its start to its last metrics.
+    /// The time from the rank's start to its last metrics.
     pub elapsed_seconds: f64,
-    /// The longest that it was seen in one call. A call that never returned is in no counter.
+    /// The longest time that the rank was seen in one call. A call that never returned is in no
+    /// counter.
     pub open_seconds: f64,
-    /// It is no part of the other times but `elapsed_seconds`.
+    /// Time in which the rank was suspended. Of the other times, only `elapsed_seconds` includes it.
     pub suspended_seconds: f64,
     pub steps: Option<u64>,
-    pub operations: BTreeMap<Rc<Site>, Tally>,
+    pub operations: BTreeMap<Rc<Site>, OperationStats>,
     pub site_seconds: BTreeMap<Rc<Site>, f64>,
     pub peer_bytes: BTreeMap<(u32, Direction), u64>,
     /// What was counted past the agent's budgets, without a site or a peer.
     pub unplaced_seconds: f64,
     pub unplaced_bytes: u64,
-    /// By reason.
+    /// Keyed by the reason for dropping.
     pub dropped_spans: BTreeMap<String, u64>,
     pub dropped_links: u64,
     pub cpu_seconds: Option<f64>,
     pub forced_switches: Option<u64>,
     pub cores: Option<Cores>,
     pub unseen_libraries: BTreeSet<String>,
-    /// The last time that it was reported stuck.
+    /// The latest report of the rank being stuck.
     pub stuck: Option<Stuck>,
     /// For each operation, its last count and when that was first exported.
     pub completions: BTreeMap<Rc<Site>, (u64, Reverse<u64>)>,
@@ -59,10 +60,10 @@ pub struct Rank {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct OperationStats {
     pub count: u64,
     pub seconds: f64,
-    /// By direction.
+    /// Indexed by direction.
     pub bytes: [u64; 2],
     pub longest_seconds: f64,
     /// Calls with at most [`TINY_BYTES`], where there is a histogram.
@@ -80,9 +81,9 @@ pub struct Stuck {
     pub peer: Option<u32>,
     pub communicator: Option<String>,
     pub awaited: Ranges,
-    /// Its own node saw it in a cycle.
+    /// The rank's own agent saw it in a cycle.
     pub is_deadlocked: bool,
-    /// It completed a call later on.
+    /// The rank completed a call after it was reported stuck.
     pub has_recovered: bool,
     pub seconds: f64,
     pub seen_at: u64,
@@ -121,18 +122,19 @@ impl Figures {
         self.ranks.get(&rank)?.host.as_ref()
     }
 
-    /// Of all ranks together.
-    pub fn operations(&self) -> BTreeMap<&Rc<Site>, Tally> {
-        let mut all: BTreeMap<_, Tally> = BTreeMap::new();
-        for (operation, tally) in self.ranks.values().flat_map(|rank| &rank.operations) {
-            all.entry(operation).or_default().add(tally);
+    /// The totals of each operation over all ranks.
+    pub fn operations(&self) -> BTreeMap<&Rc<Site>, OperationStats> {
+        let mut all: BTreeMap<_, OperationStats> = BTreeMap::new();
+        for (operation, stats) in self.ranks.values().flat_map(|rank| &rank.operations) {
+            all.entry(operation).or_default().add(stats);
         }
         all
     }
 }
 
 impl Rank {
-    /// Call it once all points of one process are read. Polls are counted while a rank is stuck too.
+    /// Decides whether a stuck rank went on, once all points of its process are read. Polls do not
+    /// count, since a stuck rank polls too.
     pub fn note_recovery(&mut self) {
         let Some(stuck) = &mut self.stuck else { return };
         let is_poll = |site: &Site| {
@@ -145,10 +147,11 @@ impl Rank {
 
     pub fn seconds_in(&self, counts: impl Fn(&Site) -> bool) -> f64 {
         let chosen = self.operations.iter().filter(|(operation, _)| counts(operation));
-        chosen.fold(0.0, |sum, (_, tally)| sum + tally.seconds)
+        chosen.fold(0.0, |sum, (_, stats)| sum + stats.seconds)
     }
 
-    /// Threads' times, and an open call that did return, add up to more than has passed.
+    /// The sum is capped by the elapsed time, because several threads' times, or an open call that did
+    /// return, can exceed it.
     pub fn lifetime_seconds(&self) -> f64 {
         let inside = self.seconds_in(|site| site.operation.category != Category::User);
         (self.compute_seconds + inside + self.open_seconds)
@@ -162,7 +165,7 @@ impl Rank {
     }
 }
 
-impl Tally {
+impl OperationStats {
     pub fn add(&mut self, other: &Self) {
         *self = Self {
             count: total([self.count, other.count]),
@@ -186,12 +189,12 @@ impl History {
         }
     }
 
-    /// Goes on with that of a later process, from this much computing.
+    /// Appends the history of a later process, whose compute time starts from `base_seconds`.
     pub fn append(&mut self, later: &Self, base_seconds: f64) {
         later.slots.values().for_each(|(time, seconds)| self.add(*time, base_seconds + seconds));
     }
 
-    /// Each stretch between two points, with the seconds that the rank computed in it.
+    /// Each interval between two points, with the seconds that the rank computed in it.
     pub fn intervals(&self) -> impl Iterator<Item = (Range<u64>, f64)> {
         let pairs = self.slots.values().zip(self.slots.values().skip(1));
         pairs.map(|(&(start, before), &(end, after))| {

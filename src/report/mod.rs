@@ -6,9 +6,9 @@
 //!                  └─ spans ───► steps ───► Sampled ──┘               └─► comparison
 //! ```
 //!
-//! Metrics count every call, so what comes from them is exact unless some were lost. Spans exist only for the steps that
-//! sampling kept, and what comes from them is marked as such. The summary at the end of a run is the
-//! same report, made from the metrics alone.
+//! Metrics count every call, so what comes from them is exact unless some were lost. Spans exist only
+//! for the steps that sampling kept, and what comes from them is marked as such. The summary at the end
+//! of a run is the same report, made from the metrics alone.
 //!
 //! Memory grows with the ranks and their series, and not with the length of the run.
 
@@ -33,10 +33,10 @@ use crate::export::Signal;
 use anyhow::Result;
 use coverage::Coverage;
 use figures::Figures;
-use findings::{Balance, Basis, Facts, Finding, Standstill};
+use findings::{Balance, Basis, Facts, Finding, StuckGroups};
 use numbers::to_seconds;
 use profile::Profile;
-use read::{Damage, Recording};
+use read::{Recording, UnreadableLines};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -49,12 +49,12 @@ pub struct Report {
     pub job: String,
     pub run: String,
     pub program: Option<String>,
-    /// How many there is data of, and how many the job has.
+    /// The number of ranks that there is data of.
     pub ranks: usize,
     pub world_size: Option<u32>,
     pub nodes: usize,
     pub seconds: f64,
-    /// Without the runtime's start and end.
+    /// The run's length without the runtime's start and end.
     pub working_seconds: f64,
     pub steps: Option<u64>,
     pub kept_steps: u64,
@@ -87,9 +87,9 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    /// Of the run with this id, or else the newest.
+    /// Reads the run with this id, or else the newest run.
     pub fn of_folders(folders: &[PathBuf], run: Option<&str>) -> Result<Self> {
-        let Recording { figures, records, damage, signals, other_runs } =
+        let Recording { figures, records, unreadable, signals, other_runs } =
             read::folders(folders, run)?;
         let mut steps = Steps::assemble(
             records,
@@ -98,8 +98,8 @@ impl Analysis {
         )?;
         let sampled = steps.analyse(&figures)?;
         let (usual_step, sampled_period) = (sampled.usual_step, sampled.period.clone());
-        let mut report = Report::new(&figures, sampled, Some((&steps, &damage)));
-        let coverage = Coverage::new(&signals, damage.lines);
+        let mut report = Report::new(&figures, sampled, Some((&steps, &unreadable)));
+        let coverage = Coverage::new(&signals, unreadable.lines);
         report.basis = coverage.basis();
         for finding in report.findings.iter_mut().filter(|it| it.basis == Basis::Exact) {
             finding.basis = report.basis;
@@ -115,26 +115,30 @@ impl Analysis {
 }
 
 impl Report {
-    /// Of the ranks of one agent, which has just finished.
+    /// The report on the ranks of one agent, which has just finished.
     pub fn of_summary(summary: &Summary) -> Self {
         let report = Self::new(&read::summary(summary), Sampled::default(), None);
         let seconds = to_seconds(summary.period.end - summary.period.start);
         Self { seconds, steps: Some(summary.steps), kept_steps: summary.exported_steps, ..report }
     }
 
-    fn new(figures: &Figures, sampled: Sampled, folder: Option<(&Steps, &Damage)>) -> Self {
-        let (steps, damage) = folder.unzip();
+    fn new(
+        figures: &Figures,
+        sampled: Sampled,
+        folder: Option<(&Steps, &UnreadableLines)>,
+    ) -> Self {
+        let (steps, unreadable) = folder.unzip();
         let clock_offsets = steps.map(|steps| steps.clocks.offsets()).unwrap_or_default();
         let balance = Balance::of(figures, &sampled);
-        let standstill =
-            Standstill::of(figures, |rank| steps.map_or(0, |steps| steps.clocks.ahead_ns(rank)));
+        let stuck_groups =
+            StuckGroups::of(figures, |rank| steps.map_or(0, |steps| steps.clocks.ahead_ns(rank)));
         let findings = findings::all(&Facts {
             figures,
             sampled: &sampled,
             balance: balance.as_ref(),
-            standstill: &standstill,
+            stuck_groups: &stuck_groups,
             offsets: &clock_offsets,
-            damage,
+            unreadable,
         });
         let ranks = || figures.ranks.values();
         let counted_steps = ranks().filter_map(|rank| rank.steps).max();
@@ -158,7 +162,7 @@ impl Report {
             coverage: None,
             basis: Basis::Exact,
             late_rank: balance.and_then(|balance| balance.late_rank()),
-            deadlock: standstill.deadlock(),
+            deadlock: stuck_groups.deadlock(),
             findings,
             profile: Profile::of(figures),
             waits: sampled.waits,

@@ -26,7 +26,7 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }
 
-/// Of equals, the first.
+/// The item with the largest value, and the first of equal ones.
 pub fn largest<K>(items: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
     items.into_iter().min_by(|(_, a), (_, b)| b.total_cmp(a))
 }

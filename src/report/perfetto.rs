@@ -69,7 +69,7 @@ impl Writer<'_> {
     fn place(&mut self, mut event: Value, (rank, track): (u32, Track), ns: u64) -> Result<()> {
         let (pid, new) = (process(rank), self.tracks.len() + 1);
         let id = *self.tracks.entry((rank, track)).or_insert(new);
-        // Beyond the ids of the processes, with whose main threads they would be confused.
+        // Thread ids start above the process ids, or the viewer would take them for main threads.
         let tid =
             id as u64 + self.figures.ranks.keys().next_back().map_or(0, |last| process(*last));
         if id == new {
@@ -86,7 +86,8 @@ impl Writer<'_> {
     }
 
     fn step(&mut self, step: &Step) -> Result<()> {
-        for (rank, lane) in step.lanes(&self.figures.sites).iter().filter(|_| !step.is_sequel) {
+        for (rank, lane) in step.lanes(&self.figures.sites).iter().filter(|_| !step.is_continuation)
+        {
             let details = json!({"step": step.key.number, "compute_seconds": lane.compute_seconds});
             let event = slice(step.name(), "step", lane.time.end - lane.time.start, details);
             self.place(event, (*rank, Track::Steps), lane.time.start)?;

@@ -31,7 +31,7 @@ pub struct Efficiency {
 
 #[derive(Serialize)]
 pub struct CategoryTime {
-    /// Or `compute`, for the time outside the runtime.
+    /// A category's name, or `compute` for the time outside the runtime.
     pub category: &'static str,
     pub seconds: f64,
     pub share: f64,
@@ -106,11 +106,11 @@ fn efficiency(figures: &Figures) -> Option<Efficiency> {
 fn categories(figures: &Figures, whole: f64) -> Vec<CategoryTime> {
     let computing = figures.ranks.values().map(|rank| rank.compute_seconds).sum();
     let mut sums = BTreeMap::from([("compute", computing)]);
-    for (Site { operation, .. }, tally) in figures.operations().iter().map(|(of, it)| (&***of, it))
+    for (Site { operation, .. }, stats) in figures.operations().iter().map(|(of, it)| (&***of, it))
     {
         // A user's regions are part of the computing.
         if operation.category != Category::User {
-            *sums.entry(operation.category.name()).or_default() += tally.seconds;
+            *sums.entry(operation.category.name()).or_default() += stats.seconds;
         }
     }
     let row =
@@ -119,15 +119,15 @@ fn categories(figures: &Figures, whole: f64) -> Vec<CategoryTime> {
 }
 
 fn operations(figures: &Figures, whole: f64) -> Vec<OperationTotal> {
-    let rows = figures.operations().into_iter().map(|(site, tally)| OperationTotal {
+    let rows = figures.operations().into_iter().map(|(site, stats)| OperationTotal {
         operation: site.operation.name.clone(),
         runtime: site.operation.runtime.name(),
         category: site.operation.category.name(),
-        calls: tally.count,
-        seconds: tally.seconds,
-        share: share(tally.seconds, whole),
-        sent_bytes: tally.bytes[Direction::Transmit as usize],
-        received_bytes: tally.bytes[Direction::Receive as usize],
+        calls: stats.count,
+        seconds: stats.seconds,
+        share: share(stats.seconds, whole),
+        sent_bytes: stats.bytes[Direction::Transmit as usize],
+        received_bytes: stats.bytes[Direction::Receive as usize],
     });
     // Instants take no time, and are ordered by their calls.
     largest_first(largest_first(rows, |row| row.calls as f64), |row| row.seconds)
@@ -163,8 +163,8 @@ fn rank_times(figures: &Figures) -> Vec<RankTime> {
 fn traffic(figures: &Figures) -> Vec<Traffic> {
     let mut pairs: BTreeMap<(u32, u32), u64> = BTreeMap::new();
     for (number, rank) in &figures.ranks {
-        let only_fetches = rank.operations.iter().all(|(site, tally)| {
-            tally.bytes[Direction::Receive as usize] == 0
+        let only_fetches = rank.operations.iter().all(|(site, stats)| {
+            stats.bytes[Direction::Receive as usize] == 0
                 || !matches!(site.operation.category, Category::P2p | Category::Sync)
         });
         for (&(peer, way), &bytes) in &rank.peer_bytes {

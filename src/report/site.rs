@@ -25,7 +25,7 @@ pub struct Sites {
 pub struct SiteId(usize);
 
 impl Site {
-    /// Whether no rank can leave it before all have come, unless it is empty.
+    /// Whether no rank can leave the operation before all have entered it, unless it moves no data.
     pub fn synchronizes(&self) -> bool {
         let names = ["MPI_Allreduce", "MPI_Allgather", "MPI_Allgatherv", "MPI_Alltoall"];
         self.is_blocking_barrier() || names.contains(&self.operation.name.as_str())
@@ -35,7 +35,7 @@ impl Site {
         ["MPI_Barrier", "upc_barrier", "BARRIER"].contains(&self.operation.name.as_str())
     }
 
-    /// Whether it is the running of one of GASNet's active messages.
+    /// Whether the operation is the handler of a GASNet active message.
     pub fn is_handler(&self) -> bool {
         self.operation.name.ends_with("_HANDLER")
     }

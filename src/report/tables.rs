@@ -12,7 +12,7 @@ pub struct Table {
     pub basis: &'static str,
     pub columns: Vec<&'static str>,
     pub rows: Vec<Vec<Cell>>,
-    /// How many rows have been cut from its end.
+    /// How many rows have been cut from the table's end.
     pub left_out: usize,
 }
 
@@ -79,7 +79,7 @@ fn if_known<T>(value: Option<T>, cell: impl FnOnce(T) -> Cell) -> Cell {
     value.map_or(Cell(String::new(), None), cell)
 }
 
-/// Those that have rows.
+/// The report's tables that have rows.
 pub fn all(report: &Report) -> Vec<Table> {
     let tables = from_metrics(report).into_iter().chain(sampled(report));
     tables.filter(|table| !table.rows.is_empty()).collect()

@@ -10,7 +10,7 @@ pub fn counted(count: u64, thing: &str) -> String {
     format!("{} {thing}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-/// To three digits, in a unit that suits it.
+/// A duration to three digits, in a unit that suits it.
 pub fn seconds(seconds: f64) -> String {
     if seconds == 0.0 {
         return "0 s".into();

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-/// One signal's.
+/// The losses of one signal.
 #[derive(Debug)]
 pub struct Losses {
     signal: Signal,

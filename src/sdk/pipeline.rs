@@ -1,4 +1,5 @@
-//! The SDK's providers and `opentelemetry-otlp`'s exporters, aimed where the agent would aim.
+//! The SDK's providers and `opentelemetry-otlp`'s exporters, with the endpoints that the agent would
+//! use.
 
 use super::losses::{Counted, Losses};
 use crate::buffer::local;
@@ -72,7 +73,7 @@ impl Pipeline {
         match providers {
             Ok((traces, metrics)) => Ok(Self { traces, metrics, runtime: Some(runtime) }),
             Err(error) => {
-                // Dropping it would panic if the caller is asynchronous.
+                // Dropping the runtime would panic if the caller is asynchronous.
                 runtime.shutdown_background();
                 Err(error)
             }

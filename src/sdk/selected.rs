@@ -21,7 +21,8 @@ impl<S: Subscriber, L: Layer<S>> Layer<S> for Selected<L> {
         if !self.selection.includes(id) {
             return;
         }
-        // Without its fields, which our layer adds under their proper names.
+        // The inner layer gets the span without its fields, which rankspan's layer adds under their
+        // proper names.
         let metadata = attributes.metadata();
         let no_values = metadata.fields().value_set(&[]);
         let bare = match attributes.parent() {

@@ -141,12 +141,8 @@ fn what_cannot_be_delivered_is_kept_and_send_delivers_it_unchanged() {
 fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
     let (sandbox, receiver) = (Sandbox::new(), Receiver::accepting());
     let (stored, _) = sandbox.import("", &example_traces());
-    let files = sandbox
-        .path("out0")
-        .read_dir()
-        .unwrap()
-        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
-    let lines = String::from_iter(files);
+    let requests = crate::support::folder::requests(&sandbox.path("out0"));
+    let lines = String::from_iter(requests.iter().map(|request| format!("{request}\n")));
     sandbox.write(
         "saved/node1/all.jsonl.gz",
         gzip(format!("\u{feff}{}", lines.replace('\n', "\r\n")).as_bytes()),
@@ -165,11 +161,11 @@ fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
     sandbox.write(
         "saved/torn.jsonl",
         lines.replace(
-            r#""rankspan.format","value":{"intValue":"1"}"#,
             r#""rankspan.format","value":{"intValue":"2"}"#,
+            r#""rankspan.format","value":{"intValue":"3"}"#,
         ),
     );
-    send(&receiver.options()).expect_code(1).says("it has format 2");
+    send(&receiver.options()).expect_code(1).says("it has format 3");
 }
 
 #[test]

@@ -57,7 +57,8 @@ fn failure(status: &Status) -> Failure {
         | Code::Unavailable
         | Code::DataLoss => FailureKind::Transient(hint.flatten()),
         Code::ResourceExhausted if hint.is_some() => FailureKind::Transient(hint.flatten()),
-        // A status with a cause is tonic's own word for a broken connection, not the receiver's.
+        // A status with a source error comes from tonic and means a broken connection. The receiver did
+        // not send it.
         _ if status.source().is_some() => FailureKind::Transient(None),
         Code::Unimplemented => FailureKind::NotServed,
         _ => FailureKind::Refused,

@@ -1,4 +1,4 @@
-//! Readers that say `WouldBlock` where nothing more has come yet.
+//! Readers that return `WouldBlock` when no more data has arrived yet.
 
 use crate::import::input::Origin;
 use std::fs::{File, Metadata};
@@ -23,7 +23,8 @@ pub struct GrowingFile {
     identity: (u64, u64),
     offset: u64,
     is_ending: Arc<AtomicBool>,
-    /// Its size when the end was asked for. Its writer may be faster than we are.
+    /// The file's size when the import was told to end. InputSet stops there, since the writer may be
+    /// faster than the parser.
     end: Option<u64>,
 }
 
@@ -58,12 +59,12 @@ impl Read for GrowingFile {
     }
 }
 
-/// Chunks that another thread has read. It ends when their sender is dropped.
+/// Reads the chunks that another thread takes from a pipe, until that thread drops its sender.
 pub struct Piped {
     chunks: Receiver<io::Result<Vec<u8>>>,
     current: io::Cursor<Vec<u8>>,
     is_ending: Arc<AtomicBool>,
-    /// How many more chunks are taken once the end has been asked for.
+    /// How many more chunks are read once the import has been told to end.
     last_chunks: usize,
 }
 

@@ -1,12 +1,12 @@
 //! Reads a runtime's trace on the node where it is written, into the buffers of that node's agent.
 
 use super::paths::BUFFER_BYTES;
-use super::reading::Reading;
+use super::reading::InputSet;
 use crate::buffer::clock::unix_ns;
 use crate::import::format::Parser;
 use crate::import::input::Input;
-use crate::import::{Format, Remarks, gasnet, mpich, remark_on_events};
-use crate::layer::{Layer, replay::Lanes};
+use crate::import::{Diagnostics, Format, gasnet, mpich, warn_about_events};
+use crate::layer::{Layer, replay::ReplayBuffers};
 use crate::model::settings::Settings;
 use anyhow::Result;
 use std::io::Read;
@@ -16,8 +16,8 @@ use tracing::subscriber::DefaultGuard;
 use tracing_subscriber::layer::SubscriberExt;
 
 pub struct Live {
-    reading: Reading,
-    lanes: Arc<Mutex<Lanes>>,
+    reading: InputSet,
+    lanes: Arc<Mutex<ReplayBuffers>>,
     _subscribed: DefaultGuard,
 }
 
@@ -29,7 +29,7 @@ impl Live {
         program: String,
         is_beside_probe: bool,
     ) -> Self {
-        let lanes = Lanes::bridging(settings.clone(), program);
+        let lanes = ReplayBuffers::bridging(settings.clone(), program);
         let layer = Layer::replaying(lanes.clone());
         let settings = settings.clone();
         let new_parser = move |format| -> Box<dyn Parser> {
@@ -42,7 +42,7 @@ impl Live {
             }
         };
         Self {
-            reading: Reading::new(Some(format), Box::new(new_parser)),
+            reading: InputSet::new(Some(format), Box::new(new_parser)),
             lanes,
             _subscribed: tracing::subscriber::set_default(
                 tracing_subscriber::registry().with(layer),
@@ -50,23 +50,23 @@ impl Live {
         }
     }
 
-    /// `reader` says `WouldBlock` while it has nothing. `file` is where its bytes come from.
+    /// `reader` returns `WouldBlock` while it has no data. `file` is the file that it reads.
     pub fn add(&mut self, name: String, reader: Box<dyn Read>, file: Option<PathBuf>) {
         let mut input = Input::of(reader, name, BUFFER_BYTES);
         input.plain_file = file;
         self.reading.add(input, true);
     }
 
-    /// Says whether there is more to read.
+    /// Reads what has arrived. True if there is more to read.
     pub fn round(&mut self) -> Result<bool> {
         self.reading.round()
     }
 
-    /// What the user should know.
+    /// Ends the import, and gives the warnings for the user.
     pub fn finish(self) -> Vec<String> {
-        let mut remarks = Remarks::default();
-        self.reading.finish(&mut remarks);
-        remark_on_events(&self.lanes, &mut remarks);
-        remarks.notes
+        let mut diagnostics = Diagnostics::default();
+        self.reading.finish(&mut diagnostics);
+        warn_about_events(&self.lanes, &mut diagnostics);
+        diagnostics.notes
     }
 }

@@ -8,16 +8,16 @@ mod reading;
 pub use live::Live;
 pub use paths::is_provisional;
 
-use super::{Format, Remarks, SharedAgent, remark_on_events, within_limits};
+use super::{Diagnostics, Format, SharedAgent, warn_about_events, within_limits};
 use crate::agent::{Agent, Timeline, summary::Summary};
 use crate::buffer::clock::unix_ns;
 use crate::export::resource::Run;
 use crate::export::{Destination, Exporter, Pace, milliseconds};
-use crate::layer::{Layer, replay::Lanes};
+use crate::layer::{Layer, replay::ReplayBuffers};
 use crate::model::{say, settings::Settings};
 use anyhow::{Result, bail};
 use paths::Paths;
-use reading::Reading;
+use reading::InputSet;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use tracing_subscriber::layer::SubscriberExt;
 
-/// Files are looked at by the clock: a network file system tells nobody of another node's writes.
+/// Files are polled, because a network file system sends no notification of another node's writes.
 const POLL: Duration = Duration::from_millis(100);
 const SPANS_EVERY: Duration = Duration::from_millis(500);
 const METRICS_EVERY: Duration = Duration::from_secs(5);
@@ -38,11 +38,11 @@ pub struct Follow {
 }
 
 impl Follow {
-    /// Goes on until a signal asks for the end, or until all inputs were pipes and have ended.
-    pub fn export(self, destination: Destination) -> Result<(Summary, Remarks)> {
+    /// Exports until a signal arrives, or until all inputs were pipes and have ended.
+    pub fn export(self, destination: Destination) -> Result<(Summary, Diagnostics)> {
         let is_ending = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP] {
-            // The second one does not wait for what is left.
+            // A second signal ends the process at once.
             signal_hook::flag::register_conditional_default(signal, is_ending.clone())?;
             signal_hook::flag::register(signal, is_ending.clone())?;
         }
@@ -50,13 +50,13 @@ impl Follow {
         let timeline = Timeline::Replay { shift: 0 };
         let agent =
             SharedAgent::new(Agent::new(self.run.clone(), &self.settings, timeline, exporter));
-        let lanes = Lanes::new(self.settings.clone(), Some(Box::new(agent.clone())));
+        let lanes = ReplayBuffers::new(self.settings.clone(), Some(Box::new(agent.clone())));
         let subscriber = tracing_subscriber::registry().with(Layer::replaying(lanes.clone()));
         let _subscribed = tracing::subscriber::set_default(subscriber);
 
         let settings = self.settings.clone();
         let mut reading =
-            Reading::new(self.format, Box::new(move |format| format.parser(unix_ns(), &settings)));
+            InputSet::new(self.format, Box::new(move |format| format.parser(unix_ns(), &settings)));
         let result = self.read(&mut reading, &agent, &is_ending, || within_limits(&lanes));
         if !reading.has_trace() {
             result?;
@@ -64,10 +64,10 @@ impl Follow {
         }
         // What came before a bad input is exported all the same.
         let notes = Vec::from_iter(result.err().map(|error| format!("{error:#}")));
-        let mut remarks = Remarks { failed: !notes.is_empty(), notes };
-        reading.finish(&mut remarks);
-        remark_on_events(&lanes, &mut remarks);
-        Ok((agent.finish(), remarks))
+        let mut diagnostics = Diagnostics { failed: !notes.is_empty(), notes };
+        reading.finish(&mut diagnostics);
+        warn_about_events(&lanes, &mut diagnostics);
+        Ok((agent.finish(), diagnostics))
     }
 
     fn places(&self) -> String {
@@ -76,7 +76,7 @@ impl Follow {
 
     fn read(
         &self,
-        reading: &mut Reading,
+        reading: &mut InputSet,
         agent: &SharedAgent,
         is_ending: &Arc<AtomicBool>,
         check: impl Fn() -> Result<()>,
@@ -89,7 +89,8 @@ impl Follow {
         let metrics_every = milliseconds("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or(METRICS_EVERY);
         let (mut spans_due, mut metrics_due) = (Instant::now(), Instant::now() + metrics_every);
         loop {
-            // Read first, so that the last round sees all that was there before the signal.
+            // The flag is read before the inputs, so that the last round sees all that was written
+            // before the signal.
             let is_last = is_ending.load(Ordering::Relaxed);
             paths.scan(|input, is_named| reading.add(input, is_named))?;
             let more = reading.round()?;

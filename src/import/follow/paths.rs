@@ -12,14 +12,14 @@ use std::sync::atomic::AtomicBool;
 pub const BUFFER_BYTES: usize = 32 << 10;
 
 pub struct Paths {
-    /// Those that have not appeared yet, or are still empty.
+    /// The named paths that do not exist yet, or are still empty.
     pub awaited: Vec<PathBuf>,
     folders: Vec<PathBuf>,
     seen: HashSet<(u64, u64)>,
     is_ending: Arc<AtomicBool>,
 }
 
-/// MPICH writes here until it knows its rank, and then renames the file.
+/// Whether this is the temporary name that MPICH logs to until it knows its rank.
 pub fn is_provisional(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"templog"))
 }
@@ -33,7 +33,7 @@ impl Paths {
         !(self.awaited.is_empty() && self.folders.is_empty())
     }
 
-    /// Hands over each new input, and whether the user named it.
+    /// Calls `add` with each new input, and with whether the user named it.
     pub fn scan(&mut self, mut add: impl FnMut(Input, bool)) -> Result<()> {
         for path in std::mem::take(&mut self.awaited) {
             if path.is_dir() {
@@ -59,8 +59,8 @@ impl Paths {
         Ok(())
     }
 
-    /// `None` if it is not to be read, or not again. A file counts as not found until it shows
-    /// whether it is packed.
+    /// `None` if the file is to be ignored or is open already. A file counts as missing until it has
+    /// enough bytes to show whether it is compressed.
     fn open(&mut self, path: &Path, is_named: bool) -> io::Result<Option<Input>> {
         let piped = |origin, name| {
             let reader = Piped::spawn(origin, self.is_ending.clone())?;

@@ -1,9 +1,10 @@
-//! Reads inputs that grow, and that join at any time. One that has nothing yet says `WouldBlock`.
+//! Reads inputs that grow, and that may be added at any time. An input without new data returns
+//! `WouldBlock`.
 
 use crate::import::discover::SEARCHED_BYTES;
-use crate::import::format::{Format, Likeness, Parser, Reached};
+use crate::import::format::{Format, FormatMatch, Parser, ReadPosition};
 use crate::import::input::Input;
-use crate::import::{Remarks, merge};
+use crate::import::{Diagnostics, merge};
 use anyhow::Result;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,25 +15,25 @@ const ROUND: Duration = Duration::from_millis(100);
 
 type NewParser = Box<dyn Fn(Format) -> Box<dyn Parser>>;
 
-pub struct Reading {
-    /// The one that the user named, or else that of the first trace.
+pub struct InputSet {
+    /// The format that the user named, or else the format of the first trace.
     format: Option<Format>,
     new_parser: NewParser,
     parser: Option<Box<dyn Parser>>,
     inputs: Vec<Input>,
-    reached: Vec<Reached>,
-    undecided: Vec<Undecided>,
+    reached: Vec<ReadPosition>,
+    undecided: Vec<UndetectedInput>,
     passed_over: Vec<String>,
 }
 
-/// An input that has not yet shown what it is.
-struct Undecided {
+/// An input whose format has not been detected yet.
+struct UndetectedInput {
     input: Input,
-    enough: Likeness,
+    enough: FormatMatch,
     searched: usize,
 }
 
-impl Reading {
+impl InputSet {
     pub fn new(format: Option<Format>, new_parser: NewParser) -> Self {
         Self {
             format,
@@ -45,10 +46,10 @@ impl Reading {
         }
     }
 
-    /// A file that was only found in a folder may be anything, and has to show more.
+    /// A file that was only found in a folder needs a stronger match of its format than a named one.
     pub fn add(&mut self, input: Input, is_named: bool) {
-        let enough = if is_named { Likeness::Slight } else { Likeness::Clear };
-        self.undecided.push(Undecided { input, enough, searched: 0 });
+        let enough = if is_named { FormatMatch::Weak } else { FormatMatch::Clear };
+        self.undecided.push(UndetectedInput { input, enough, searched: 0 });
     }
 
     pub fn has_trace(&self) -> bool {
@@ -60,14 +61,14 @@ impl Reading {
         self.undecided.is_empty() && self.inputs.iter().all(Input::is_exhausted)
     }
 
-    /// Reads what has come, always the input that is furthest behind. Says whether there is more.
+    /// Reads what has arrived, always from the input that is furthest behind. True if there is more.
     pub fn round(&mut self) -> Result<bool> {
         std::mem::take(&mut self.undecided).into_iter().for_each(|input| self.recognise(input));
         let Some(parser) = &mut self.parser else { return Ok(false) };
         let began = Instant::now();
         let mut queue: BinaryHeap<_> = self.reached.iter().copied().zip(0..).map(Reverse).collect();
         while let Some(Reverse((_, number))) = queue.pop() {
-            if let Some(reached) = parser.turn(&mut self.inputs[number])? {
+            if let Some(reached) = parser.parse_next(&mut self.inputs[number])? {
                 self.reached[number] = reached;
                 queue.push(Reverse((reached, number)));
                 if began.elapsed() > ROUND {
@@ -79,21 +80,21 @@ impl Reading {
         Ok(false)
     }
 
-    fn recognise(&mut self, mut undecided: Undecided) {
-        let Undecided { input, enough, searched } = &mut undecided;
-        let is_endless = *enough == Likeness::Slight && self.format.is_some();
+    fn recognise(&mut self, mut undecided: UndetectedInput) {
+        let UndetectedInput { input, enough, searched } = &mut undecided;
+        let is_endless = *enough == FormatMatch::Weak && self.format.is_some();
         while input.fill() {
             let mut formats = Format::ALL.into_iter();
             let found = formats.find(|format| {
                 self.format.is_none_or(|given| given == *format)
-                    && format.likeness(input.ahead()) >= *enough
+                    && format.detect(input.ahead()) >= *enough
             });
             if let Some(format) = found {
                 self.format = found;
                 self.parser.get_or_insert_with(|| (self.new_parser)(format));
                 input.number = self.inputs.len();
                 self.inputs.push(undecided.input);
-                return self.reached.push(Reached::default());
+                return self.reached.push(ReadPosition::default());
             }
             if input.is_full() {
                 *searched += input.skip_ahead();
@@ -108,10 +109,10 @@ impl Reading {
         }
     }
 
-    pub fn finish(mut self, remarks: &mut Remarks) {
-        self.parser.iter_mut().for_each(|parser| parser.finish(remarks));
-        merge::remark_on(&self.inputs, remarks);
+    pub fn finish(mut self, diagnostics: &mut Diagnostics) {
+        self.parser.iter_mut().for_each(|parser| parser.finish(diagnostics));
+        merge::warn_about(&self.inputs, diagnostics);
         self.passed_over.extend(self.undecided.into_iter().map(|undecided| undecided.input.name));
-        remarks.pass_over(&self.passed_over);
+        diagnostics.pass_over(&self.passed_over);
     }
 }

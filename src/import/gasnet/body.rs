@@ -1,4 +1,4 @@
-//! What follows the letter on an operation's line.
+//! Parses the part of an operation's line that follows its category letter.
 
 use super::operations::{self, Form, Operation};
 use super::teams::Member;
@@ -55,7 +55,7 @@ pub struct Parsed<'a> {
     pub peer: Option<Member>,
 }
 
-/// `None` for prose, and for a line that is not whole.
+/// `None` for free text, and for a truncated line.
 #[inline(always)]
 pub fn parse(letter: u8, text: Scan<'_>) -> Option<Parsed<'_>> {
     let mut scan = text;
@@ -149,7 +149,7 @@ fn message(mut scan: Scan<'_>) -> Option<Message> {
     Some(Message { handler, bytes: fixed.past("nbytes=").and_then(|_| fixed.number()) })
 }
 
-/// Before 2022.9 these had no counter, and their lines were prose.
+/// Parses operations that had no counter before GASNet 2022.9, and were logged as free text.
 #[cold]
 fn older_team_barrier(mut text: Scan<'_>) -> Option<Parsed<'_>> {
     let name: &[u8] = if text.accept("Non-blocking Barrier: ") {

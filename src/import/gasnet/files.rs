@@ -1,19 +1,19 @@
-//! The source files that recent lines have named, so that each name is made into text only once.
+//! A cache of the source file names in recent lines, so that each name is allocated only once.
 
 use crate::model::hash;
 use std::sync::Arc;
 
-const PLACES: usize = 32;
+const CACHE_SLOTS: usize = 32;
 
-/// Each name with its hash, in the place that this gives.
+/// A direct-mapped table of names with their hashes.
 #[derive(Default)]
-pub struct Files([(u64, Arc<str>); PLACES]);
+pub struct FileNameCache([(u64, Arc<str>); CACHE_SLOTS]);
 
-impl Files {
+impl FileNameCache {
     #[inline(always)]
     pub fn name(&mut self, bytes: &[u8]) -> &Arc<str> {
         let key = hash::bytes(bytes);
-        let known = &mut self.0[key as usize % PLACES];
+        let known = &mut self.0[key as usize % CACHE_SLOTS];
         if known.0 != key {
             *known = (key, String::from_utf8_lossy(bytes).into());
         }

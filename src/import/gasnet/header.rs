@@ -6,7 +6,7 @@ use jiff::{civil::DateTime, tz::TimeZone};
 pub enum Info {
     Started(Process),
     WorldSize(u32),
-    /// The footer. Without it the rank was killed, or still runs.
+    /// The footer. A rank that has none was killed, or still runs.
     RunTime {
         ns: u64,
     },
@@ -17,7 +17,7 @@ pub struct Process {
     pub program: String,
     pub pid: u32,
     pub host: String,
-    /// GASNet writes local time in whole seconds, with no zone. It is read in this machine's.
+    /// GASNet writes local time in whole seconds, with no zone, so this machine's zone is assumed.
     pub start_ns: Option<u64>,
 }
 

@@ -13,7 +13,7 @@ const LATEST_US: u64 = 10 * 365 * 86_400 * 1_000_000;
 pub struct EventLine<'a> {
     pub rank: u32,
     pub thread: Option<u32>,
-    /// Since the rank's own start.
+    /// Nanoseconds since the rank's own start.
     pub ns: u64,
     pub place: Option<(&'a [u8], u32)>,
     pub letter: u8,
@@ -54,7 +54,7 @@ pub fn parse(line: &[u8]) -> Option<Line<'_>> {
     }))
 }
 
-/// In nanoseconds.
+/// Parses a timestamp into nanoseconds.
 #[inline(always)]
 pub fn stamp(scan: &mut Scan<'_>) -> Option<u64> {
     Some(scan.fixed::<6>().filter(|&us| us < LATEST_US)? * 1000)
@@ -67,7 +67,7 @@ fn place<'a>(scan: &mut Scan<'a>) -> Option<(&'a [u8], u32)> {
     for end in memchr::memchr2_iter(b']', b'>', bytes) {
         let (before, after) = bytes.split_at(end);
         match (before, after) {
-            // Another record's prefix: this one was torn.
+            // Another record's prefix follows, so this record was torn.
             ([.., b'0'..=b'9', b's'], [b'>', ..]) => return None,
             (_, [b']', b' ', b'(', _, b')', ..]) => {
                 let colon = before.iter().rposition(|byte| !byte.is_ascii_digit())?;

@@ -13,8 +13,8 @@ mod teams;
 mod tests;
 mod thread;
 
-use super::Remarks;
-use super::format::{self, Likeness, Reached};
+use super::Diagnostics;
+use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
 use super::scan::Scan;
 use crate::import::scan::is_line_end;
@@ -23,7 +23,7 @@ use crate::model::Level;
 use crate::model::settings::{Sample, Settings};
 use anyhow::{Result, bail};
 use body::Body;
-use files::Files;
+use files::FileNameCache;
 use header::{Info, Process};
 use line::{EventLine, Line};
 use rank::{Job, Rank};
@@ -31,29 +31,29 @@ use repeats::Repeats;
 use rustc_hash::FxHashMap;
 use statistics::Statistics;
 use teams::{Member, NotYetKnown, Teams};
-use thread::Stamped;
+use thread::TimedLine;
 
 pub const EXPECTED: &str =
     "GASNet lines such as `0 0.362533s> (P) PUT: sz = 8, …` or `0> GASNet Statistical Summary:`";
 
-const LINES_A_TURN: usize = 512;
+const LINES_PER_BATCH: usize = 512;
 
-pub fn likeness(bytes: &[u8]) -> Likeness {
+pub fn detect(bytes: &[u8]) -> FormatMatch {
     let mut events = 0;
     for text in bytes.split(is_line_end).map(<[u8]>::trim_ascii_end) {
         let starts = std::iter::once(0).chain(line::later_starts(text, |_| true));
         match starts.into_iter().find_map(|start| line::parse(&text[start..])) {
-            Some(Line::Event(_)) if events == 2 => return Likeness::Clear,
+            Some(Line::Event(_)) if events == 2 => return FormatMatch::Clear,
             Some(Line::Event(_)) => events += 1,
             Some(Line::Info { text, .. })
                 if text.0 == b"GASNet Statistical Summary:" || header::parse(text).is_some() =>
             {
-                return Likeness::Clear;
+                return FormatMatch::Clear;
             }
             _ => {}
         }
     }
-    if events > 0 { Likeness::Slight } else { Likeness::None }
+    if events > 0 { FormatMatch::Weak } else { FormatMatch::None }
 }
 
 pub struct Parser {
@@ -62,13 +62,13 @@ pub struct Parser {
     is_live: bool,
     ranks: FxHashMap<u32, Rank>,
     inputs: Vec<InputState>,
-    files: Files,
+    files: FileNameCache,
     teams: Teams,
     repeats: Option<Repeats>,
     statistics: Statistics,
     unplaced_peers: u64,
     impossible_peers: u64,
-    /// Files that repeat another's lines.
+    /// The number of files that repeat another file's lines.
     copies: usize,
 }
 
@@ -78,9 +78,10 @@ struct InputState {
     rank: Option<u32>,
     is_shared: bool,
     is_copy: bool,
-    /// Its last record may go on in lines without a prefix: in indented ones, or in any.
+    /// Which lines without a prefix continue the input's last record: none, indented ones, or any.
     continues: Continues,
-    /// The member that its next line names, and that it has let the other inputs look for.
+    /// The team member that the input's next line names, while the other inputs are searched for its
+    /// job rank.
     awaited: Option<Member>,
 }
 
@@ -92,16 +93,16 @@ enum Continues {
     Freely,
 }
 
-enum Taken {
+enum LineOutcome {
     Record,
     EndOfStep,
     NoRecord,
-    /// It has not been taken, because the job rank of its peer is still to be learned.
+    /// The line was not consumed, because the job rank of its peer is not known yet.
     Awaits(Member),
 }
 
 impl format::Parser for Parser {
-    fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>> {
+    fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         let number = input.number;
         self.inputs.resize_with(self.inputs.len().max(number + 1), InputState::default);
         if self.inputs[number].name.is_empty() {
@@ -110,33 +111,33 @@ impl format::Parser for Parser {
         if let Some(member) = self.inputs[number].awaited.take() {
             self.teams.give_up_on(member);
         }
-        for _ in 0..LINES_A_TURN {
+        for _ in 0..LINES_PER_BATCH {
             let Some((text, length)) = input.peek_line() else {
-                self.repeats.iter_mut().for_each(Repeats::hand_on);
+                self.repeats.iter_mut().for_each(Repeats::emit_counts);
                 return Ok(None);
             };
             match self.take_line(number, text)? {
-                Taken::Record => input.consume_line(length, true),
-                Taken::NoRecord => input.consume_line(length, false),
-                Taken::EndOfStep => {
+                LineOutcome::Record => input.consume_line(length, true),
+                LineOutcome::NoRecord => input.consume_line(length, false),
+                LineOutcome::EndOfStep => {
                     input.consume_line(length, true);
-                    // Where ranks share the input, there is nobody to give way to.
+                    // An input that all ranks share has no other input to wait for.
                     if !self.inputs[number].is_shared {
                         break;
                     }
                 }
-                Taken::Awaits(member) => {
+                LineOutcome::Awaits(member) => {
                     self.inputs[number].awaited = Some(member);
                     self.learn_teams_ahead(input);
-                    return Ok(Some(Reached { ns: u64::MAX, ..self.reached(number) }));
+                    return Ok(Some(ReadPosition { ns: u64::MAX, ..self.reached(number) }));
                 }
             }
         }
         Ok(Some(self.reached(number)))
     }
 
-    fn finish(&mut self, remarks: &mut Remarks) {
-        self.repeats.iter_mut().for_each(Repeats::hand_on);
+    fn finish(&mut self, diagnostics: &mut Diagnostics) {
+        self.repeats.iter_mut().for_each(Repeats::emit_counts);
         let mut ranks: Vec<_> = self
             .ranks
             .iter_mut()
@@ -150,13 +151,14 @@ impl format::Parser for Parser {
             self.statistics.emit(number, |input| self.inputs[input].is_shared);
             unended.extend(rank.run_time.is_none().then_some(number));
         }
-        remarks.count(
+        diagnostics.count(
             "operations whose peer is no rank of the job, and was left out",
             self.impossible_peers,
         );
-        remarks
+        diagnostics
             .count("handlers that lack their start or their end, and have no duration", unpaired);
-        let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
+        let mut note =
+            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
         let who = match unended[..] {
             [only] => format!("rank {only} has"),
             _ => format!(
@@ -197,7 +199,7 @@ impl Parser {
             is_live: false,
             ranks: FxHashMap::default(),
             inputs: Vec::new(),
-            files: Files::default(),
+            files: FileNameCache::default(),
             teams: Teams::default(),
             statistics: Statistics::default(),
             unplaced_peers: 0,
@@ -206,12 +208,13 @@ impl Parser {
         }
     }
 
-    /// For a job that starts just now, which is closer than the header's whole seconds.
+    /// Dates the trace from the present, which is more precise for a running job than the header's
+    /// whole seconds.
     pub fn live(self) -> Self {
         Self { is_live: true, ..self }
     }
 
-    fn reached(&self, input: usize) -> Reached {
+    fn reached(&self, input: usize) -> ReadPosition {
         self.inputs[input]
             .rank
             .and_then(|rank| self.ranks.get(&rank))
@@ -225,7 +228,7 @@ impl Parser {
     }
 
     #[inline]
-    fn take_line(&mut self, input: usize, text: &[u8]) -> Result<Taken> {
+    fn take_line(&mut self, input: usize, text: &[u8]) -> Result<LineOutcome> {
         if let Some((number, ns)) =
             self.repeats.as_mut().and_then(|repeats| repeats.count(input, text))
         {
@@ -233,16 +236,16 @@ impl Parser {
             if let Some(rank) = self.ranks.get_mut(&number) {
                 rank.latest = rank.latest.max(ns);
             }
-            return Ok(Taken::Record);
+            return Ok(LineOutcome::Record);
         }
         match self.take_record(input, text, true)? {
-            Taken::NoRecord => self.take_unusual_line(input, text),
+            LineOutcome::NoRecord => self.take_unusual_line(input, text),
             taken => Ok(taken),
         }
     }
 
     #[inline(never)]
-    fn take_unusual_line(&mut self, input: usize, text: &[u8]) -> Result<Taken> {
+    fn take_unusual_line(&mut self, input: usize, text: &[u8]) -> Result<LineOutcome> {
         self.repeats.iter_mut().for_each(Repeats::forget_line);
         let bare = line::without_label(text);
         let goes_on = match self.inputs[input].continues {
@@ -253,23 +256,23 @@ impl Parser {
         };
         // A dump's text column is the application's data, and may look like anything.
         if goes_on && bare.trim_ascii_start().starts_with(b"0x") {
-            return Ok(Taken::Record);
+            return Ok(LineOutcome::Record);
         }
         let limit = self.rank_limit();
         for start in line::later_starts(text, |rank| rank < limit) {
             match self.take_record(input, &text[start..], start == text.len() - bare.len())? {
-                Taken::NoRecord => {}
+                LineOutcome::NoRecord => {}
                 taken => return Ok(taken),
             }
         }
         let is_gasnets = goes_on
             || self.inputs[input].continues == Continues::Freely
             || bare.starts_with(b"*** ");
-        Ok(if is_gasnets || bare.is_empty() { Taken::Record } else { Taken::NoRecord })
+        Ok(if is_gasnets || bare.is_empty() { LineOutcome::Record } else { LineOutcome::NoRecord })
     }
 
     #[inline(always)]
-    fn take_record(&mut self, input: usize, text: &[u8], starts_line: bool) -> Result<Taken> {
+    fn take_record(&mut self, input: usize, text: &[u8], starts_line: bool) -> Result<LineOutcome> {
         match line::parse(text) {
             Some(Line::Event(event)) if event.rank < self.rank_limit() => {
                 Ok(self.take_event(input, &event))
@@ -277,19 +280,20 @@ impl Parser {
             Some(Line::Info { rank, text }) if rank <= HIGHEST_RANK => {
                 self.take_info(input, rank, text, starts_line)
             }
-            _ => Ok(Taken::NoRecord),
+            _ => Ok(LineOutcome::NoRecord),
         }
     }
 
     #[inline(always)]
-    fn take_event(&mut self, input: usize, event: &EventLine<'_>) -> Taken {
-        let is_prose = matches!(event.letter, b'C' | b'D' | b'H' | b'N' | b'O' | b'U');
-        let Some(parsed) = (if is_prose { None } else { body::parse(event.letter, event.text) })
+    fn take_event(&mut self, input: usize, event: &EventLine<'_>) -> LineOutcome {
+        let is_free_text = matches!(event.letter, b'C' | b'D' | b'H' | b'N' | b'O' | b'U');
+        let Some(parsed) =
+            (if is_free_text { None } else { body::parse(event.letter, event.text) })
         else {
-            return self.take_prose(input, event, is_prose);
+            return self.take_free_text(input, event, is_free_text);
         };
         let peer = match parsed.peer.map(|member| (member, self.teams.job_rank(member))) {
-            Some((member, Err(NotYetKnown))) => return Taken::Awaits(member),
+            Some((member, Err(NotYetKnown))) => return LineOutcome::Awaits(member),
             Some((_, Ok(None))) => {
                 self.unplaced_peers += 1;
                 None
@@ -302,27 +306,28 @@ impl Parser {
             None => None,
         };
         self.inputs[input].continues = Continues::No;
-        // A rank in a team may be another rank of the job later on.
-        let is_lasting = parsed.peer.is_none_or(Member::is_job_rank);
+        // A rank within a team may stand for another job rank later on, so its lines are not cached.
+        let is_cacheable = parsed.peer.is_none_or(Member::is_job_rank);
         let ended_step = self.with_thread(input, event, peer, |thread, line, repeats| {
             if let (Body::Sized { bytes }, Some(repeats), true) =
-                (&parsed.body, repeats, is_lasting)
+                (&parsed.body, repeats, is_cacheable)
             {
                 repeats.learn(parsed.operation, thread.id, line, *bytes);
             }
             thread.take(parsed.operation, parsed.body, line)
         });
-        if ended_step { Taken::EndOfStep } else { Taken::Record }
+        if ended_step { LineOutcome::EndOfStep } else { LineOutcome::Record }
     }
 
-    /// Does nothing where the input only repeats another. `work` says whether a step has ended.
+    /// Runs `work` on the line's thread, unless the input only repeats another. `work` returns whether
+    /// a step has ended.
     #[inline(always)]
     fn with_thread(
         &mut self,
         input: usize,
         event: &EventLine<'_>,
         peer: Option<u32>,
-        work: impl FnOnce(&mut thread::Thread, &Stamped<'_>, Option<&mut Repeats>) -> bool,
+        work: impl FnOnce(&mut thread::Thread, &TimedLine<'_>, Option<&mut Repeats>) -> bool,
     ) -> bool {
         let (state, rank) = (&mut self.inputs[input], self.ranks.entry(event.rank).or_default());
         state.is_shared |=
@@ -338,7 +343,7 @@ impl Parser {
         rank.latest = rank.latest.max(event.ns);
         let place = event.place.map(|(file, line)| (self.files.name(file), line));
         let ns = rank.origin(event.rank, &self.job).saturating_add(event.ns);
-        let line = Stamped { rank: event.rank, ns, place, peer };
+        let line = TimedLine { rank: event.rank, ns, place, peer };
         let ended_step = work(rank.thread(event.thread), &line, self.repeats.as_mut());
         if ended_step {
             rank.end_step();
@@ -347,7 +352,12 @@ impl Parser {
     }
 
     #[inline(never)]
-    fn take_prose(&mut self, input: usize, event: &EventLine<'_>, is_prose: bool) -> Taken {
+    fn take_free_text(
+        &mut self,
+        input: usize,
+        event: &EventLine<'_>,
+        is_free_text: bool,
+    ) -> LineOutcome {
         let mut text = event.text;
         match event.letter {
             b'O' => self.teams.learn(event.rank, text),
@@ -361,14 +371,14 @@ impl Parser {
                 });
             }
             b'I' => {}
-            // Under the operations' letters, a name in capitals is an operation's, or a torn one.
-            _ if !is_prose && !matches!(text.0, [b'A'..=b'Z', b'a'..=b'z', ..]) => {
-                return Taken::NoRecord;
+            // Under an operation's category letter, a name in capitals is an operation or a torn line.
+            _ if !is_free_text && !matches!(text.0, [b'A'..=b'Z', b'a'..=b'z', ..]) => {
+                return LineOutcome::NoRecord;
             }
             _ => {}
         }
         self.inputs[input].continues = Continues::Indented;
-        Taken::Record
+        LineOutcome::Record
     }
 
     #[inline(never)]
@@ -378,16 +388,17 @@ impl Parser {
         number: u32,
         text: Scan<'_>,
         starts_line: bool,
-    ) -> Result<Taken> {
+    ) -> Result<LineOutcome> {
         let info = header::parse(text);
         let is_entry = info.is_none()
             && number < self.rank_limit()
             && self.statistics.take(number, input, text).is_some();
         if info.is_none() && !is_entry {
-            // The rest of the header, and a conduit's notes. In mid-line it is the program's output.
+            // These are the rest of the header and a conduit's notes. In mid-line, such text is the
+            // program's output.
             let is_note = matches!(text.0, [b'(', _, b')', ..]);
             self.inputs[input].continues = if is_note { Continues::Freely } else { Continues::No };
-            return Ok(if starts_line { Taken::Record } else { Taken::NoRecord });
+            return Ok(if starts_line { LineOutcome::Record } else { LineOutcome::NoRecord });
         }
         let (state, rank) = (&mut self.inputs[input], self.ranks.entry(number).or_default());
         state.is_shared |= state.rank.replace(number).is_some_and(|before| before != number);
@@ -397,10 +408,11 @@ impl Parser {
             Some(Info::RunTime { ns }) => rank.run_time = Some(ns),
             None => {}
         }
-        Ok(Taken::Record)
+        Ok(LineOutcome::Record)
     }
 
-    /// The first header comes before the size, so digits of the program's may have joined its rank.
+    /// The first header comes before the world size is known, so digits that the program printed may
+    /// have been read as part of its rank.
     fn take_world_size(&mut self, size: u32) {
         if self.job.world_size.is_none() {
             let too_high: Vec<_> = self.ranks.extract_if(|number, _| *number >= size).collect();

@@ -12,22 +12,23 @@ pub enum Form {
     Atomic,
     /// `waittime = 2.5us`: a duration that ends at the line's time.
     Timed,
-    /// Like that, but the time was the program's own: a lock's hold, or work within a barrier.
+    /// Like `Timed`, but the time was the program's own: a lock being held, or work within a split
+    /// barrier.
     Interval,
     /// `success = 1`
     Tried,
     /// Nothing on the line matters.
     Bare,
-    /// GASNet's statistics do not count it, so neither do we.
+    /// GASNet's statistics do not count the operation, so rankspan does not either.
     Uncounted,
     Send,
     Prepare,
     Commit,
     Handler,
     BarrierNotify,
-    /// Its first line opens it, and its second has the duration.
+    /// The barrier's first line opens it, and the second has the duration.
     Barrier,
-    /// It has no lines.
+    /// The operation appears only in statistics.
     StatisticsOnly,
 }
 
@@ -38,7 +39,7 @@ pub struct Operation {
     pub form: Form,
 }
 
-/// Every name that joins one part of each list.
+/// Each family stands for all names that are made of one part from each of its lists.
 const FAMILIES: &[(&str, Form, &[&[&str]])] = &[
     ("G", Form::Sized, &[&["GET"], MODES, &["", "_BULK", "_VAL"], &["", "_LOCAL"]]),
     ("P", Form::Sized, &[&["PUT"], MODES, &["", "_BULK", "_VAL"], &["", "_LOCAL"]]),
@@ -64,7 +65,7 @@ const FAMILIES: &[(&str, Form, &[&[&str]])] = &[
     ("B", Form::Timed, &[&["BARRIER_WAIT"]]),
     ("B", Form::Tried, &[&["BARRIER_TRY"]]),
     ("B", Form::Barrier, &[&["BARRIER"]]),
-    // Its interval counts from the last notify of any barrier, and so means nothing.
+    // This operation's interval counts from the last notify of any barrier, and so means nothing.
     ("B", Form::Bare, &[&["BARRIER_ASYNC_COMPLETION", "COLL_BARRIER", "COLL_BARRIER_NB"]]),
     ("L", Form::Timed, &[&["HSL_LOCK"]]),
     ("L", Form::Interval, &[&["HSL_UNLOCK"]]),
@@ -110,7 +111,7 @@ pub fn named(name: &[u8]) -> Option<&'static Operation> {
     OPERATIONS.get(name)
 }
 
-/// One look-up, since this is asked for every byte of every name.
+/// Uses a table, since this is called for every byte of every name.
 #[inline(always)]
 pub fn is_name_byte(byte: u8) -> bool {
     const NAME_BYTES: u128 = 0x3ff << b'0' | 0x3ff_ffff << b'A' | 1 << b'_';

@@ -3,18 +3,18 @@
 use super::header::Process;
 use super::thread::Thread;
 use crate::import::event::RankDescription;
-use crate::import::format::Reached;
+use crate::import::format::ReadPosition;
 
 #[derive(Default)]
 pub struct Rank {
     pub process: Option<Process>,
-    /// The inputs that have its header, and the one of those that its operations are taken from.
+    /// The inputs that have this rank's header. `owner` is the one that its operations are taken from.
     pub headed_inputs: Vec<usize>,
     pub owner: Option<usize>,
-    /// When its clock was zero, in nanoseconds since 1970. Settled by its first event.
+    /// When the rank's clock was zero, in nanoseconds since 1970. Set at its first event.
     origin: Option<u64>,
     pub run_time: Option<u64>,
-    /// Its latest stamp, and the one that ended its last step.
+    /// The rank's latest timestamp.
     pub latest: u64,
     step_end: u64,
     steps: u64,
@@ -24,7 +24,8 @@ pub struct Rank {
 /// What the ranks of a job have in common.
 pub struct Job {
     pub world_size: Option<u32>,
-    /// The origin of a rank without a header: that of another rank, or else the time of the import.
+    /// The clock origin for a rank without a header: another rank's origin, or else the time of the
+    /// import.
     pub origin: u64,
     pub is_dated: bool,
 }
@@ -71,11 +72,11 @@ impl Rank {
         self.threads.iter().map(|thread| thread.unpaired_handlers).sum()
     }
 
-    pub fn reached(&self) -> Reached {
-        Reached { steps: self.steps, ns: self.latest.saturating_sub(self.step_end) }
+    pub fn reached(&self) -> ReadPosition {
+        ReadPosition { steps: self.steps, ns: self.latest.saturating_sub(self.step_end) }
     }
 
-    /// A line of the program's that only looks like one of GASNet's makes no rank.
+    /// False for a rank that comes only from program output which looks like a GASNet line.
     pub fn is_real(&self) -> bool {
         self.process.is_some() || self.origin.is_some() || self.run_time.is_some()
     }

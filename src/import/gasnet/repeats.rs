@@ -4,19 +4,19 @@
 //! that make none.
 
 use super::operations::Operation;
-use super::thread::Stamped;
+use super::thread::TimedLine;
 use crate::import::event::{Event, emit};
 use crate::import::scan::Scan;
 use crate::model::hash;
 use std::sync::Arc;
 
-const PLACES: usize = 1024;
-/// Counts are handed on after this many, so that metrics along the way do not lag.
+const CACHE_SLOTS: usize = 1024;
+/// Counts are emitted after this many lines, so that intermediate metrics do not lag.
 const MOST_WAITING: u64 = 1 << 15;
 
 pub struct Repeats {
-    /// Each line's key, in the place that this gives, and how often it has come again.
-    counts: Box<[(u64, u64); PLACES]>,
+    /// A direct-mapped table of each line's key, and how often the line has been repeated.
+    counts: Box<[(u64, u64); CACHE_SLOTS]>,
     transfers: Box<[Option<Transfer>]>,
     waiting: u64,
     /// The key of the line that is being parsed, if it may be a transfer's.
@@ -36,14 +36,14 @@ struct Transfer {
 impl Repeats {
     pub fn new() -> Self {
         Self {
-            counts: Box::new([(0, 0); PLACES]),
-            transfers: (0..PLACES).map(|_| None).collect(),
+            counts: Box::new([(0, 0); CACHE_SLOTS]),
+            transfers: (0..CACHE_SLOTS).map(|_| None).collect(),
             waiting: 0,
             unknown: None,
         }
     }
 
-    /// Counts the line if it is known, and then gives its rank and its stamp.
+    /// If the line repeats a known one, counts it and gives its rank and timestamp.
     #[inline(always)]
     pub fn count(&mut self, input: usize, line: &[u8]) -> Option<(u32, u64)> {
         self.unknown = None;
@@ -53,7 +53,7 @@ impl Repeats {
         let owner = scan.take_while(|byte| byte != b' ');
         let stamp = super::line::stamp(scan.spaces())?;
         let key = hash::mix(hash::bytes(owner) ^ input as u64, hash::bytes(scan.0)) | 1 << 63;
-        let place = key as usize % PLACES;
+        let place = key as usize % CACHE_SLOTS;
         if self.counts[place].0 != key {
             self.unknown = Some(key);
             return None;
@@ -61,38 +61,38 @@ impl Repeats {
         self.counts[place].1 += 1;
         self.waiting += 1;
         if self.waiting == MOST_WAITING {
-            self.hand_on();
+            self.emit_counts();
         }
         Some((self.transfers[place].as_ref()?.rank, stamp))
     }
 
-    /// What follows is only a part of the line.
+    /// Keeps the current line out of the cache, because only a part of it is parsed.
     pub fn forget_line(&mut self) {
         self.unknown = None;
     }
 
-    /// Says what the line that [`Repeats::count`] did not know has turned out to be.
+    /// Caches the transfer that was parsed from the line which [`Repeats::count`] did not know.
     pub fn learn(
         &mut self,
         operation: &'static Operation,
         thread: Option<u32>,
-        line: &Stamped<'_>,
+        line: &TimedLine<'_>,
         bytes: Option<u64>,
     ) {
         let Some(key) = self.unknown.take() else { return };
-        let place = key as usize % PLACES;
+        let place = key as usize % CACHE_SLOTS;
         self.emit(place);
         let source = line.place.map(|(file, number)| (file.clone(), number));
-        let Stamped { rank, ns, peer, .. } = *line;
+        let TimedLine { rank, ns, peer, .. } = *line;
         self.counts[place] = (key, 0);
         self.transfers[place] =
             Some(Transfer { operation, rank, thread, ns, peer, bytes, place: source });
     }
 
     #[cold]
-    pub fn hand_on(&mut self) {
+    pub fn emit_counts(&mut self) {
         if std::mem::take(&mut self.waiting) > 0 {
-            (0..PLACES).for_each(|place| self.emit(place));
+            (0..CACHE_SLOTS).for_each(|place| self.emit(place));
         }
     }
 

@@ -4,7 +4,8 @@ use super::operations::{self, Form};
 use crate::import::scan::Scan;
 use std::collections::BTreeMap;
 
-/// Names outside our table that are remembered. Conduits add a few dozen counters of their own.
+/// The most names to remember that are not in the table of operations. Conduits add a few dozen
+/// counters of their own.
 const MOST_UNLISTED: usize = 1024;
 
 #[derive(Clone, Copy, Default)]
@@ -33,7 +34,7 @@ struct Blocks {
 pub struct Statistics {
     /// By rank, then by input.
     blocks: BTreeMap<(u32, usize), Blocks>,
-    /// Each unlisted name with the first rank that had it, or with none once a second has.
+    /// For each unlisted name, the only rank that has it, or `None` once a second rank has it too.
     unlisted: BTreeMap<String, Option<u32>>,
 }
 
@@ -84,7 +85,7 @@ impl Statistics {
         for (&(_, input), blocks) in self.blocks.range((rank, 0)..=(rank, usize::MAX)) {
             let mut totals: BTreeMap<&str, Entry> = BTreeMap::new();
             for (name, entry) in blocks.before_reset.iter().chain(&blocks.latest) {
-                // Where ranks share a pipe, a name that only one of them has may be a splice.
+                // Where ranks share a pipe, a name that only one rank has may be two torn lines joined.
                 if !is_shared(input) || !matches!(self.unlisted.get(name), Some(Some(_))) {
                     totals.entry(base_name(name)).or_default().add(*entry);
                 }

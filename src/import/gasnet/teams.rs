@@ -3,7 +3,7 @@
 use crate::import::scan::Scan;
 use rustc_hash::FxHashMap;
 
-/// Members remembered. A program that makes teams without end forgets the old ones.
+/// The most team members to remember, since a program may make teams without end.
 const MOST_MEMBERS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,11 +36,11 @@ impl Member {
     }
 }
 
-/// A member with no job rank has been looked for in vain.
+/// The job rank of each team member. `None` marks a member whose line was searched for and not found.
 #[derive(Default)]
 pub struct Teams(FxHashMap<Member, Option<u32>>);
 
-/// The member's own line may be yet to come.
+/// The line that gives a member's job rank has not been read yet.
 pub struct NotYetKnown;
 
 impl Teams {
@@ -63,7 +63,7 @@ impl Teams {
         }
     }
 
-    /// Stops waiting for a member. It is still learned if its line turns up.
+    /// Stops waiting for a member's line. The line is still used if it turns up later.
     pub fn give_up_on(&mut self, member: Member) {
         if !self.0.contains_key(&member) {
             self.insert(member, None);

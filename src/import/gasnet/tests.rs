@@ -2,7 +2,7 @@
 
 use super::{Parser, line};
 use crate::import::input::Input;
-use crate::import::{Remarks, merge};
+use crate::import::{Diagnostics, merge};
 use crate::model::{Level, settings::Settings};
 use fastrand::Rng;
 
@@ -60,7 +60,7 @@ fn every_line_of_a_damaged_trace_is_either_taken_or_counted() {
         merge::read(
             &mut Parser::new(0, &Settings { level: Level::Verbose, ..Settings::default() }),
             &mut inputs,
-            &mut Remarks::default(),
+            &mut Diagnostics::default(),
             |_, _| Ok(()),
         )
         .unwrap();

@@ -12,7 +12,7 @@ const DEEPEST_HANDLERS: usize = 8;
 const STAMP_NS: u64 = 1_000;
 
 /// A line, with its time since 1970 and its peer in the job.
-pub struct Stamped<'a> {
+pub struct TimedLine<'a> {
     pub rank: u32,
     pub ns: u64,
     pub place: Option<(&'a Arc<str>, u32)>,
@@ -22,43 +22,43 @@ pub struct Stamped<'a> {
 #[derive(Default)]
 pub struct Thread {
     pub id: Option<u32>,
-    /// The end of its latest event.
+    /// The end of the thread's latest event.
     pub latest: u64,
-    handlers: Vec<(Begun, Message, Option<String>)>,
+    handlers: Vec<(OpenOperation, Message, Option<String>)>,
     prepared_peer: Option<u32>,
-    /// When it notified the split barrier that it is in.
+    /// When the thread notified the split barrier that it is in.
     notified: Option<u64>,
-    /// The barrier or the wait for one that it has entered.
-    blocked: Option<Begun>,
+    /// The barrier, or the wait for a split barrier, that the thread is blocked in.
+    blocked: Option<OpenOperation>,
     /// Handlers with a start and no end, or an end and no start.
     pub unpaired_handlers: u64,
 }
 
 /// An operation whose last line is yet to come.
-struct Begun {
+struct OpenOperation {
     operation: &'static Operation,
     ns: u64,
     place: Option<(Arc<str>, u32)>,
     peer: Option<u32>,
 }
 
-/// The fields that few events have.
+/// The fields that only a few events have.
 #[derive(Default)]
-struct Rare<'a> {
+struct RareFields<'a> {
     arrival_ns: Option<u64>,
     note: Option<bool>,
     error: Option<&'a str>,
 }
 
-impl<'a> Stamped<'a> {
+impl<'a> TimedLine<'a> {
     #[inline(always)]
     fn source(&self) -> (Option<&'a str>, Option<u32>) {
         self.place.map(|(file, line)| (&**file, line)).unzip()
     }
 }
 
-impl Begun {
-    fn new(operation: &'static Operation, line: &Stamped<'_>, ns: u64) -> Self {
+impl OpenOperation {
+    fn new(operation: &'static Operation, line: &TimedLine<'_>, ns: u64) -> Self {
         Self {
             operation,
             ns,
@@ -67,8 +67,8 @@ impl Begun {
         }
     }
 
-    fn line(&self, rank: u32) -> Stamped<'_> {
-        Stamped {
+    fn line(&self, rank: u32) -> TimedLine<'_> {
+        TimedLine {
             rank,
             ns: self.ns,
             place: self.place.as_ref().map(|(file, line)| (file, *line)),
@@ -77,7 +77,8 @@ impl Begun {
     }
 }
 
-/// Locks, polls and active messages are mostly GASNet's own doing, and so are not terse.
+/// Locks, polls and active messages mostly come from GASNet itself, so the level `terse` leaves them
+/// out.
 macro_rules! emit_at_level {
     ($event:expr $(, $($more:tt)+)?) => {
         match $event.class {
@@ -92,13 +93,13 @@ impl Thread {
         Self { id, ..Self::default() }
     }
 
-    /// Emits what a line completes. Says whether that ended a step.
+    /// Emits the event that a line completes. True if that ended a step.
     #[inline(always)]
     pub fn take(
         &mut self,
         operation: &'static Operation,
         body: Body<'_>,
-        line: &Stamped<'_>,
+        line: &TimedLine<'_>,
     ) -> bool {
         let left_barrier =
             self.blocked.is_some() && self.leave_untimed_barrier(operation, &body, line);
@@ -113,8 +114,8 @@ impl Thread {
             }
             Body::Interval { ns } => {
                 if operation.letter == "B" {
-                    self.blocked =
-                        operations::named(b"BARRIER_WAIT").map(|wait| Begun::new(wait, line, now));
+                    self.blocked = operations::named(b"BARRIER_WAIT")
+                        .map(|wait| OpenOperation::new(wait, line, now));
                 }
                 emit_at_level!(&event, gasnet.interval_ns = ns);
             }
@@ -126,7 +127,7 @@ impl Thread {
             Body::Tried { success } => emit_at_level!(&event, gasnet.success = success),
             Body::Bare if matches!(operation.form, Form::Uncounted | Form::BarrierNotify) => {
                 self.notified = if operation.letter == "B" { Some(now) } else { self.notified };
-                emit_rare(&event, &Rare { note: Some(true), ..Rare::default() });
+                emit_rare(&event, &RareFields { note: Some(true), ..RareFields::default() });
             }
             Body::Bare => emit_at_level!(&event),
             Body::Send(message) => emit_message(&event, message, None, None),
@@ -149,7 +150,7 @@ impl Thread {
                 if self.handlers.len() == DEEPEST_HANDLERS {
                     self.end_handlers(line.rank, None);
                 }
-                self.handlers.push((Begun::new(operation, line, now), message, None));
+                self.handlers.push((OpenOperation::new(operation, line, now), message, None));
             }
             Body::HandlerName(name) => {
                 if let Some((_, _, known)) = self.handlers.last_mut().filter(|_| name != b"(none)")
@@ -169,7 +170,7 @@ impl Thread {
                     self.unpaired_handlers += 1;
                 }
             }
-            Body::BarrierStart => self.blocked = Some(Begun::new(operation, line, now)),
+            Body::BarrierStart => self.blocked = Some(OpenOperation::new(operation, line, now)),
         }
         self.latest = now;
         ends_step || left_barrier
@@ -185,7 +186,7 @@ impl Thread {
     fn event<'a>(
         &self,
         operation: &'static Operation,
-        line: &Stamped<'a>,
+        line: &TimedLine<'a>,
         start_ns: u64,
     ) -> Event<'a> {
         let (file, number) = line.source();
@@ -225,7 +226,7 @@ impl Thread {
             Form::Barrier => entered.map(|_| start_ns),
             _ => Some(self.notified.take().unwrap_or(start_ns)),
         };
-        emit_rare(&event, &Rare { arrival_ns, ..Rare::default() });
+        emit_rare(&event, &RareFields { arrival_ns, ..RareFields::default() });
         arrival_ns.is_some()
     }
 
@@ -235,22 +236,26 @@ impl Thread {
         &mut self,
         next: &Operation,
         body: &Body<'_>,
-        line: &Stamped<'_>,
+        line: &TimedLine<'_>,
     ) -> bool {
         let is_programs = matches!(body, Body::BarrierStart)
             || matches!(next.form, Form::Sized | Form::Atomic | Form::BarrierNotify);
-        let is_over = |begun: &mut Begun| {
+        let is_over = |begun: &mut OpenOperation| {
             is_programs && self.handlers.is_empty() && begun.operation.form == Form::Barrier
         };
         let Some(begun) = self.blocked.take_if(is_over) else { return false };
         self.latest = self.in_order(line.ns);
         let opening = begun.line(line.rank);
         let event = self.event(begun.operation, &opening, self.latest);
-        emit_rare(&event, &Rare { arrival_ns: Some(begun.ns), note: Some(true), error: None });
+        emit_rare(
+            &event,
+            &RareFields { arrival_ns: Some(begun.ns), note: Some(true), error: None },
+        );
         true
     }
 
-    /// Emits what is still open. `death` is the last sign of a rank that did not end in order.
+    /// Emits the operations that are still open. `death` is the last timestamp of a rank that did not
+    /// exit normally.
     pub fn finish(&mut self, rank: u32, death: Option<u64>) {
         self.end_handlers(rank, death);
         if let (Some(begun), Some(death)) = (self.blocked.take(), death) {
@@ -261,7 +266,7 @@ impl Thread {
             };
             emit_rare(
                 &event,
-                &Rare { arrival_ns: None, note: Some(true), error: Some(names::UNFINISHED) },
+                &RareFields { arrival_ns: None, note: Some(true), error: Some(names::UNFINISHED) },
             );
         }
     }
@@ -281,7 +286,7 @@ impl Thread {
     }
 
     /// Text that the program wrote with `GASNETT_TRACE_PRINTF`.
-    pub fn take_client_text(&mut self, line: &Stamped<'_>, text: &str) {
+    pub fn take_client_text(&mut self, line: &TimedLine<'_>, text: &str) {
         self.latest = self.in_order(line.ns);
         let (file, number) = line.source();
         let (rank, thread, start_ns) = (line.rank, self.id, self.latest);
@@ -301,7 +306,7 @@ impl Thread {
     }
 }
 
-fn emit_rare(event: &Event<'_>, rare: &Rare<'_>) {
+fn emit_rare(event: &Event<'_>, rare: &RareFields<'_>) {
     emit!("gasnet", INFO, event, rankspan.arrival_ns = rare.arrival_ns, rankspan.note = rare.note, error.type = rare.error);
 }
 

@@ -1,33 +1,34 @@
-//! What the lines inside a public call say of it: its messages, its communicator and its error.
+//! What the log's lines inside a public MPI call say about the call: its messages, communicator and
+//! error.
 
 use super::message::{Envelope, Transfer};
 use super::routines::Routine;
 use crate::model::Category;
 
-/// With more transfers than this in one call, none is taken for the call's own.
+/// If a call has more transfers than this, none of them is attributed to it.
 const MOST_HELD: usize = 64;
 
-/// A transfer, with its time and its place among the thread's transfers.
+/// A transfer, with its time and its index among the thread's transfers.
 #[derive(Clone, Copy)]
-pub struct Seen {
+pub struct LoggedTransfer {
     pub transfer: Transfer,
     pub ns: u64,
     pub number: u32,
-    /// The log has both of its ends, in MPI's order.
+    /// The log has both ends of the message, in MPI's matching order.
     pub can_link: bool,
 }
 
 #[derive(Default)]
 pub struct Call {
     pub error: Option<u8>,
-    /// The arguments of its send and of its receive, which only a verbose log has.
+    /// The arguments of the call's send and receive, which only a verbose log has.
     pub send: Option<Envelope>,
     pub receive: Option<Envelope>,
-    /// Transfers that may be its own, which is known only at its end.
-    pub held: Vec<Seen>,
-    /// A message came in that is not among those.
+    /// The transfers that may belong to the call. That is known only at its end.
+    pub held: Vec<LoggedTransfer>,
+    /// A message arrived that is not in `held`.
     pub missed_arrival: bool,
-    /// Whether it is a collective on the world, where its own doings show that.
+    /// Whether the call is a collective on the world, if its transfers show that.
     pub is_on_world: Option<bool>,
 }
 
@@ -48,7 +49,8 @@ impl Call {
         }
     }
 
-    /// All ranks must judge alike, and in a barrier only some of them log a send.
+    /// Notes which communicator the call uses. All ranks must decide alike, though in a barrier only
+    /// some log a send.
     pub fn take_context(&mut self, routine: &Routine, transfer: Transfer) {
         let Transfer { is_arrival, envelope, .. } = transfer;
         if envelope.is_collective() && !is_arrival && routine.category != Category::Barrier {
@@ -57,7 +59,7 @@ impl Call {
     }
 
     /// False if the transfer cannot be the call's own: an arrival is logged by whichever call polls.
-    pub fn hold(&mut self, routine: &Routine, seen: Seen) -> bool {
+    pub fn hold(&mut self, routine: &Routine, seen: LoggedTransfer) -> bool {
         let Transfer { is_arrival, envelope, .. } = seen.transfer;
         if envelope.is_collective() {
             return false;
@@ -72,13 +74,13 @@ impl Call {
         holds
     }
 
-    /// Its own send and arrival: each is the only one that it can be.
-    pub fn own(&self, has_threads: bool) -> [Option<Seen>; 2] {
+    /// The call's own send and arrival, each only if there is exactly one candidate.
+    pub fn own(&self, has_threads: bool) -> [Option<LoggedTransfer>; 2] {
         let only = |is_arrival: bool| {
             let mut all = self.held.iter().filter(|seen| seen.transfer.is_arrival == is_arrival);
             all.next().copied().filter(|_| all.next().is_none())
         };
-        // One thread polls for the others too.
+        // With several threads, one thread's polling also receives the others' messages.
         let is_sure = !self.missed_arrival && (!has_threads || self.receive.is_some());
         [only(false), only(true).filter(|_| is_sure && self.error.is_none())]
     }

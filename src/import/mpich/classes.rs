@@ -30,7 +30,7 @@ const FIXED: [&str; 24] = [
     "ERRHAND",
 ];
 
-/// In the order in which they are allocated: these two, the device's, and then the core's.
+/// MPICH allocates these two classes first, then the device's, and then the core's.
 const ROUTINES: [&str; 2] = ["ROUTINE_ENTER", "ROUTINE_EXIT"];
 const CH3: [&str; 8] = [
     "CH3_CONNECT",
@@ -49,7 +49,7 @@ const CORE: [&str; 14] = [
 ];
 
 /// Messages that only one class prints.
-const LANDMARKS: [(&str, &str); 7] = [
+const CLASS_MARKERS: [(&str, &str); 7] = [
     ("IN: errflag", "PT2PT"),
     ("OUT: errflag", "PT2PT"),
     ("About to destroy ", "THREAD"),
@@ -96,7 +96,7 @@ impl Classes {
             Some(Routine::Entering(name)) if is_name(name) => "ROUTINE_ENTER",
             Some(Routine::Leaving(name)) if is_name(name) => "ROUTINE_EXIT",
             _ if contains(record.message, ", datasz=") => "CH3_MSG",
-            _ => match LANDMARKS
+            _ => match CLASS_MARKERS
                 .iter()
                 .find(|(start, _)| record.message.starts_with(start.as_bytes()))
             {
@@ -111,7 +111,7 @@ impl Classes {
         }
     }
 
-    /// `None` where the number is in doubt.
+    /// The name of a class, or `None` if its number is ambiguous.
     pub fn name(&self, class: i64) -> Option<&'static str> {
         let bit = bit(class)?;
         if self.is_fixed? {
@@ -120,7 +120,7 @@ impl Classes {
         if let Some(place) = self.first_core_bit.and_then(|first| bit.checked_sub(first)) {
             return CORE.get(place).copied();
         }
-        // Only the core's place shows whether the channel's class was allocated at all.
+        // Only the numbers of the core's classes show whether the channel's class was allocated at all.
         let channel = self.channel.filter(|_| self.first_core_bit.is_some());
         ROUTINES.iter().chain(self.device).copied().chain(channel).nth(bit)
     }

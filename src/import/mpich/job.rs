@@ -2,19 +2,19 @@
 
 use super::classes::Classes;
 use super::message;
-use super::record::{Author, Record, Routine};
+use super::record::{Record, RecordSource, Routine};
 use super::routines::Routines;
 use super::thread::{Process, Thread};
 use crate::import::event::RankDescription;
-use crate::import::format::Reached;
-use crate::import::{Remarks, mpi, some_ranks};
+use crate::import::format::ReadPosition;
+use crate::import::{Diagnostics, mpi, some_ranks};
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 pub struct Job {
     /// When the ranks' clocks were zero, in nanoseconds since 1970. Their first step aligns them.
     pub origin: u64,
-    /// Only prose needs the names of classes, and only verbose spans show prose.
+    /// `None` unless spans are verbose, since only free-text records need the names of classes.
     pub classes: Option<Classes>,
     pub is_beside_probe: bool,
     routines: Routines,
@@ -27,15 +27,15 @@ struct Rank {
     process: Process,
     threads: Vec<Thread>,
     pid: u32,
-    /// The input that it was first seen in, and whether there are others.
+    /// The first input that had a record of this rank.
     input: String,
     has_more_inputs: bool,
     has_finalised: bool,
 }
 
-/// A thread's place in the job.
+/// Identifies a thread within the job.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Seat {
+pub struct ThreadKey {
     rank: usize,
     thread: usize,
 }
@@ -53,7 +53,12 @@ impl Job {
         }
     }
 
-    pub fn seat(&mut self, number: u32, author: Author, input: &str) -> Result<Seat> {
+    pub fn thread_key(
+        &mut self,
+        number: u32,
+        author: RecordSource,
+        input: &str,
+    ) -> Result<ThreadKey> {
         let place = *self.places.entry(number).or_insert_with(|| {
             let pid = Some(author.pid);
             RankDescription { start_ns: self.origin, pid, ..Default::default() }.emit(number);
@@ -87,26 +92,26 @@ impl Job {
         });
         rank.has_more_inputs |= rank.input != input;
         rank.process.has_threads = rank.threads.len() > 1;
-        Ok(Seat { rank: place, thread })
+        Ok(ThreadKey { rank: place, thread })
     }
 
     /// Whether the rank's records are spread over several inputs, which must then be read in step.
     #[inline]
-    pub fn is_spread(&self, seat: Seat) -> bool {
-        self.ranks[seat.rank].has_more_inputs
+    pub fn is_spread(&self, thread_key: ThreadKey) -> bool {
+        self.ranks[thread_key.rank].has_more_inputs
     }
 
-    pub fn reached(&self, seat: Seat, ns: u64) -> Reached {
-        match self.ranks[seat.rank].process.first_step_end {
-            Some(end) if ns >= end => Reached { steps: 1, ns: ns - end },
-            _ => Reached { steps: 0, ns },
+    pub fn reached(&self, thread_key: ThreadKey, ns: u64) -> ReadPosition {
+        match self.ranks[thread_key.rank].process.first_step_end {
+            Some(end) if ns >= end => ReadPosition { steps: 1, ns: ns - end },
+            _ => ReadPosition { steps: 0, ns },
         }
     }
 
     #[inline]
-    pub fn take(&mut self, seat: Seat, record: &Record<'_>) {
-        let Rank { process, threads, has_finalised, .. } = &mut self.ranks[seat.rank];
-        let thread = &mut threads[seat.thread];
+    pub fn take(&mut self, thread_key: ThreadKey, record: &Record<'_>) {
+        let Rank { process, threads, has_finalised, .. } = &mut self.ranks[thread_key.rank];
+        let thread = &mut threads[thread_key.thread];
         thread.advance(process.origin.saturating_add(record.ns));
         if let Some(classes) = &mut self.classes {
             classes.learn(record);
@@ -139,11 +144,11 @@ impl Job {
             }
         }
         if let Some(classes) = &self.classes {
-            thread.emit_prose(record, classes.name(record.class), process);
+            thread.emit_free_text(record, classes.name(record.class), process);
         }
     }
 
-    pub fn finish(&mut self, remarks: &mut Remarks) {
+    pub fn finish(&mut self, diagnostics: &mut Diagnostics) {
         let (mut interrupted, mut unplaced, mut unpaired) = (Vec::new(), 0, 0);
         for Rank { process, threads, has_finalised, .. } in &mut self.ranks {
             let end = threads.iter().map(|thread| thread.latest).fold(process.origin, u64::max);
@@ -156,12 +161,12 @@ impl Job {
             unplaced += process.unplaced_collectives;
             unpaired += process.unpaired;
         }
-        remarks.notes.extend((unpaired > 0).then(|| {
+        diagnostics.notes.extend((unpaired > 0).then(|| {
             format!("dropped {unpaired} routines whose Entering or Leaving is not in the log")
         }));
-        remarks.notes.extend(some_ranks(interrupted).map(|ranks| {
+        diagnostics.notes.extend(some_ranks(interrupted).map(|ranks| {
             format!("the log ends inside a call on {ranks}: killed, aborted or still running")
         }));
-        remarks.notes.extend(mpi::unplaced_collectives(unplaced));
+        diagnostics.notes.extend(mpi::unplaced_collectives(unplaced));
     }
 }

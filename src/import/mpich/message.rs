@@ -17,7 +17,7 @@ const TRANSFERS: [&str; 12] = [
     "ReceivedRndv",
 ];
 
-/// By the number in an error code's low seven bits.
+/// Indexed by an error code's low seven bits.
 const ERROR_CLASSES: [&str; 19] = [
     "BUFFER",
     "COUNT",
@@ -42,7 +42,7 @@ const ERROR_CLASSES: [&str; 19] = [
 
 pub enum Message {
     Transfer(Transfer),
-    /// Those of the device's send or receive that is open.
+    /// The arguments of the device's open send or receive.
     Arguments(Envelope),
     /// The open call returns an error of this class.
     Error(u8),
@@ -51,7 +51,7 @@ pub enum Message {
 /// What MPI matches on. A wildcard is `None`.
 #[derive(Clone, Copy)]
 pub struct Envelope {
-    /// In its communicator.
+    /// The peer's rank in the communicator.
     pub rank: Option<u32>,
     pub tag: Option<i32>,
     pub context: u32,
@@ -66,7 +66,7 @@ pub struct Transfer {
 }
 
 impl Envelope {
-    /// A piece of a collective, with a tag of MPICH's own.
+    /// Whether the transfer is part of a collective, which uses MPICH's own tags.
     pub fn is_collective(self) -> bool {
         self.context % 2 == 1
     }
@@ -76,7 +76,7 @@ impl Envelope {
         self.context < 16
     }
 
-    /// Only the world's own ranks can be translated.
+    /// The peer's world rank. Ranks in other communicators cannot be translated.
     pub fn peer(self) -> Option<u32> {
         self.rank.filter(|_| self.context <= 1)
     }
@@ -115,7 +115,7 @@ fn transfer(mut scan: Scan<'_>) -> Option<Transfer> {
     scan.take_while(|byte| byte != b',');
     let tag = tag(field(&mut scan, ", tag=")?);
     let context = field(&mut scan, ", context=")?.try_into().ok()?;
-    // Of an arrival this is the sender.
+    // For an arrival, `dest` is the sender.
     let rank = field(&mut scan, ", dest=")?.try_into().ok();
     let bytes = field(&mut scan, ", datasz=")?.try_into().ok()?;
     let envelope = Envelope { rank, tag, context };
@@ -131,7 +131,7 @@ fn tag(number: i64) -> Option<i32> {
     number.try_into().ok().filter(|tag| *tag >= 0)
 }
 
-/// The later classes are rare, and keep their numbers.
+/// Error classes beyond the table are rare, and are shown by their numbers.
 pub fn error_type(class: u8) -> String {
     match ERROR_CLASSES.get(usize::from(class).wrapping_sub(1)) {
         Some(name) => format!("MPI_ERR_{name}"),

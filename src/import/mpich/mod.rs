@@ -10,43 +10,43 @@ mod record;
 mod routines;
 mod thread;
 
-use super::Remarks;
-use super::format::{self, Likeness, Reached};
+use super::Diagnostics;
+use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
 use crate::model::Level;
 use crate::model::settings::{Sample, Settings};
 use anyhow::Result;
-use job::{Job, Seat};
-use record::{Author, Record};
+use job::{Job, ThreadKey};
+use record::{Record, RecordSource};
 use rustc_hash::FxHashMap;
 use std::os::unix::fs::FileExt;
 
 pub const EXPECTED: &str = "MPICH log lines such as `0 1 7f3e[4711] 1 0.000158 send.c 130 Entering internal_Send`, with tabs";
 
-const LINES_A_TURN: usize = 512;
-/// The most that is kept of records from before their processes knew their ranks.
+const LINES_PER_BATCH: usize = 512;
+/// The most bytes of records to hold while their processes do not know their ranks yet.
 const MOST_HELD_BYTES: usize = 32 << 20;
 
-pub fn likeness(bytes: &[u8]) -> Likeness {
+pub fn detect(bytes: &[u8]) -> FormatMatch {
     match record::all(bytes).take(3).count() {
-        0 => Likeness::None,
-        3 => Likeness::Clear,
-        _ => Likeness::Slight,
+        0 => FormatMatch::None,
+        3 => FormatMatch::Clear,
+        _ => FormatMatch::Weak,
     }
 }
 
 pub struct Parser {
     job: Job,
-    /// Settled by the first input: whether its time of change dates the log.
+    /// Whether the files' modification times date the log. The first input decides.
     is_dated: Option<bool>,
     is_live: bool,
     /// Spawned processes count their ranks from 0 again, so only the first world seen is read.
     is_spawned: Option<bool>,
     inputs: Vec<InputState>,
-    /// By input, pid and thread.
-    strands: FxHashMap<(usize, u32, u32), Strand>,
-    /// The input that had a thread's record of a certain time as its first.
-    beginnings: FxHashMap<(Seat, u64), usize>,
+    /// Keyed by input, pid and thread.
+    streams: FxHashMap<(usize, u32, u32), ThreadStream>,
+    /// The input in which a thread's first record has this time. A second such input is a copy.
+    beginnings: FxHashMap<(ThreadKey, u64), usize>,
     held_bytes: usize,
     rankless: u64,
     of_other_world: u64,
@@ -56,61 +56,65 @@ pub struct Parser {
 #[derive(Default)]
 struct InputState {
     name: String,
-    /// The first three fields of its latest record, and whose they are.
+    /// The first three fields of the input's latest record, which name its thread.
     prefix: Vec<u8>,
-    seat: Option<Seat>,
+    thread_key: Option<ThreadKey>,
     is_copy: bool,
-    /// What its last turn answered.
-    reached: Reached,
+    /// How far the input has been read.
+    reached: ReadPosition,
 }
 
 /// One thread's records in one input.
-enum Strand {
-    /// Its rank is not known yet. It has the records' last five fields, and the rank that labelled them.
+enum ThreadStream {
+    /// The thread's rank is not known yet. This holds its records' last five fields, and the rank in
+    /// the launcher's label.
     Held {
-        author: Author,
+        author: RecordSource,
         lines: Vec<u8>,
         label: Option<u32>,
     },
-    Seated(Seat),
+    Seated(ThreadKey),
     /// Another input has the same records.
     Copy,
 }
 
 impl format::Parser for Parser {
-    fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>> {
+    fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         let number = input.number;
         self.inputs.resize_with(self.inputs.len().max(number + 1), InputState::default);
-        let is_first_turn = self.inputs[number].seat.is_none();
+        let is_first_turn = self.inputs[number].thread_key.is_none();
         if self.inputs[number].name.is_empty() {
             self.begin(input);
         }
-        for taken in 0..LINES_A_TURN {
+        for taken in 0..LINES_PER_BATCH {
             let Some((text, length)) = input.peek_line() else { return Ok(None) };
             let state = &mut self.inputs[number];
-            let known = state.seat.zip(text.strip_prefix(&*state.prefix).and_then(record::parse));
-            let Some((seat, record)) = known else {
+            let known =
+                state.thread_key.zip(text.strip_prefix(&*state.prefix).and_then(record::parse));
+            let Some((thread_key, record)) = known else {
                 let was_record = self.take_line(number, text)?;
                 input.consume_line(length, was_record);
                 continue;
             };
-            // Every input shows its rank before any goes on, and a rank's inputs go record by record.
-            if is_first_turn || taken == LINES_A_TURN - 1 || self.job.is_spread(seat) {
-                let reached = self.job.reached(seat, record.ns);
+            // Each input is read until its rank is known before any goes on. A rank's several inputs
+            // take turns record by record.
+            if is_first_turn || taken == LINES_PER_BATCH - 1 || self.job.is_spread(thread_key) {
+                let reached = self.job.reached(thread_key, record.ns);
                 if std::mem::replace(&mut state.reached, reached) != reached || is_first_turn {
                     break;
                 }
             }
-            self.job.take(seat, &record);
+            self.job.take(thread_key, &record);
             input.consume_line(length, true);
         }
         Ok(Some(self.inputs[number].reached))
     }
 
-    fn finish(&mut self, remarks: &mut Remarks) {
-        self.settle_held();
-        self.job.finish(remarks);
-        let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
+    fn finish(&mut self, diagnostics: &mut Diagnostics) {
+        self.assign_held_records();
+        self.job.finish(diagnostics);
+        let mut note =
+            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
         let (rankless, other, copies) = (self.rankless, self.of_other_world, self.copies);
         note(
             rankless > 0,
@@ -142,7 +146,7 @@ impl Parser {
             is_live: false,
             is_spawned: None,
             inputs: Vec::new(),
-            strands: FxHashMap::default(),
+            streams: FxHashMap::default(),
             beginnings: FxHashMap::default(),
             held_bytes: 0,
             rankless: 0,
@@ -151,7 +155,8 @@ impl Parser {
         }
     }
 
-    /// For a job that is running. Calls that the probe records are left to it.
+    /// Sets the parser up for a running job. With `is_beside_probe` it skips the calls that the probe
+    /// records.
     pub fn live(mut self, is_beside_probe: bool) -> Self {
         (self.is_live, self.job.is_beside_probe) = (true, is_beside_probe);
         self
@@ -164,13 +169,13 @@ impl Parser {
             self.is_dated = Some(origin.is_some());
             self.job.origin = origin.unwrap_or(self.job.origin);
         }
-        // The messages that show the numbering may come after the first prose.
+        // The messages that show how classes are numbered may come after the first free-text record.
         if let Some(classes) = &mut self.job.classes {
             record::all(input.ahead()).for_each(|record| classes.learn(&record));
         }
     }
 
-    /// Takes a line that does not go on from the one before. False if it holds no record.
+    /// Parses a line that does not continue the previous one. False if it holds no record.
     fn take_line(&mut self, input: usize, text: &[u8]) -> Result<bool> {
         let Some((start, author, rest)) = record::find(text) else {
             // Some messages end in a newline of their own.
@@ -182,12 +187,14 @@ impl Parser {
             return Ok(true);
         }
         let key = (input, author.pid, author.thread);
-        let held = || Strand::Held { author, lines: Vec::new(), label: None };
-        let seat = match (self.strands.entry(key).or_insert_with(held), author.rank) {
-            (Strand::Seated(seat), _) => Some(*seat),
-            (Strand::Copy, _) => None,
-            (Strand::Held { .. }, Some(rank)) => self.seat(key, rank, Some(&record))?,
-            (Strand::Held { lines, label, .. }, None) => {
+        let held = || ThreadStream::Held { author, lines: Vec::new(), label: None };
+        let thread_key = match (self.streams.entry(key).or_insert_with(held), author.rank) {
+            (ThreadStream::Seated(thread_key), _) => Some(*thread_key),
+            (ThreadStream::Copy, _) => None,
+            (ThreadStream::Held { .. }, Some(rank)) => {
+                self.assign_rank(key, rank, Some(&record))?
+            }
+            (ThreadStream::Held { lines, label, .. }, None) => {
                 *label = record::label(&text[..start]).or(*label);
                 if self.held_bytes < MOST_HELD_BYTES {
                     self.held_bytes += rest.len() + 1;
@@ -198,50 +205,53 @@ impl Parser {
                 None
             }
         };
-        if let Some(seat) = seat {
-            self.job.take(seat, &record);
+        if let Some(thread_key) = thread_key {
+            self.job.take(thread_key, &record);
             let state = &mut self.inputs[input];
-            (state.seat, state.reached) = (Some(seat), self.job.reached(seat, record.ns));
+            (state.thread_key, state.reached) =
+                (Some(thread_key), self.job.reached(thread_key, record.ns));
             text[..text.len() - rest.len()].clone_into(&mut state.prefix);
         }
         Ok(true)
     }
 
-    /// Gives a strand its rank, and takes the records that it held. `next` follows those.
-    fn seat(
+    /// Assigns a thread's records to a rank, and parses those that were held. `next` is the record
+    /// after them.
+    fn assign_rank(
         &mut self,
         key: (usize, u32, u32),
         rank: u32,
         next: Option<&Record<'_>>,
-    ) -> Result<Option<Seat>> {
-        let Some(Strand::Held { author, lines, .. }) = self.strands.insert(key, Strand::Copy)
+    ) -> Result<Option<ThreadKey>> {
+        let Some(ThreadStream::Held { author, lines, .. }) =
+            self.streams.insert(key, ThreadStream::Copy)
         else {
             return Ok(None);
         };
         self.held_bytes -= lines.len();
         let mut records = lines.split(|&byte| byte == b'\n').filter_map(record::parse).peekable();
         let (input, first) = (key.0, records.peek().or(next).map_or(0, |record| record.ns));
-        let seat = self.job.seat(rank, author, &self.inputs[input].name)?;
-        if *self.beginnings.entry((seat, first)).or_insert(input) != input {
+        let thread_key = self.job.thread_key(rank, author, &self.inputs[input].name)?;
+        if *self.beginnings.entry((thread_key, first)).or_insert(input) != input {
             self.copies += usize::from(!std::mem::replace(&mut self.inputs[input].is_copy, true));
             return Ok(None);
         }
-        records.for_each(|record| self.job.take(seat, &record));
-        self.strands.insert(key, Strand::Seated(seat));
-        Ok(Some(seat))
+        records.for_each(|record| self.job.take(thread_key, &record));
+        self.streams.insert(key, ThreadStream::Seated(thread_key));
+        Ok(Some(thread_key))
     }
 
-    /// A process that died in `MPI_Init` has only its launcher's label to go by.
-    fn settle_held(&mut self) {
+    /// Assigns ranks by the launcher's labels to processes that died in `MPI_Init`.
+    fn assign_held_records(&mut self) {
         let mut held = Vec::new();
-        for (&key, strand) in &self.strands {
-            if let Strand::Held { lines, label, .. } = strand {
+        for (&key, stream) in &self.streams {
+            if let ThreadStream::Held { lines, label, .. } = stream {
                 held.push((key, *label, memchr::memchr_iter(b'\n', lines).count() as u64));
             }
         }
         held.sort_unstable();
         for (key, label, records) in held {
-            if label.is_none_or(|rank| self.seat(key, rank, None).is_err()) {
+            if label.is_none_or(|rank| self.assign_rank(key, rank, None).is_err()) {
                 self.rankless += records;
             }
         }

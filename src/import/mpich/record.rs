@@ -2,9 +2,9 @@
 
 use crate::import::scan::{Scan, whole_lines};
 
-/// Who wrote a record. Most lines repeat that of the line before.
+/// The process and thread that wrote a record. Most lines have the same as the line before.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Author {
+pub struct RecordSource {
     pub is_spawned: bool,
     /// Unknown until late in `MPI_Init`.
     pub rank: Option<u32>,
@@ -15,9 +15,9 @@ pub struct Author {
 pub struct Record<'a> {
     /// A bit, or -1 for all classes.
     pub class: i64,
-    /// Since the process entered `MPI_Init`.
+    /// Nanoseconds since the process entered `MPI_Init`.
     pub ns: u64,
-    /// A place in MPICH's own source.
+    /// The file in MPICH's own source that logged the record.
     pub file: &'a [u8],
     pub line: u32,
     pub message: &'a [u8],
@@ -28,8 +28,8 @@ pub enum Routine<'a> {
     Leaving(&'a [u8]),
 }
 
-/// The first three fields, and what follows them.
-pub fn author(text: &[u8]) -> Option<(Author, &[u8])> {
+/// Parses the first three fields, and gives the rest of the line.
+pub fn author(text: &[u8]) -> Option<(RecordSource, &[u8])> {
     let mut scan = Scan(text);
     let is_spawned = scan.accept("1\t");
     if !is_spawned {
@@ -42,10 +42,10 @@ pub fn author(text: &[u8]) -> Option<(Author, &[u8])> {
     scan.accept("-");
     let pid = scan.number()?;
     scan.literal("]\t")?;
-    Some((Author { is_spawned, rank, thread, pid }, scan.0))
+    Some((RecordSource { is_spawned, rank, thread, pid }, scan.0))
 }
 
-/// The other five fields.
+/// Parses the last five fields.
 #[inline]
 pub fn parse(text: &[u8]) -> Option<Record<'_>> {
     let mut scan = Scan(text);
@@ -63,7 +63,7 @@ pub fn parse(text: &[u8]) -> Option<Record<'_>> {
 }
 
 /// Where the line's record starts. A program's unfinished output, or a launcher's label, may come first.
-pub fn find(text: &[u8]) -> Option<(usize, Author, &[u8])> {
+pub fn find(text: &[u8]) -> Option<(usize, RecordSource, &[u8])> {
     memchr::memchr_iter(b'\t', text).find_map(|tab| {
         let start = tab.checked_sub(1)?;
         let (author, rest) = author(&text[start..])?;

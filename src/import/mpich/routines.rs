@@ -1,4 +1,4 @@
-//! The routines that a log names, each looked at once.
+//! The routines that a log names, each classified once.
 
 use super::record::{contains, is_name};
 use crate::import::mpi::{self, StepRole};
@@ -6,10 +6,10 @@ use crate::model::Category;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
-/// MPICH has about 4,000. More than this are scraps of torn lines.
+/// MPICH has about 4,000 routines. Names beyond this many come from torn lines.
 const MOST_ROUTINES: usize = 1 << 14;
 
-/// Logged on every turn of a wait loop.
+/// The routines that are logged in every iteration of a wait loop.
 const POLLS: [&str; 8] = [
     "mpidi_progress_test",
     "mpidi_nm_progress",
@@ -20,7 +20,7 @@ const POLLS: [&str; 8] = [
     "mpidi_ch3i_socki_event_dequeue",
     "mpidu_socki_event_dequeue",
 ];
-/// ch3 logs their entry and never their end.
+/// The routines whose entry ch3 logs, and never their exit.
 const NEVER_LEFT: [&str; 2] = ["mpid_request_init", "mpid_request_create_hook"];
 
 const FOLDERS: [(&str, Category); 9] = [
@@ -36,7 +36,7 @@ const FOLDERS: [(&str, Category); 9] = [
 ];
 
 pub struct Routine {
-    /// As the log spells it.
+    /// The name as the log spells it.
     pub logged: Box<[u8]>,
     pub name: String,
     pub category: Category,
@@ -54,7 +54,7 @@ pub enum Kind {
     Inner,
     Poll,
     NeverLeft,
-    /// Nemesis takes in a large message here, and logs nothing else of it.
+    /// Nemesis receives a large message in this routine, and logs nothing else about the message.
     SilentArrival,
 }
 

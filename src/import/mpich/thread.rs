@@ -1,6 +1,6 @@
 //! Pairs one thread's `Entering` and `Leaving` records, and emits the routines and transfers.
 
-use super::call::{Call, Seen};
+use super::call::{Call, LoggedTransfer};
 use super::message::{self, Envelope, Message, Transfer};
 use super::record::Record;
 use super::routines::{Kind, Routine};
@@ -8,7 +8,7 @@ use crate::import::mpi::StepRole;
 use crate::model::names;
 use std::rc::Rc;
 
-/// Real stacks are a few dozen deep. Below this many frames lie only some that are never left.
+/// Real stacks are a few dozen frames deep. A deeper one holds routines whose exit is never logged.
 const DEEPEST: usize = 256;
 /// Records are stamped in microseconds.
 const STAMP_NS: u64 = 1_000;
@@ -17,27 +17,27 @@ const STAMP_NS: u64 = 1_000;
 #[derive(Default)]
 pub struct Process {
     pub rank: u32,
-    /// When its clock was zero, in nanoseconds since 1970.
+    /// When the process's clock was zero, in nanoseconds since 1970.
     pub origin: u64,
     pub has_threads: bool,
-    /// The probe records its MPI calls and their payload, so the log must not count them again.
+    /// The probe records this process's MPI calls and payload, so the log must not count them again.
     pub is_beside_probe: bool,
-    /// See [`StepRole::Divides`].
-    pub is_divided: bool,
+    /// See [`StepRole::SplitsWorld`].
+    pub is_world_split: bool,
     pub unplaced_collectives: u64,
-    /// Routines since `MPI_Init` with only one of their two records.
+    /// The number of routines since `MPI_Init` that have only an entry or only an exit.
     pub unpaired: u64,
-    /// When it left the first collective that ended a step, by its own clock.
+    /// When the process left the first collective that ended a step, by its own clock.
     pub first_step_end: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Thread {
     pub id: u32,
-    /// Its latest time, since 1970.
+    /// The thread's latest time, in nanoseconds since 1970.
     pub latest: u64,
     stack: Vec<Frame>,
-    /// The outermost public call's place in the stack.
+    /// The index of the outermost public call in the stack.
     call_depth: Option<usize>,
     call: Call,
     transfers: u32,
@@ -46,7 +46,7 @@ pub struct Thread {
 struct Frame {
     routine: Rc<Routine>,
     start: u64,
-    /// It is a turn of a wait loop, or part of one.
+    /// The routine is an iteration of a wait loop, or part of one.
     is_folded: bool,
     polls: u64,
 }
@@ -86,7 +86,8 @@ impl Thread {
         self.stack.push(Frame { routine, start: self.latest, is_folded, polls: 0 });
     }
 
-    /// Ends the topmost routine of this name. Those above it were never left. False if there is none.
+    /// Ends the topmost routine of this name, and drops the frames above it. False if there is no such
+    /// routine.
     #[inline]
     pub fn leave(&mut self, logged: &[u8], process: &mut Process) -> bool {
         let Some(depth) = self.stack.iter().rposition(|frame| *frame.routine.logged == *logged)
@@ -111,7 +112,7 @@ impl Thread {
         self.pop(process, false);
     }
 
-    /// Emits the routines that the process died in. Says whether there were any.
+    /// Emits the routines that the process died in. True if there were any.
     pub fn finish(&mut self, death: u64, process: &mut Process) -> bool {
         self.latest = self.latest.max(death);
         let was_inside = !self.stack.is_empty();
@@ -145,7 +146,7 @@ impl Thread {
         let is_outermost = self.call_depth.take_if(|depth| *depth == self.stack.len()).is_some();
         let ends_step = is_outermost && !is_unfinished && self.ends_step(&routine, process);
         let arrival_ns = ends_step.then_some(start);
-        // Those that the probe does not record may be questions of its own.
+        // A public call that the probe does not record may have been made by the probe itself.
         if routine.kind == Kind::Public && process.is_beside_probe {
             return emit!(
                 INFO,
@@ -170,7 +171,7 @@ impl Thread {
         if is_plain && polls.is_none() && !is_unfinished {
             return emit!(INFO, rankspan.arrival_ns = arrival_ns);
         }
-        let own = self.settle_transfers(&routine, is_unfinished, process);
+        let own = self.emit_held_transfers(&routine, is_unfinished, process);
         let envelope = own.map(|seen| seen.transfer.envelope).or(arguments);
         let error = call.error.map(message::error_type);
         emit!(
@@ -190,11 +191,11 @@ impl Thread {
 
     #[inline]
     fn ends_step(&self, routine: &Routine, process: &mut Process) -> bool {
-        process.is_divided |= routine.step == StepRole::Divides;
+        process.is_world_split |= routine.step == StepRole::SplitsWorld;
         if routine.step != StepRole::Ends || self.call.error.is_some() {
             return false;
         }
-        if process.is_divided && self.call.is_on_world != Some(true) {
+        if process.is_world_split && self.call.is_on_world != Some(true) {
             process.unplaced_collectives += 1;
             return false;
         }
@@ -203,20 +204,21 @@ impl Thread {
     }
 
     /// Emits the transfers that the public call held, and gives the one that describes the call.
-    fn settle_transfers(
+    fn emit_held_transfers(
         &self,
         routine: &Routine,
         is_unfinished: bool,
         process: &Process,
-    ) -> Option<Seen> {
+    ) -> Option<LoggedTransfer> {
         let own = if is_unfinished { [None; 2] } else { self.call.own(process.has_threads) };
         for seen in &self.call.held {
             let is_own = own.iter().flatten().any(|own| own.number == seen.number);
             self.emit_transfer(seen, is_own, process);
         }
         let [send, arrival] = own;
-        // A call that does both is described by its send, as under the probe.
-        let Some(Seen { transfer, number, can_link, .. }) = arrival.filter(|_| routine.sends)
+        // A call that both sends and receives is described by its send, as under the probe.
+        let Some(LoggedTransfer { transfer, number, can_link, .. }) =
+            arrival.filter(|_| routine.sends)
         else {
             return send.or(arrival);
         };
@@ -235,7 +237,7 @@ impl Thread {
         send
     }
 
-    /// False if the message is to be shown as it is.
+    /// False if the message is not understood, and is to be emitted as free text.
     #[inline]
     pub fn take_message(&mut self, message: Message, process: &Process) -> bool {
         match message {
@@ -264,7 +266,7 @@ impl Thread {
             && envelope.rank.is_some()
             && transfer.bytes > 0
             && !process.has_threads;
-        let seen = Seen { transfer, ns: self.latest, number: self.transfers, can_link };
+        let seen = LoggedTransfer { transfer, ns: self.latest, number: self.transfers, can_link };
         self.transfers = self.transfers.wrapping_add(1);
         let public = self.call_depth.and_then(|depth| self.stack.get(depth));
         public.inspect(|frame| self.call.take_context(&frame.routine, transfer));
@@ -276,7 +278,7 @@ impl Thread {
     }
 
     /// Where the public call has the bytes and the link, the transfer is only a note.
-    fn emit_transfer(&self, seen: &Seen, is_calls_own: bool, process: &Process) {
+    fn emit_transfer(&self, seen: &LoggedTransfer, is_calls_own: bool, process: &Process) {
         let Transfer { name, is_arrival, envelope, bytes } = seen.transfer;
         tracing::debug!(
             target: "mpich",
@@ -296,8 +298,8 @@ impl Thread {
         );
     }
 
-    /// Any other record, under its class's name or else its number.
-    pub fn emit_prose(&self, record: &Record<'_>, class: Option<&str>, process: &Process) {
+    /// Emits any other record as free text, under its class's name or else its number.
+    pub fn emit_free_text(&self, record: &Record<'_>, class: Option<&str>, process: &Process) {
         let class = class.map_or_else(|| record.class.to_string(), Into::into);
         let file = record.file.strip_prefix(b"./").unwrap_or(record.file);
         tracing::trace!(

@@ -3,16 +3,16 @@
 
 use Data::*;
 
-/// Tracing is on. This is the lifetime of a rank.
+/// The event that lasts while tracing is on, which is the lifetime of a rank.
 pub const TRACING: i32 = -901;
 pub const CLOSE: i32 = -12;
-/// The trace buffer was full, or was overwritten.
+/// The events that say that the trace buffer was full, or was overwritten.
 pub const LOSSES: [i32; 2] = [-913, -914];
 
 /// The fields on an event's entry, and after the semicolon those on its exit.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Data {
-    /// Nothing is known of them.
+    /// The meaning of the fields is unknown.
     Unknown,
     /// Length, tag, destination.
     Send,
@@ -35,7 +35,7 @@ pub enum Data {
     AllReduce,
     /// Length of the text, text.
     Text,
-    /// It has none, and lies within other system events.
+    /// The event has no fields, and is nested in other system events.
     State,
 }
 

@@ -7,10 +7,10 @@ mod record;
 mod statistics;
 
 use super::event::RankDescription;
-use super::format::{self, Likeness, Reached};
+use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
 use super::scan::whole_lines;
-use super::{Remarks, mpi, some_ranks};
+use super::{Diagnostics, mpi, some_ranks};
 use crate::layer::replay::HIGHEST_RANK;
 use anyhow::{Result, bail};
 use events::Kind;
@@ -22,8 +22,8 @@ use std::rc::Rc;
 
 pub const EXPECTED: &str = "PICL 2.0 lines such as `-3 -21 0.000142 1 0 3 2 400 100 7`";
 
-const LINES_A_TURN: usize = 512;
-/// Steps wait for further processors for about this long.
+const LINES_PER_BATCH: usize = 512;
+/// Steps are held back for about this many lines, in case further processors appear.
 const LINES_IN_ANY_ORDER: u64 = 1 << 17;
 /// How many types of event are remembered, with their labels.
 const MOST_KINDS: usize = 1 << 16;
@@ -32,14 +32,14 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     whole_lines(bytes).map(<[u8]>::trim_ascii).filter(|text| !text.is_empty())
 }
 
-/// A file of 1.x counts as PICL too, so that it can be refused by its name.
-pub fn likeness(bytes: &[u8]) -> Likeness {
+/// A PICL 1.x file matches too, so that the error can name its format.
+pub fn detect(bytes: &[u8]) -> FormatMatch {
     let standard = lines(bytes).filter_map(record::parse).filter(Record::is_standard);
     match standard.take(3).count() {
-        3 => Likeness::Clear,
-        0 if is_version_one(bytes) => Likeness::Clear,
-        0 => Likeness::None,
-        _ => Likeness::Slight,
+        3 => FormatMatch::Clear,
+        0 if is_version_one(bytes) => FormatMatch::Clear,
+        0 => FormatMatch::None,
+        _ => FormatMatch::Weak,
     }
 }
 
@@ -54,7 +54,7 @@ pub struct Parser {
     first: Option<i64>,
     kinds: FxHashMap<i32, Rc<Kind>>,
     ranks: FxHashMap<u32, Rank>,
-    /// Each input's rank of late.
+    /// The rank of each input's latest record.
     inputs: FxHashMap<usize, Option<u32>>,
     copies: FxHashSet<usize>,
     losses: u64,
@@ -65,15 +65,15 @@ pub struct Parser {
 struct Rank {
     processor: Processor,
     start: u64,
-    /// The input that it began in.
+    /// The input that has the rank's first record.
     input: usize,
-    /// The events that it has records of.
+    /// The event types that the rank has records of.
     recorded: FxHashSet<i32>,
     statistics: Statistics,
 }
 
 impl format::Parser for Parser {
-    fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>> {
+    fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         let number = input.number;
         if !self.inputs.contains_key(&number) && is_version_one(input.ahead()) {
             bail!(
@@ -83,7 +83,7 @@ impl format::Parser for Parser {
         }
         let (mut rank, ranks_before) = (*self.inputs.entry(number).or_default(), self.ranks.len());
         let is_far_in = input.lines > LINES_IN_ANY_ORDER;
-        for _ in 0..LINES_A_TURN {
+        for _ in 0..LINES_PER_BATCH {
             self.is_unsorted |= is_far_in && self.ranks.len() > ranks_before;
             let Some((text, length)) = input.peek_line() else { return Ok(None) };
             let was_record = match record::parse(text) {
@@ -104,7 +104,7 @@ impl format::Parser for Parser {
         self.ranks.values_mut().for_each(|rank| rank.processor.emit_ended());
     }
 
-    fn finish(&mut self, remarks: &mut Remarks) {
+    fn finish(&mut self, diagnostics: &mut Diagnostics) {
         let (mut interrupted, mut unpaired, mut unplaced, mut unread_totals) =
             (Vec::new(), 0, 0, 0);
         let mut ranks: Vec<_> = self.ranks.iter_mut().collect();
@@ -122,12 +122,14 @@ impl format::Parser for Parser {
             unread_totals += statistics.unread;
             unplaced += processor.unplaced_collectives;
         }
-        remarks.notes.extend(some_ranks(interrupted).map(|ranks| {
+        diagnostics.notes.extend(some_ranks(interrupted).map(|ranks| {
             format!("the trace ends inside an event on {ranks}: killed, or the file is cut short")
         }));
-        remarks.notes.extend(mpi::unplaced_collectives(unplaced));
-        remarks.count("totals that are negative or no numbers, and were left out", unread_totals);
-        let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
+        diagnostics.notes.extend(mpi::unplaced_collectives(unplaced));
+        diagnostics
+            .count("totals that are negative or no numbers, and were left out", unread_totals);
+        let mut note =
+            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
         let (copies, losses) = (self.copies.len(), self.losses);
         note(self.is_unsorted, "the trace is not sorted by time, so links are missing; import the output of `sort -s -g -k3,3`".into());
         note(unpaired > 0, format!("dropped {unpaired} entries and exits that have no partner"));
@@ -176,7 +178,7 @@ impl Parser {
         kind
     }
 
-    /// False if it is no record after all.
+    /// False if the line turns out not to be a valid record.
     #[inline]
     fn take(&mut self, input: usize, record: &Record<'_>) -> bool {
         match record.kind {

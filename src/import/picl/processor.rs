@@ -5,12 +5,13 @@
 use super::events::{self, Data, Kind};
 use super::receives::Receives;
 use super::record::Record;
-use crate::import::format::Reached;
+use crate::import::format::ReadPosition;
 use crate::import::mpi::StepRole;
 use crate::model::names;
 use std::rc::Rc;
 
-/// More open entries than this have lost their exits. More at one instant are emitted as they come.
+/// Open entries beyond this many have lost their exits. It also bounds the events that are sorted
+/// within one instant.
 const MOST_OPEN: usize = 1024;
 /// The communicator of all processors.
 const WORLD: i64 = -1;
@@ -18,16 +19,16 @@ const WORLD: i64 = -1;
 #[derive(Default)]
 pub struct Processor {
     pub rank: u32,
-    /// Its latest time, since 1970.
+    /// The processor's latest time, in nanoseconds since 1970.
     pub latest: u64,
     step_end: u64,
     steps: u64,
     open: Vec<Event>,
-    /// Those that ended at `latest`. They wait for the others of that instant.
+    /// The events that ended at `latest`. They are held until all events of that instant can be sorted.
     ended: Vec<Event>,
     receives: Receives,
-    /// See [`StepRole::Divides`].
-    is_divided: bool,
+    /// See [`StepRole::SplitsWorld`].
+    is_world_split: bool,
     has_closed: bool,
     pub unpaired: u64,
     pub unplaced_collectives: u64,
@@ -49,7 +50,7 @@ struct Facts {
     tag: Option<i64>,
     peer: Option<i64>,
     receives: bool,
-    /// Its place in posting order, if it moved a message.
+    /// The event's index in posting order, if it moved a message.
     posted: Option<u32>,
     communicator: Option<i64>,
 }
@@ -64,8 +65,9 @@ impl Event {
         Self { kind, start, is_mark: false, entry: record.numbers(), exit: [None; 3], text }
     }
 
-    /// Of events that end together the inner ones come first, and calls in the order of their starts.
-    fn turn(&self) -> (u8, u64) {
+    /// The sort key for events that end together: inner ones first, and calls in the order of their
+    /// starts.
+    fn sort_key(&self) -> (u8, u64) {
         match self.kind.number {
             _ if self.kind.data == Data::State => (0, !self.start),
             events::TRACING => (3, 0),
@@ -80,8 +82,8 @@ impl Processor {
         Self { rank, ..Self::default() }
     }
 
-    pub fn reached(&self) -> Reached {
-        Reached { steps: self.steps, ns: self.latest.saturating_sub(self.step_end) }
+    pub fn reached(&self) -> ReadPosition {
+        ReadPosition { steps: self.steps, ns: self.latest.saturating_sub(self.step_end) }
     }
 
     #[inline]
@@ -95,7 +97,7 @@ impl Processor {
     #[inline]
     pub fn enter(&mut self, kind: Rc<Kind>, record: &Record<'_>) {
         if self.open.len() == MOST_OPEN {
-            // The first is the rank's lifetime.
+            // The first open event is the rank's lifetime, and stays.
             self.unpaired += self.open.drain(1..MOST_OPEN / 2).len() as u64;
         }
         self.open.push(Event::new(kind, record, self.latest));
@@ -122,7 +124,7 @@ impl Processor {
         self.ended.push(Event { is_mark: true, ..Event::new(kind, record, self.latest) });
     }
 
-    /// A record that belongs to no call.
+    /// Emits a record that belongs to no call.
     pub fn note(&self, name: &str, class: &str, text: &str) {
         tracing::info!(
             target: "picl",
@@ -139,7 +141,7 @@ impl Processor {
     pub fn emit_ended(&mut self) {
         let mut ended = std::mem::take(&mut self.ended);
         if ended.len() > 1 {
-            ended.sort_by_key(Event::turn);
+            ended.sort_by_key(Event::sort_key);
         }
         ended.iter().for_each(|event| self.emit(event));
         ended.clear();
@@ -229,7 +231,8 @@ impl Processor {
         }
         self.has_closed |= matches!(kind.number, events::TRACING | events::CLOSE);
         if kind.number == events::TRACING {
-            // As a span it would stretch over all steps, and leave the rank no time of its own.
+            // As a span this event would cover all steps and leave the rank no compute time, so it
+            // becomes an instant.
             return emit!(start_ns = end);
         }
         let ends_step = !event.is_mark && self.ends_step(kind, bytes, communicator);
@@ -253,22 +256,22 @@ impl Processor {
 
     #[inline]
     fn ends_step(&mut self, kind: &Kind, bytes: Option<u64>, communicator: Option<i64>) -> bool {
-        self.is_divided |= kind.step == StepRole::Divides;
+        self.is_world_split |= kind.step == StepRole::SplitsWorld;
         if kind.step != StepRole::Ends || bytes == Some(0) {
             return false;
         }
-        self.unplaced_collectives += u64::from(communicator.is_none() && self.is_divided);
-        let is_on_world = communicator.map_or(!self.is_divided, |number| number == WORLD);
+        self.unplaced_collectives += u64::from(communicator.is_none() && self.is_world_split);
+        let is_on_world = communicator.map_or(!self.is_world_split, |number| number == WORLD);
         if is_on_world {
             (self.steps, self.step_end) = (self.steps + 1, self.latest);
         }
         is_on_world
     }
 
-    /// Emits what is left. Says whether the trace ends inside an event.
+    /// Emits the events that are still open. True if the trace ends inside an event.
     pub fn finish(&mut self) -> bool {
         self.emit_ended();
-        // Programs do leave their own events open, and end well.
+        // A program that ends normally may still leave its own events open.
         if self.has_closed {
             self.unpaired += self.open.len() as u64;
             return false;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 /// Beyond this many pending receives the oldest are taken for ones whose end was not recorded.
 const MOST_PENDING: usize = 1 << 12;
 
-/// A tag and a source. In a receive's wish, every negative one is a wildcard.
+/// A tag and a source. In a posted receive, a negative value is a wildcard.
 pub type Envelope = [Option<i64>; 2];
 
 #[derive(Default)]
@@ -29,13 +29,13 @@ impl Receives {
         self.pending.push_back(Pending { request, wanted, posted });
     }
 
-    /// The place of a receive that is posted now.
+    /// Gives the next index in posting order.
     pub fn post(&mut self) -> u32 {
         self.posted = self.posted.wrapping_add(1);
         self.posted
     }
 
-    /// The place of the receive that a request began.
+    /// Completes a request, and gives the index at which its receive was posted.
     pub fn end(&mut self, request: Option<i64>) -> Option<u32> {
         let place = self.pending.iter().position(|pending| pending.request == request)?;
         self.pending.remove(place).map(|pending| pending.posted)

@@ -20,11 +20,11 @@ pub const EVENTS: i32 = -203;
 pub struct Record<'a> {
     pub kind: i32,
     pub event: i32,
-    /// From an arbitrary origin.
+    /// Nanoseconds from an arbitrary origin.
     pub ns: i64,
     /// `None` stands for all processors, or some.
     pub processor: Option<u32>,
-    /// The rest of the line, from the descriptor on. The count of fields is only advice.
+    /// The rest of the line, from the descriptor on. The stated count of fields is not reliable.
     rest: &'a [u8],
 }
 
@@ -35,7 +35,7 @@ fn blanks(scan: &mut Scan<'_>) {
     }
 }
 
-/// Passes the blanks after a field. `None` if the field goes on.
+/// Skips the blanks after a field. `None` if the field has not ended.
 #[inline]
 fn field_end(scan: &mut Scan<'_>) -> Option<()> {
     match scan.0 {
@@ -55,7 +55,7 @@ pub fn integer<T: TryFrom<i64>>(scan: &mut Scan<'_>) -> Option<T> {
     field_end(scan).map(|()| number)
 }
 
-/// Seconds, as nanoseconds.
+/// Parses seconds into nanoseconds.
 #[inline]
 pub fn time(scan: &mut Scan<'_>) -> Option<i64> {
     let mut usual = *scan;

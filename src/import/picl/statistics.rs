@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 /// There are about a hundred system events.
 const MOST_EVENTS: usize = 1024;
 
-/// One processor's, by event.
+/// One processor's totals, by event type.
 #[derive(Default)]
 pub struct Statistics {
     totals: BTreeMap<i32, Totals>,
-    /// Figures that could not be used.
+    /// The number of figures that could not be used.
     pub unread: u64,
 }
 
@@ -21,7 +21,7 @@ pub struct Statistics {
 struct Totals {
     count: u64,
     ns: u64,
-    /// By direction.
+    /// Indexed by direction.
     bytes: [u64; 2],
 }
 

@@ -1,12 +1,12 @@
 //! A `.rlog` file: a section of states, one of arrows, and for each rank a run of events for each
 //! depth. The runs are read side by side, so that calls come in the order in which they ended.
 
-use super::RECORDS_A_TURN;
+use super::RECORDS_PER_BATCH;
 use super::ranks::Ranks;
-use super::records::{ARROW_BYTES, EVENT_BYTES, Event, Order, STATE_BYTES};
-use crate::import::format::Reached;
+use super::records::{ARROW_BYTES, ByteOrder, EVENT_BYTES, Event, STATE_BYTES};
+use crate::import::format::ReadPosition;
 use crate::import::input::Input;
-use crate::layer::replay::MOST_LANES;
+use crate::layer::replay::MOST_BUFFERS;
 use anyhow::{Result, bail, ensure};
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
@@ -16,8 +16,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 const DEEPEST: usize = 256;
-const MOST_RUNS: usize = 8 * MOST_LANES;
-/// The read buffers of all runs together, and the least and most records for one.
+const MOST_RUNS: usize = 8 * MOST_BUFFERS;
+/// The total size of all runs' read buffers, and the range of records in one buffer.
 const BUFFER_BYTES: usize = 4 << 20;
 const BUFFERED_RECORDS: (usize, usize) = (8, 2048);
 /// Arrows are sorted by their later end. This many are read ahead, to find the earlier ones.
@@ -25,11 +25,11 @@ const ARROWS_AHEAD: usize = 1 << 16;
 
 pub struct Merged {
     file: File,
-    order: Order,
+    order: ByteOrder,
     pub is_cut: bool,
     /// How much of the file has been read.
     position: u64,
-    /// Each with its rank and its next event.
+    /// Each run with its rank and its next event.
     runs: Vec<(Run, i32, Option<Event>)>,
     /// The end of each run's next event. Of two that end together, the deeper comes first.
     queue: BinaryHeap<Reverse<(u64, Reverse<usize>)>>,
@@ -48,7 +48,7 @@ struct Run {
 }
 
 impl Run {
-    /// As many of `count` records as are whole before `end`.
+    /// A run of up to `count` records, of which only those that end before `end` are read.
     fn new(offset: u64, count: u64, size: usize, end: u64) -> Self {
         let left = count.min(end.saturating_sub(offset) / size as u64);
         Self { offset, left, size, buffered: BUFFERED_RECORDS.1, buffer: Vec::new(), used: 0 }
@@ -70,7 +70,12 @@ impl Run {
 }
 
 impl Merged {
-    pub fn open(file: File, order: Order, wants_arrows: bool, ranks: &mut Ranks) -> Result<Self> {
+    pub fn open(
+        file: File,
+        order: ByteOrder,
+        wants_arrows: bool,
+        ranks: &mut Ranks,
+    ) -> Result<Self> {
         let size = file.metadata()?.len();
         let mut merged = Self {
             file,
@@ -92,7 +97,8 @@ impl Merged {
                 ensure!(length.is_multiple_of(size_of_one as u64), untrue());
                 Ok(Run::new(body, length / size_of_one as u64, size_of_one, size))
             };
-            // Only a rank's section can be checked, and so be known for one that was cut.
+            // Only a rank's section can be validated, so only there is a truncated file told from a
+            // damaged one.
             ensure!(
                 kind == 3 || body + length <= size,
                 "{}: the file ends first; if it was cut, import the .irlog files",
@@ -127,7 +133,7 @@ impl Merged {
         Ok(merged)
     }
 
-    /// `None` if the file ends first.
+    /// Reads `count` integers. `None` if the file ends first.
     fn integers(&self, offset: u64, count: usize) -> Option<Vec<i32>> {
         let mut bytes = vec![0; 4 * count];
         self.file.read_exact_at(&mut bytes, offset).ok()?;
@@ -150,14 +156,18 @@ impl Merged {
         offset == body + length
     }
 
-    pub fn turn(&mut self, input: &Input, ranks: &mut Ranks) -> io::Result<Option<Reached>> {
-        for _ in 0..RECORDS_A_TURN {
+    pub fn parse_next(
+        &mut self,
+        input: &Input,
+        ranks: &mut Ranks,
+    ) -> io::Result<Option<ReadPosition>> {
+        for _ in 0..RECORDS_PER_BATCH {
             if !self.step(input.number, ranks)? {
                 return Ok(None);
             }
         }
         input.position.set(self.position);
-        Ok(Some(Reached::default()))
+        Ok(Some(ReadPosition::default()))
     }
 
     /// Takes the event that ends next. False once there is none.
@@ -195,12 +205,12 @@ impl Merged {
             match self
                 .order
                 .arrow(bytes)
-                .filter(|halves| halves.iter().all(|half| half.rank < size))
+                .filter(|message_ends| message_ends.iter().all(|half| half.rank < size))
             {
                 // With one end alone, every later message would be linked to the wrong send.
-                Some(halves) if halves.iter().all(|half| ranks.awaits(half)) => {
-                    self.arrow_ends.push_back(halves[0].time.max(halves[1].time));
-                    halves.into_iter().for_each(|half| ranks.take_half(input, half));
+                Some(message_ends) if message_ends.iter().all(|half| ranks.awaits(half)) => {
+                    self.arrow_ends.push_back(message_ends[0].time.max(message_ends[1].time));
+                    message_ends.into_iter().for_each(|half| ranks.take_half(input, half));
                 }
                 Some(_) => ranks.unlinked += 1,
                 None => ranks.invalid += 1,

@@ -5,24 +5,24 @@ mod of_rank;
 mod ranks;
 mod records;
 
-use super::Remarks;
-use super::format::{self, Likeness, Reached};
+use super::Diagnostics;
+use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
 use crate::model::settings::{Sample, Settings};
 use anyhow::{Context, Result};
 use merged::Merged;
-use of_rank::OfRank;
+use of_rank::RankFile;
 use ranks::Ranks;
-use records::Order;
+use records::ByteOrder;
 use rustc_hash::FxHashMap;
 
 pub const EXPECTED: &str = "an .irlog or .rlog file of MPICH";
 
-const RECORDS_A_TURN: usize = 512;
+const RECORDS_PER_BATCH: usize = 512;
 
 /// There is no magic number, but each kind of file begins with one type of record.
-fn recognise(bytes: &[u8]) -> Option<(Order, bool)> {
-    [Order::Little, Order::Big].into_iter().find_map(|order| {
+fn recognise(bytes: &[u8]) -> Option<(ByteOrder, bool)> {
+    [ByteOrder::Little, ByteOrder::Big].into_iter().find_map(|order| {
         match [0, 1, 4].map(|place| order.integer(bytes, place)) {
             [5, 80, _] => Some((order, false)),
             [0, 8, 1] => Some((order, true)),
@@ -31,30 +31,30 @@ fn recognise(bytes: &[u8]) -> Option<(Order, bool)> {
     })
 }
 
-pub fn likeness(bytes: &[u8]) -> Likeness {
-    if recognise(bytes).is_some() { Likeness::Clear } else { Likeness::None }
+pub fn detect(bytes: &[u8]) -> FormatMatch {
+    if recognise(bytes).is_some() { FormatMatch::Clear } else { FormatMatch::None }
 }
 
 pub struct Parser {
     ranks: Ranks,
-    /// Arrows count for no metric.
+    /// False when no spans are made, since arrows add to no metric.
     wants_arrows: bool,
     files: FxHashMap<usize, (String, Reading)>,
 }
 
 enum Reading {
-    OfRank(OfRank),
+    RankFile(RankFile),
     Merged(Box<Merged>),
 }
 
 impl format::Parser for Parser {
-    fn turn(&mut self, input: &mut Input) -> Result<Option<Reached>> {
+    fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         self.read(input).with_context(|| format!("cannot read {} as RLOG", input.name))
     }
 
-    fn finish(&mut self, remarks: &mut Remarks) {
+    fn finish(&mut self, diagnostics: &mut Diagnostics) {
         let is_cut = |reading: &Reading| match reading {
-            Reading::OfRank(file) => !file.has_ended,
+            Reading::RankFile(file) => !file.has_ended,
             Reading::Merged(merged) => merged.is_cut,
         };
         let cut: Vec<_> = self.files.values().filter(|file| is_cut(&file.1)).collect();
@@ -64,9 +64,9 @@ impl format::Parser for Parser {
                 1 => format!("{first} and 1 more file are"),
                 more => format!("{first} and {more} more files are"),
             };
-            remarks.notes.push(format!("{files} cut short; the whole records were read"));
+            diagnostics.notes.push(format!("{files} cut short; the whole records were read"));
         }
-        self.ranks.finish(remarks);
+        self.ranks.finish(diagnostics);
     }
 }
 
@@ -88,18 +88,18 @@ impl Parser {
                     &mut self.ranks,
                 )?))
             }
-            (order, false) => Reading::OfRank(OfRank::new(order, self.wants_arrows)),
+            (order, false) => Reading::RankFile(RankFile::new(order, self.wants_arrows)),
         })
     }
 
-    fn read(&mut self, input: &mut Input) -> Result<Option<Reached>> {
+    fn read(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         let number = input.number;
         if !self.files.contains_key(&number) {
             let reading = self.open(input)?;
             self.files.insert(number, (input.name.clone(), reading));
         }
         match self.files.get_mut(&number) {
-            Some((_, Reading::OfRank(file))) => file.turn(input, &mut self.ranks),
+            Some((_, Reading::RankFile(file))) => file.turn(input, &mut self.ranks),
             Some((_, Reading::Merged(file))) => Ok(file.turn(input, &mut self.ranks)?),
             None => Ok(None),
         }

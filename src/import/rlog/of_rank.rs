@@ -1,9 +1,9 @@
 //! An `.irlog` file: one rank's records, as they were written.
 
-use super::RECORDS_A_TURN;
+use super::RECORDS_PER_BATCH;
 use super::ranks::Ranks;
-use super::records::{EVENT_BYTES, HALF_ARROW_BYTES, Order, STATE_BYTES};
-use crate::import::format::Reached;
+use super::records::{ByteOrder, EVENT_BYTES, HALF_ARROW_BYTES, STATE_BYTES};
+use crate::import::format::ReadPosition;
 use crate::import::input::Input;
 use anyhow::{Result, ensure};
 
@@ -17,31 +17,35 @@ const EVENT: i32 = 2;
 const HALF_ARROW: i32 = 4;
 const STATE: i32 = 5;
 
-pub struct OfRank {
-    order: Order,
+pub struct RankFile {
+    order: ByteOrder,
     wants_arrows: bool,
     offset: u64,
-    /// That of its first record. A record of another rank is damaged.
+    /// The rank of the file's first record. A record of another rank is damaged.
     rank: Option<u32>,
-    reached: Reached,
+    reached: ReadPosition,
     pub has_ended: bool,
 }
 
-impl OfRank {
-    pub fn new(order: Order, wants_arrows: bool) -> Self {
+impl RankFile {
+    pub fn new(order: ByteOrder, wants_arrows: bool) -> Self {
         Self {
             order,
             wants_arrows,
             offset: 0,
             rank: None,
-            reached: Reached::default(),
+            reached: ReadPosition::default(),
             has_ended: false,
         }
     }
 
-    pub fn turn(&mut self, input: &mut Input, ranks: &mut Ranks) -> Result<Option<Reached>> {
+    pub fn parse_next(
+        &mut self,
+        input: &mut Input,
+        ranks: &mut Ranks,
+    ) -> Result<Option<ReadPosition>> {
         let (order, number, knew_rank) = (self.order, input.number, self.rank.is_some());
-        for _ in 0..RECORDS_A_TURN {
+        for _ in 0..RECORDS_PER_BATCH {
             let Some(head) = input.peek_bytes(HEAD_BYTES) else { return Ok(None) };
             let (kind, stated) = (order.integer(head, 0), order.integer(head, 1));
             let length = usize::try_from(stated).unwrap_or(0);
@@ -74,7 +78,7 @@ impl OfRank {
             }
             input.consume_bytes(length);
             self.offset += length as u64;
-            // Every file shows its rank before any goes on.
+            // Each file is read until its rank is known before any goes on.
             if kind == EVENT && !knew_rank {
                 break;
             }

@@ -1,42 +1,42 @@
 //! Emits each rank's events, with the ends of the messages that fall in them.
 
-use super::records::{Event, Half};
-use crate::import::Remarks;
+use super::records::{Event, MessageEnd};
+use crate::import::Diagnostics;
 use crate::import::event::RankDescription;
-use crate::import::format::Reached;
+use crate::import::format::ReadPosition;
 use crate::import::mpi::{self, StepRole};
 use crate::model::Category;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// MPICH has about a thousand.
+/// MPICH defines about a thousand states.
 const MOST_STATES: usize = 1 << 16;
 /// How many ends of messages may wait for their calls on one rank.
-const MOST_HALVES: usize = 1 << 18;
+const MOST_MESSAGE_ENDS: usize = 1 << 18;
 
 struct State {
     name: String,
     category: Category,
     is_public: bool,
     step: StepRole,
-    /// Whether it has a send, and whether it has a receive.
+    /// Whether the call sends, and whether it receives.
     moves: [bool; 2],
 }
 
 #[derive(Default)]
 struct Rank {
-    /// The input that its records are taken from.
+    /// The input that the rank's records are taken from.
     input: usize,
     latest: u64,
-    reached: Reached,
+    reached: ReadPosition,
     step_end: u64,
-    is_divided: bool,
+    is_world_split: bool,
     /// Sends and receives that wait for their calls, earliest first.
-    halves: [BinaryHeap<Reverse<Half>>; 2],
+    message_ends: [BinaryHeap<Reverse<MessageEnd>>; 2],
     posted: u32,
-    /// Which message a wildcard took is unknown, and with that the order of all later ones that it
-    /// could have taken. These are the peers and tags of such receives.
+    /// The peers and tags of wildcard receives. Which message each took is unknown, and so is the order
+    /// of all later messages that it could have matched.
     wildcards: FxHashSet<(i32, i32)>,
 }
 
@@ -71,7 +71,7 @@ impl Ranks {
             moves: [has("send"), has("recv")],
             name,
         };
-        // These two are the logger's own.
+        // These two states are the logger's own, and are not MPI calls.
         let is_call = !matches!(&*state.name, "Arrow" | "RLOG_DISK");
         self.states.insert(id, is_call.then_some(state));
     }
@@ -95,28 +95,29 @@ impl Ranks {
     }
 
     /// Whether the call that an end of a message falls in is still to come.
-    pub fn awaits(&self, half: &Half) -> bool {
+    pub fn awaits(&self, half: &MessageEnd) -> bool {
         self.ranks.get(&half.rank).is_none_or(|rank| {
-            rank.latest <= half.time && rank.halves[usize::from(half.receives)].len() < MOST_HALVES
+            rank.latest <= half.time
+                && rank.message_ends[usize::from(half.receives)].len() < MOST_MESSAGE_ENDS
         })
     }
 
-    pub fn take_half(&mut self, input: usize, half: Half) {
+    pub fn take_half(&mut self, input: usize, half: MessageEnd) {
         let job = (self.origin, self.world_size);
         if let Some(rank) = Self::rank((&mut self.ranks, &mut self.copies), (input, half.rank), job)
         {
-            let halves = &mut rank.halves[usize::from(half.receives)];
-            if halves.len() < MOST_HALVES {
-                halves.push(Reverse(half));
+            let message_ends = &mut rank.message_ends[usize::from(half.receives)];
+            if message_ends.len() < MOST_MESSAGE_ENDS {
+                message_ends.push(Reverse(half));
             } else {
                 self.unlinked += 1;
             }
         }
     }
 
-    /// Says how far the event's rank has come.
+    /// Emits an event, and gives how far its rank has been read.
     #[inline]
-    pub fn take_event(&mut self, input: usize, event: Option<Event>) -> Option<Reached> {
+    pub fn take_event(&mut self, input: usize, event: Option<Event>) -> Option<ReadPosition> {
         let known = event.and_then(|event| Some((event, self.states.get(&event.state)?)));
         self.invalid += u64::from(known.is_none());
         let (event, state) = known?;
@@ -139,12 +140,12 @@ impl Ranks {
                 )
             };
         }
-        rank.is_divided |= state.step == StepRole::Divides && event.is_outermost;
+        rank.is_world_split |= state.step == StepRole::SplitsWorld && event.is_outermost;
         let is_collective = state.step == StepRole::Ends && event.is_outermost;
-        self.unplaced_collectives += u64::from(is_collective && rank.is_divided);
+        self.unplaced_collectives += u64::from(is_collective && rank.is_world_split);
         if !state.is_public {
             emit!(DEBUG);
-        } else if is_collective && !rank.is_divided {
+        } else if is_collective && !rank.is_world_split {
             (rank.reached.steps, rank.step_end) = (rank.reached.steps + 1, event.end);
             emit!(INFO, rankspan.arrival_ns = start_ns);
         } else if let Some(half) = rank.emit_messages(state, &event, &mut self.unlinked) {
@@ -156,8 +157,9 @@ impl Ranks {
         Some(rank.reached)
     }
 
-    pub fn finish(&mut self, remarks: &mut Remarks) {
-        let mut note = |applies: bool, text: String| remarks.notes.extend(applies.then_some(text));
+    pub fn finish(&mut self, diagnostics: &mut Diagnostics) {
+        let mut note =
+            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
         let (invalid, unlinked, copies) = (self.invalid, self.unlinked, self.copies.len());
         note(
             invalid > 0,
@@ -179,7 +181,7 @@ impl Ranks {
             true,
             "an RLOG file has no date, so it starts at the time of import; --start moves it".into(),
         );
-        remarks.notes.extend(mpi::unplaced_collectives(self.unplaced_collectives));
+        diagnostics.notes.extend(mpi::unplaced_collectives(self.unplaced_collectives));
     }
 }
 
@@ -187,16 +189,23 @@ impl Rank {
     /// Emits the send and the receive of an event, and gives the first of them. The peer is a rank
     /// in an unnamed communicator, so it serves the link and is no attribute of the call.
     #[inline]
-    fn emit_messages(&mut self, state: &State, event: &Event, unlinked: &mut u64) -> Option<Half> {
+    fn emit_messages(
+        &mut self,
+        state: &State,
+        event: &Event,
+        unlinked: &mut u64,
+    ) -> Option<MessageEnd> {
         let mut first = None;
         for side in (0..2).filter(|&side| state.moves[side]) {
-            let halves = &mut self.halves[side];
-            while halves.peek().is_some_and(|Reverse(half)| half.time < event.start) {
-                halves.pop();
+            let message_ends = &mut self.message_ends[side];
+            while message_ends.peek().is_some_and(|Reverse(half)| half.time < event.start) {
+                message_ends.pop();
                 *unlinked += 1;
             }
-            let is_within = halves.peek().is_some_and(|Reverse(half)| half.time <= event.end);
-            let Some(Reverse(half)) = is_within.then(|| halves.pop()).flatten() else { continue };
+            let is_within = message_ends.peek().is_some_and(|Reverse(half)| half.time <= event.end);
+            let Some(Reverse(half)) = is_within.then(|| message_ends.pop()).flatten() else {
+                continue;
+            };
             first = first.or(Some(half));
             // To and from the null process nothing moves.
             if half.peer == -1 {
@@ -220,7 +229,7 @@ impl Rank {
         first
     }
 
-    fn is_out_of_order(&mut self, half: &Half) -> bool {
+    fn is_out_of_order(&mut self, half: &MessageEnd) -> bool {
         let (peer, tag) = (half.peer.max(-1), half.tag.max(-1));
         if peer < 0 || tag < 0 {
             self.wildcards.insert(if self.wildcards.len() < 1024 { (peer, tag) } else { (-1, -1) });

@@ -6,7 +6,7 @@ pub const HALF_ARROW_BYTES: usize = 32;
 pub const ARROW_BYTES: usize = 40;
 
 #[derive(Clone, Copy)]
-pub enum Order {
+pub enum ByteOrder {
     Little,
     Big,
 }
@@ -23,18 +23,18 @@ pub struct Event {
 
 /// One end of a message, as the call's arguments give it. A negative peer or tag is a wildcard.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Half {
+pub struct MessageEnd {
     pub time: u64,
     pub rank: u32,
     pub receives: bool,
     pub peer: i32,
     pub tag: i32,
-    /// In elements of an unknown type.
+    /// The message's length, in elements of an unknown type.
     pub count: i32,
 }
 
-impl Order {
-    /// The `place`-th 32-bit number. Past the end there is -1, which is no length and no rank.
+impl ByteOrder {
+    /// The 32-bit number at this index. Past the end it is -1, which is no valid length or rank.
     #[inline]
     pub fn integer(self, bytes: &[u8], place: usize) -> i32 {
         bytes.as_chunks().0.get(place).map_or(-1, |&word| match self {
@@ -54,7 +54,7 @@ impl Order {
         (0.0..1e8).contains(&seconds).then_some((seconds * 1e9) as i64 as u64)
     }
 
-    /// Its id and its name.
+    /// Parses a state's id and name.
     pub fn state(self, bytes: &[u8]) -> (i32, String) {
         let name = bytes.get(32..).unwrap_or_default().split(|&byte| byte == 0).next();
         (self.integer(bytes, 0), String::from_utf8_lossy(name.unwrap_or_default()).into_owned())
@@ -68,22 +68,29 @@ impl Order {
     }
 
     #[inline]
-    pub fn half_arrow(self, bytes: &[u8]) -> Option<Half> {
+    pub fn half_arrow(self, bytes: &[u8]) -> Option<MessageEnd> {
         let [side, rank, peer, tag, count] =
             [0, 1, 2, 3, 4].map(|place| self.integer(bytes, place));
         let (time, rank) = (self.time(bytes, 3)?, rank.try_into().ok()?);
-        Some(Half { time, rank, receives: side == 0, peer, tag, count })
+        Some(MessageEnd { time, rank, receives: side == 0, peer, tag, count })
     }
 
-    /// Its send and its receive.
-    pub fn arrow(self, bytes: &[u8]) -> Option<[Half; 2]> {
+    /// Parses an arrow's send and receive.
+    pub fn arrow(self, bytes: &[u8]) -> Option<[MessageEnd; 2]> {
         let [from, to, tag, count, backward] =
             [0, 1, 2, 3, 4].map(|place| self.integer(bytes, place));
         let (earlier, later) = (self.time(bytes, 3)?, self.time(bytes, 4)?);
         let (sent, received) = if backward == 0 { (earlier, later) } else { (later, earlier) };
         Some([
-            Half { time: sent, rank: from.try_into().ok()?, receives: false, peer: to, tag, count },
-            Half {
+            MessageEnd {
+                time: sent,
+                rank: from.try_into().ok()?,
+                receives: false,
+                peer: to,
+                tag,
+                count,
+            },
+            MessageEnd {
                 time: received,
                 rank: to.try_into().ok()?,
                 receives: true,

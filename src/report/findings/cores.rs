@@ -14,12 +14,13 @@ const BUSY: f64 = 0.8;
 const UNSEEN_SECONDS: f64 = 0.1;
 /// A rank that shares a core loses it at least this often in each second that it is without one.
 const SWITCHES_A_SECOND: f64 = 25.0;
-/// And it still gets this share. With less, its switches are those of an MPI that yields as it polls.
+/// A rank that shares a core still gets this share of it. With less, the switches come from an MPI that
+/// yields as it polls.
 const LEAST_FAIR_SHARE: f64 = 0.1;
 const MOST_EXAMPLES: usize = 4;
 
 /// More ranks than cores, all allowed to run on no others.
-struct Crowd<'a> {
+struct SharedCores<'a> {
     host: &'a str,
     list: &'a str,
     cores: u64,
@@ -37,8 +38,8 @@ fn is_within(inner: &Ranges, outer: &Ranges) -> bool {
     inner.count() > 0 && inner.runs().iter().all(is_covered)
 }
 
-/// The tightest first.
-fn crowds(figures: &Figures) -> Vec<Crowd<'_>> {
+/// The groups of ranks that share cores, the most oversubscribed first.
+fn core_groups(figures: &Figures) -> Vec<SharedCores<'_>> {
     let mut hosts: BTreeMap<&str, BTreeMap<&str, Vec<u32>>> = BTreeMap::new();
     for (number, rank) in &figures.ranks {
         if let (Some(host), Some(cores)) = (&rank.host, &rank.cores) {
@@ -55,14 +56,14 @@ fn crowds(figures: &Figures) -> Vec<Crowd<'_>> {
             ranks.sort_unstable();
             let cores = set.count();
             if ranks.len() as u64 > cores {
-                found.push(Crowd { host, list, cores, ranks });
+                found.push(SharedCores { host, list, cores, ranks });
             }
         }
     }
-    largest_first(found, |crowd| crowd.ranks.len() as f64 / crowd.cores as f64)
+    largest_first(found, |group| group.ranks.len() as f64 / group.cores as f64)
 }
 
-impl Crowd<'_> {
+impl SharedCores<'_> {
     fn describe(&self) -> String {
         let ranks = capitalized(&words::ranks(self.ranks.iter().copied()));
         match self.cores {
@@ -73,8 +74,8 @@ impl Crowd<'_> {
 }
 
 pub fn shared(figures: &Figures) -> Option<Finding> {
-    let crowds = crowds(figures);
-    let (worst, others) = crowds.split_first()?;
+    let core_groups = core_groups(figures);
+    let (worst, others) = core_groups.split_first()?;
     let ranks = || worst.ranks.iter().map(|rank| &figures.ranks[rank]);
     let cost = ranks().all(|rank| rank.cpu_seconds.is_some()).then(|| {
         format!(
@@ -86,7 +87,7 @@ pub fn shared(figures: &Figures) -> Option<Finding> {
     let unlisted = others.len().checked_sub(MOST_EXAMPLES).filter(|more| *more > 0);
     let finding = Finding::new("shared_cores", Basis::Exact, worst.describe())
         .because(cost)
-        .because(others.iter().take(MOST_EXAMPLES).map(Crowd::describe))
+        .because(others.iter().take(MOST_EXAMPLES).map(SharedCores::describe))
         .because(unlisted.map(|more| format!("So do {}.", counted(more as u64, "more group"))))
         .because(["Check the launcher's binding, and how many ranks it puts on a node."]);
     Some(finding)

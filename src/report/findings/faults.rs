@@ -44,7 +44,7 @@ pub fn unhandled_messages(figures: &Figures, sampled: &Sampled) -> Option<Findin
                 && prefixes.iter().any(|prefix| name.starts_with(prefix))
                 && site.is_handler() == is_handler
         });
-        total(chosen.map(|(_, tally)| tally.count))
+        total(chosen.map(|(_, stats)| stats.count))
     };
     let kinds = [
         ("Requests", ["AMREQUEST_", "COMMIT_REQUEST_"]),

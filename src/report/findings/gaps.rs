@@ -4,7 +4,7 @@ use super::{Basis, Facts, Finding};
 use crate::agent::summary::explain_drop;
 use crate::report::figures::Figures;
 use crate::report::numbers::{largest_first, share, total};
-use crate::report::read::Damage;
+use crate::report::read::UnreadableLines;
 use crate::report::steps::ClockOffset;
 use crate::report::words::{self, bytes, capitalized, counted, percent, seconds};
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 const NOTABLE_OFFSET_SECONDS: f64 = 1e-3;
 const CERTAIN: f64 = 3.0;
 const MOST_CLOCKS: usize = 5;
-/// So is time or traffic past the agent's budgets, from this share on.
+/// Time or traffic past the agent's budgets is worth a finding from this share on.
 const NOTABLE_OVERFLOW: f64 = 0.05;
 
 pub fn clocks(offsets: &[ClockOffset]) -> Option<Finding> {
@@ -74,7 +74,7 @@ pub fn dropped_links(figures: &Figures) -> Option<Finding> {
     (links > 0).then(|| Finding::new("dropped_links", Basis::Exact, text).because([cause]))
 }
 
-pub fn in_folder(facts: &Facts<'_>, damage: &Damage) -> Vec<Finding> {
+pub fn in_folder(facts: &Facts<'_>, unreadable: &UnreadableLines) -> Vec<Finding> {
     let Facts { figures, sampled, .. } = facts;
     let gap =
         |kind, text: String, more: &str| Finding::new(kind, Basis::Exact, text).because([more]);
@@ -87,8 +87,8 @@ pub fn in_folder(facts: &Facts<'_>, damage: &Damage) -> Vec<Finding> {
         );
         found.push(gap("missing_ranks", text, "Name the folders of all nodes together."));
     }
-    if let Some(first) = &damage.first {
-        let text = format!("{} could not be read.", counted(damage.lines, "line"));
+    if let Some(first) = &unreadable.first {
+        let text = format!("{} could not be read.", counted(unreadable.lines, "line"));
         found.push(gap("unreadable_lines", text, &format!("The first is {first}.")));
     }
     let full_copy = "With an endpoint, the folder has all only if the run has --out.";

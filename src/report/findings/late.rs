@@ -19,14 +19,14 @@ pub struct Balance {
     basis: Basis,
     compute_seconds: BTreeMap<u32, f64>,
     longest: (u32, f64),
-    /// The median of the others.
+    /// The median compute time of the other ranks.
     usual_seconds: f64,
-    /// A lead of less does not count.
+    /// The smallest lead in compute time that makes a rank late.
     least_lead: f64,
 }
 
 impl Balance {
-    /// There is none among fewer than two ranks.
+    /// `None` for fewer than two ranks.
     pub fn of(figures: &Figures, sampled: &Sampled) -> Option<Self> {
         let (basis, compute_seconds) = if figures.has_metrics {
             let ranks = figures.ranks.iter().filter(|(_, rank)| rank.elapsed_seconds > 0.0);
@@ -125,8 +125,8 @@ fn where_others_wait<'a>(
         for (site, seconds) in &rank.site_seconds {
             *by_line.entry(&**site).or_default() += weight * seconds;
         }
-        for (operation, tally) in &rank.operations {
-            *by_operation.entry(&**operation).or_default() += weight * tally.seconds;
+        for (operation, stats) in &rank.operations {
+            *by_operation.entry(&**operation).or_default() += weight * stats.seconds;
         }
     }
     let is_wait = |(site, _): &(&Site, f64)| site.operation.category != Category::User;

@@ -9,10 +9,10 @@ mod steps;
 mod stuck;
 
 pub use late::Balance;
-pub use stuck::Standstill;
+pub use stuck::StuckGroups;
 
 use super::figures::Figures;
-use super::read::Damage;
+use super::read::UnreadableLines;
 use super::steps::{ClockOffset, Sampled};
 use serde::Serialize;
 
@@ -41,10 +41,10 @@ pub struct Facts<'a> {
     pub figures: &'a Figures,
     pub sampled: &'a Sampled,
     pub balance: Option<&'a Balance>,
-    pub standstill: &'a Standstill<'a>,
+    pub stuck_groups: &'a StuckGroups<'a>,
     pub offsets: &'a [ClockOffset],
     /// `None` for the summary of a node, which has read no folder and expects no other ranks.
-    pub damage: Option<&'a Damage>,
+    pub unreadable: Option<&'a UnreadableLines>,
 }
 
 impl Finding {
@@ -71,7 +71,7 @@ impl Basis {
 /// What stopped the job comes first, then what slows it, then what the data lacks.
 pub fn all(facts: &Facts<'_>) -> Vec<Finding> {
     let Facts { figures, sampled, .. } = facts;
-    let mut found = facts.standstill.findings();
+    let mut found = facts.stuck_groups.findings();
     found.extend(stuck::suspended(figures));
     found.extend(faults::failed_calls(sampled));
     found.extend(facts.balance.map(|balance| balance.finding(figures, sampled)));
@@ -85,6 +85,8 @@ pub fn all(facts: &Facts<'_>) -> Vec<Finding> {
     found.extend(gaps::unseen_libraries(figures));
     found.extend(gaps::dropped_spans(figures));
     found.extend(gaps::dropped_links(figures));
-    found.extend(facts.damage.into_iter().flat_map(|damage| gaps::in_folder(facts, damage)));
+    found.extend(
+        facts.unreadable.into_iter().flat_map(|unreadable| gaps::in_folder(facts, unreadable)),
+    );
     found
 }

@@ -2,7 +2,7 @@
 
 use super::{Basis, Finding};
 use crate::model::{Category, Direction};
-use crate::report::figures::{Figures, TINY_BYTES, Tally};
+use crate::report::figures::{Figures, OperationStats, TINY_BYTES};
 use crate::report::numbers::{largest, share};
 use crate::report::site::Site;
 use crate::report::steps::Sampled;
@@ -19,17 +19,17 @@ const LOCK_SHARE: f64 = 0.02;
 const FREE_LOCK_SECONDS: f64 = 5e-6;
 
 /// Counts each message once, where it starts.
-fn tiny_count(operation: &Site, tally: &Tally) -> u64 {
-    let [sent, received] = Direction::BOTH.map(|way| tally.bytes[way as usize]);
+fn tiny_count(operation: &Site, stats: &OperationStats) -> u64 {
+    let [sent, received] = Direction::BOTH.map(|way| stats.bytes[way as usize]);
     let bytes = match operation.operation.category {
         Category::Get => received,
         Category::P2p | Category::Put | Category::Am => sent,
         _ => 0,
     };
     // A runtime's statistics have no histogram, and their mean size has to do.
-    let by_mean = if bytes <= tally.count.saturating_mul(TINY_BYTES) { tally.count } else { 0 };
-    let is_empty_send = tally.tiny.is_some() && is_mpi_send(&operation.operation.name);
-    if bytes > 0 || is_empty_send { tally.tiny.unwrap_or(by_mean) } else { 0 }
+    let by_mean = if bytes <= stats.count.saturating_mul(TINY_BYTES) { stats.count } else { 0 };
+    let is_empty_send = stats.tiny.is_some() && is_mpi_send(&operation.operation.name);
+    if bytes > 0 || is_empty_send { stats.tiny.unwrap_or(by_mean) } else { 0 }
 }
 
 fn is_mpi_send(name: &str) -> bool {
@@ -50,8 +50,8 @@ fn main_site<'a>(figures: &'a Figures, operation: &'a Site) -> &'a Site {
 pub fn tiny_messages(figures: &Figures, sampled: &Sampled) -> Option<Finding> {
     let mut floods = Vec::new();
     for (number, rank) in &figures.ranks {
-        for (operation, tally) in &rank.operations {
-            let tiny = tiny_count(operation, tally);
+        for (operation, stats) in &rank.operations {
+            let tiny = tiny_count(operation, stats);
             let rate = share(tiny as f64, rank.working_seconds());
             let a_step = share(tiny as f64, rank.steps.or(sampled.last_number).unwrap_or(0) as f64);
             if tiny >= FLOOD && (rate >= FLOOD_A_SECOND || a_step >= FLOOD_A_STEP) {
@@ -83,10 +83,11 @@ pub fn tiny_messages(figures: &Figures, sampled: &Sampled) -> Option<Finding> {
 
 pub fn locks(figures: &Figures) -> Option<Finding> {
     let is_lock = |site: &Site| site.operation.category == Category::Lock;
-    let is_slow = |tally: &Tally| share(tally.seconds, tally.count as f64) > FREE_LOCK_SECONDS;
+    let is_slow =
+        |stats: &OperationStats| share(stats.seconds, stats.count as f64) > FREE_LOCK_SECONDS;
     let slow = figures.operations().into_iter().filter(|(site, of)| is_lock(site) && is_slow(of));
-    let ((operation, tally), _) = largest(slow.map(|lock| (lock, lock.1.seconds)))?;
-    let part = share(tally.seconds, figures.rank_seconds());
+    let ((operation, stats), _) = largest(slow.map(|lock| (lock, lock.1.seconds)))?;
+    let part = share(stats.seconds, figures.rank_seconds());
     let by_rank = figures.ranks.iter().map(|(number, rank)| (number, rank.seconds_in(is_lock)));
     let (rank, most) = largest(by_rank).filter(|_| part >= LOCK_SHARE)?;
     let text = format!(
@@ -94,13 +95,13 @@ pub fn locks(figures: &Figures) -> Option<Finding> {
         percent(part),
         main_site(figures, operation)
     );
-    let longest = (tally.longest_seconds > 0.0)
-        .then(|| format!(", and the longest {}", seconds(tally.longest_seconds)));
+    let longest = (stats.longest_seconds > 0.0)
+        .then(|| format!(", and the longest {}", seconds(stats.longest_seconds)));
     Some(Finding::new("lock_contention", Basis::Exact, text).because([
         format!(
             "Its {} take {} on average{}.",
-            counted(tally.count, "call"),
-            seconds(share(tally.seconds, tally.count as f64)),
+            counted(stats.count, "call"),
+            seconds(share(stats.seconds, stats.count as f64)),
             longest.unwrap_or_default()
         ),
         format!("Rank {rank} spends most on locks, {}.", seconds(most)),

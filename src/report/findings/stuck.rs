@@ -10,7 +10,7 @@ use std::ops::Range;
 
 const MOST_GROUPS: usize = 8;
 
-pub struct Standstill<'a> {
+pub struct StuckGroups<'a> {
     groups: Vec<Group<'a>>,
     group_of: BTreeMap<u32, usize>,
 }
@@ -20,7 +20,7 @@ struct Group<'a> {
     first: &'a Stuck,
     ranks: Vec<u32>,
     awaited: BTreeSet<u32>,
-    /// When it was seen stuck, on the first node's clock.
+    /// When the group was seen stuck, on the first node's clock.
     time: Range<u64>,
     is_deadlocked: bool,
     /// One of its ranks went on, so the wait was only long.
@@ -31,7 +31,7 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
 }
 
-impl<'a> Standstill<'a> {
+impl<'a> StuckGroups<'a> {
     /// `ahead_ns` is how far a rank's clock is ahead.
     pub fn of(figures: &'a Figures, ahead_ns: impl Fn(u32) -> i64) -> Self {
         let mut joined = Self { groups: Vec::new(), group_of: BTreeMap::new() };
@@ -64,7 +64,7 @@ impl<'a> Standstill<'a> {
             groups[place].add(rank, stuck, time, figures);
             joined.group_of.insert(rank, place);
         }
-        joined.groups.iter_mut().for_each(|group| group.name_the_missing(figures));
+        joined.groups.iter_mut().for_each(|group| group.add_absent_ranks(figures));
         joined.mark_cycles();
         joined
     }
@@ -151,7 +151,7 @@ impl Group<'_> {
     }
 
     /// All ranks take part in a collective of the world, so those that are not in it have not come.
-    fn name_the_missing(&mut self, figures: &Figures) {
+    fn add_absent_ranks(&mut self, figures: &Figures) {
         let Some(communicator) = &self.first.communicator else { return };
         if communicator == "MPI_COMM_WORLD" && self.first.site.synchronizes() {
             self.awaited.extend(figures.ranks.keys());

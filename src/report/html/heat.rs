@@ -3,7 +3,7 @@
 use crate::report::figures::{Figures, Rank};
 use crate::report::findings::Basis;
 use crate::report::numbers::{share, to_seconds};
-use crate::report::steps::{Clocks, Lane};
+use crate::report::steps::{Clocks, RankStep};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -30,7 +30,7 @@ impl HeatMap {
         Self { basis, period, rows: BTreeMap::new() }
     }
 
-    pub fn add_step(&mut self, lanes: &BTreeMap<u32, Lane<'_>>) {
+    pub fn add_step(&mut self, lanes: &BTreeMap<u32, RankStep<'_>>) {
         for (rank, lane) in lanes {
             if let Some(seconds) = lane.compute_seconds.filter(|_| self.basis == Basis::Sampled) {
                 self.add(*rank, &lane.time, seconds);

@@ -15,7 +15,7 @@ use timeline::Timeline;
 
 const SHELL: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-/// They are written as modules, and joined in this order.
+/// The scripts are written as modules, and joined in this order.
 const SCRIPTS: [&str; 5] = [
     include_str!("elements.js"),
     include_str!("grids.js"),
@@ -23,9 +23,9 @@ const SCRIPTS: [&str; 5] = [
     include_str!("tables.js"),
     include_str!("page.js"),
 ];
-/// Besides the usual step.
+/// The number of slow steps that the page draws, besides the usual step.
 const SLOW_TIMELINES: usize = 3;
-/// Of a table.
+/// The most rows of a table.
 const MOST_ROWS: usize = 4096;
 
 impl Analysis {
@@ -64,7 +64,7 @@ impl Analysis {
         let wanted = Vec::from_iter(wanted.chain(slowest.map(|step| (step.key, "slow"))));
         let (mut heat, mut timelines) = (HeatMap::new(figures, sampled_period.clone()), Vec::new());
         steps.for_each(figures, |step| {
-            if step.is_sequel {
+            if step.is_continuation {
                 return Ok(());
             }
             let lanes = step.lanes(&figures.sites);

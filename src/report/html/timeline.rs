@@ -1,7 +1,7 @@
 //! One step's calls and messages, in the compact form that the page draws.
 
 use crate::report::site::{SiteId, Sites};
-use crate::report::steps::{Call, Lane, Step};
+use crate::report::steps::{Call, RankStep, Step};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,9 +21,9 @@ pub struct Timeline {
     lanes: Vec<(u32, u64, u64)>,
     /// Description and category.
     sites: Vec<(String, &'static str)>,
-    /// Outer ones first.
+    /// A call comes before the calls that are nested in it.
     calls: Vec<DrawnCall>,
-    /// Places in `calls` of the send and the receive.
+    /// The indices in `calls` of each message's send and receive.
     messages: Vec<(usize, usize)>,
     left_out: usize,
 }
@@ -35,7 +35,7 @@ struct DrawnCall(u32, u64, u64, usize, Option<u32>, Option<u64>);
 impl Timeline {
     pub fn new(
         step: &Step,
-        lanes: &BTreeMap<u32, Lane<'_>>,
+        lanes: &BTreeMap<u32, RankStep<'_>>,
         role: &'static str,
         sites: &Sites,
     ) -> Self {
@@ -59,7 +59,7 @@ impl Timeline {
             DrawnCall(call.rank, since(call.start), since(call.end), site, call.peer, call.bytes)
         };
         let lane =
-            |(rank, of): (&u32, &Lane<'_>)| (*rank, since(of.time.start), since(of.time.end));
+            |(rank, of): (&u32, &RankStep<'_>)| (*rank, since(of.time.start), since(of.time.end));
         Self {
             role,
             number: step.key.number,

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Launches {
-    /// Without its ranks.
+    /// The run's figures. Their ranks are filled in by `finish`.
     figures: Figures,
     processes: BTreeMap<Process, Rank>,
 }

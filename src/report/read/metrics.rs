@@ -6,7 +6,7 @@
 use super::attributes::Attributes;
 use crate::export::wire::metrics::{self as otlp, metric::Data, number_data_point::Value};
 use crate::model::{Direction, names};
-use crate::report::figures::{Cores, Figures, Rank, Stuck, TINY_BYTES, Tally};
+use crate::report::figures::{Cores, Figures, OperationStats, Rank, Stuck, TINY_BYTES};
 use crate::report::numbers::{to_seconds, total};
 use crate::report::site::Sites;
 
@@ -35,7 +35,11 @@ fn raise<T: PartialOrd>(known: &mut T, value: T) {
     }
 }
 
-fn tally<'a>(rank: &'a mut Rank, sites: &mut Sites, of: Attributes<'_>) -> Option<&'a mut Tally> {
+fn stats<'a>(
+    rank: &'a mut Rank,
+    sites: &mut Sites,
+    of: Attributes<'_>,
+) -> Option<&'a mut OperationStats> {
     Some(rank.operations.entry(sites.shared(of.site(of.text(names::OPERATION)?))).or_default())
 }
 
@@ -67,11 +71,11 @@ fn add_number(
 
     if is(&names::OPERATIONS) {
         raise(rank.completions.entry(site()?).or_default(), (count, std::cmp::Reverse(time)));
-        raise(&mut tally(rank, sites, of)?.count, count);
+        raise(&mut stats(rank, sites, of)?.count, count);
     } else if is(&names::OPERATION_TIME) {
-        raise(&mut tally(rank, sites, of)?.seconds, value);
+        raise(&mut stats(rank, sites, of)?.seconds, value);
     } else if is(&names::OPERATION_IO) {
-        raise(&mut tally(rank, sites, of)?.bytes[direction(of)? as usize], count);
+        raise(&mut stats(rank, sites, of)?.bytes[direction(of)? as usize], count);
     } else if is(&names::SITE_TIME) && is_overflow {
         raise(&mut rank.unplaced_seconds, value);
     } else if is(&names::SITE_TIME) {
@@ -130,11 +134,11 @@ fn add_histogram(
     sites: &mut Sites,
 ) -> Option<()> {
     let of = Attributes(&point.attributes);
-    let tally = of.integer::<u32>(names::RANK).and_then(|_| tally(rank, sites, of))?;
+    let stats = of.integer::<u32>(names::RANK).and_then(|_| stats(rank, sites, of))?;
     if name == names::OPERATION_DURATION.name {
-        raise(&mut tally.longest_seconds, point.max.filter(|most| most.is_finite())?);
+        raise(&mut stats.longest_seconds, point.max.filter(|most| most.is_finite())?);
     } else if name == names::OPERATION_SIZE.name {
-        raise(&mut tally.tiny, Some(count_up_to(point, TINY_BYTES as f64)));
+        raise(&mut stats.tiny, Some(count_up_to(point, TINY_BYTES as f64)));
     }
     Some(())
 }

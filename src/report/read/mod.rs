@@ -25,7 +25,7 @@ const LISTED_RUNS: usize = 10;
 pub struct Recording {
     pub figures: Figures,
     pub records: Sorter<Record>,
-    pub damage: Damage,
+    pub unreadable: UnreadableLines,
     pub signals: PerSignal<SignalRecords>,
     /// The ids of the folders' other runs, newest first.
     pub other_runs: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Recording {
 
 /// Lines that could not be read.
 #[derive(Default)]
-pub struct Damage {
+pub struct UnreadableLines {
     pub lines: u64,
     pub first: Option<String>,
 }
@@ -41,21 +41,21 @@ pub struct Damage {
 /// One pass over some files, which takes in one run and notes where the others are.
 #[derive(Default)]
 struct Pass {
-    /// If none is asked for, the first that is met.
+    /// The id of the run to read. If none was asked for, it is the first run that is found.
     wanted: Option<String>,
     launches: Launches,
     records: Sorter<Record>,
-    damage: Damage,
+    unreadable: UnreadableLines,
     signals: PerSignal<SignalRecords>,
     /// The records of losses that have been read. The files of one writer share one.
     loss_records: BTreeSet<PathBuf>,
-    runs: BTreeMap<String, Sighting>,
+    runs: BTreeMap<String, RunFiles>,
 }
 
 #[derive(Default)]
-struct Sighting {
+struct RunFiles {
     latest: u64,
-    /// Tells two imports of one recording apart.
+    /// When the run's files were last written, which orders two imports of one recording.
     written: Option<SystemTime>,
     files: BTreeSet<PathBuf>,
 }
@@ -68,10 +68,10 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
     }
     let mut pass = Pass::over(&files, run)?;
     let mut runs = Vec::from_iter(std::mem::take(&mut pass.runs));
-    runs.sort_by_key(|(_, sighting)| std::cmp::Reverse((sighting.latest, sighting.written)));
+    runs.sort_by_key(|(_, run_files)| std::cmp::Reverse((run_files.latest, run_files.written)));
     let named = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
     if runs.is_empty() {
-        let cause = pass.damage.first.map(|first| format!(" ({first})")).unwrap_or_default();
+        let cause = pass.unreadable.first.map(|first| format!(" ({first})")).unwrap_or_default();
         bail!(
             "found no run in {named}{cause}; name a folder that `rankspan run` or `import` wrote"
         );
@@ -82,10 +82,10 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
             let run = run.unwrap_or_default();
             anyhow!("found no run `{run}` in {named}; the newest there are {}", ids.join(", "))
         })?;
-    let (id, sighting) = runs.remove(place);
+    let (id, run_files) = runs.remove(place);
     if pass.wanted.as_ref() != Some(&id) {
         drop(pass);
-        pass = Pass::over(&sighting.files, Some(&id))?;
+        pass = Pass::over(&run_files.files, Some(&id))?;
     }
     let figures = pass.launches.finish();
     if figures.ranks.is_empty() {
@@ -95,7 +95,7 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
     Ok(Recording {
         figures,
         records: pass.records,
-        damage: pass.damage,
+        unreadable: pass.unreadable,
         signals: pass.signals,
         other_runs,
     })
@@ -114,7 +114,7 @@ pub fn summary(summary: &Summary) -> Figures {
     figures
 }
 
-impl Damage {
+impl UnreadableLines {
     fn note(&mut self, error: &anyhow::Error) {
         self.lines += 1;
         self.first.get_or_insert_with(|| format!("{error:#}"));
@@ -129,9 +129,9 @@ impl Pass {
             let read = folder::read(file, |request| match request {
                 Ok(request) if outcome.is_ok() => outcome = pass.add(request, file),
                 Ok(_) => {}
-                Err(error) => pass.damage.note(&error),
+                Err(error) => pass.unreadable.note(&error),
             });
-            read.unwrap_or_else(|error| pass.damage.note(&error));
+            read.unwrap_or_else(|error| pass.unreadable.note(&error));
             outcome?;
         }
         Ok(pass)
@@ -143,7 +143,7 @@ impl Pass {
         match request {
             Request::Metrics(request) => {
                 for group in request.resource_metrics {
-                    if self.sight(group.resource.as_ref(), latest, file) {
+                    if self.note_run(group.resource.as_ref(), latest, file) {
                         self.note_coverage(Signal::Metrics, earliest..latest, file);
                         let all = group.scope_metrics.iter().flat_map(|scope| &scope.metrics);
                         self.launches.add_metrics(group.resource.as_ref(), all);
@@ -153,7 +153,7 @@ impl Pass {
             Request::Traces(request) => {
                 for group in request.resource_spans {
                     let resource = group.resource.as_ref();
-                    if self.sight(resource, latest, file)
+                    if self.note_run(resource, latest, file)
                         && let Some(process) = self.launches.add_resource(resource)
                     {
                         self.note_coverage(Signal::Traces, earliest..latest, file);
@@ -175,19 +175,19 @@ impl Pass {
         if self.loss_records.insert(LossRecord::path_for(file)) {
             match LossRecord::of_file(file) {
                 Ok(record) => self.signals[signal].losses.push(record),
-                Err(error) => self.damage.note(&error),
+                Err(error) => self.unreadable.note(&error),
             }
         }
     }
 
     /// Notes that a resource's run is in this file, and says whether that is the wanted one.
-    fn sight(&mut self, resource: Option<&Resource>, time: u64, file: &Path) -> bool {
+    fn note_run(&mut self, resource: Option<&Resource>, time: u64, file: &Path) -> bool {
         let Some(run) = Attributes::of(resource).text(names::RUN) else { return false };
-        let sighting = self.runs.entry(run.into()).or_default();
-        sighting.latest = sighting.latest.max(time);
-        if sighting.files.insert(file.into()) {
+        let run_files = self.runs.entry(run.into()).or_default();
+        run_files.latest = run_files.latest.max(time);
+        if run_files.files.insert(file.into()) {
             let written = file.metadata().and_then(|metadata| metadata.modified());
-            sighting.written = sighting.written.max(written.ok());
+            run_files.written = run_files.written.max(written.ok());
         }
         self.wanted.get_or_insert_with(|| run.into()) == run
     }

@@ -12,18 +12,18 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-/// Estimates that are kept for each node.
+/// The most estimates that are kept for each node.
 const SAMPLES: usize = 256;
 
 pub struct Clocks {
-    /// The first is the lowest rank's, and the others are compared with it.
+    /// The first node is that of the lowest rank, and the others are compared with it.
     nodes: Vec<Node>,
     node_of: FxHashMap<u32, usize>,
 }
 
 struct Node {
     host: Rc<str>,
-    /// By a hash, so that those that are kept are a fair sample.
+    /// Keyed by a hash, so that the estimates that are kept are a random sample.
     estimates: BTreeMap<u64, i64>,
     collectives: u64,
     ahead_ns: i64,
@@ -32,7 +32,7 @@ struct Node {
 #[derive(serde::Serialize)]
 pub struct ClockOffset {
     pub host: String,
-    /// How far its clock is ahead of the first node's. `None` if they share no kept collective.
+    /// How far this node's clock is ahead of the first node's. `None` if they share no kept collective.
     pub seconds: Option<f64>,
     /// Half of the estimates are within this of the offset.
     pub spread_seconds: Option<f64>,
@@ -40,7 +40,7 @@ pub struct ClockOffset {
 }
 
 /// What one collective says of how far a node is ahead.
-struct Reading {
+struct OffsetEstimate {
     node: usize,
     estimate: i64,
     least: i64,
@@ -62,7 +62,7 @@ impl Clocks {
         Self { nodes, node_of }
     }
 
-    fn readings(&self, step: &Step, figures: &Figures) -> Vec<Reading> {
+    fn readings(&self, step: &Step, figures: &Figures) -> Vec<OffsetEstimate> {
         if self.nodes.len() < 2 {
             return Vec::new();
         }
@@ -75,7 +75,7 @@ impl Clocks {
         all.iter().filter(|calls| calls.iter().all(binds)).flat_map(|it| self.read(it)).collect()
     }
 
-    fn read(&self, collective: &[&Call]) -> Vec<Reading> {
+    fn read(&self, collective: &[&Call]) -> Vec<OffsetEstimate> {
         // Each node's last arrival and first exit.
         let mut times: BTreeMap<usize, (u64, u64)> = BTreeMap::new();
         for call in collective {
@@ -85,7 +85,7 @@ impl Clocks {
         }
         let Some((first_arrival, first_exit)) = times.remove(&0) else { return Vec::new() };
         let minus = |a: u64, b: u64| a.wrapping_sub(b) as i64;
-        let reading = |(node, (arrival, exit))| Reading {
+        let reading = |(node, (arrival, exit))| OffsetEstimate {
             node,
             estimate: minus(exit, first_exit),
             least: minus(arrival, first_exit),
@@ -95,7 +95,7 @@ impl Clocks {
     }
 
     pub fn observe(&mut self, step: &Step, figures: &Figures) {
-        for Reading { node, estimate, .. } in self.readings(step, figures) {
+        for OffsetEstimate { node, estimate, .. } in self.readings(step, figures) {
             let node = &mut self.nodes[node];
             node.collectives += 1;
             node.estimates.insert(hash::mix(step.key.id, node.collectives), estimate);
@@ -105,7 +105,7 @@ impl Clocks {
         }
     }
 
-    /// Ends the observing.
+    /// Computes each node's offset, once all steps have been observed.
     pub fn settle(&mut self) {
         for node in &mut self.nodes {
             node.ahead_ns =
@@ -113,7 +113,7 @@ impl Clocks {
         }
     }
 
-    /// There are none on a single node.
+    /// Empty for a run on a single node.
     pub fn offsets(&self) -> Vec<ClockOffset> {
         let offset = |(place, node): (usize, &Node)| ClockOffset {
             host: node.host.to_string(),
@@ -133,7 +133,7 @@ impl Clocks {
     /// Moves a step's times to the first node's clock.
     pub fn correct(&self, step: &mut Step, figures: &Figures) {
         let mut mended = FxHashMap::default();
-        for Reading { node, least, most, .. } in self.readings(step, figures) {
+        for OffsetEstimate { node, least, most, .. } in self.readings(step, figures) {
             let ahead = mended.entry(node).or_insert(self.nodes[node].ahead_ns);
             *ahead = least.max(most.min(*ahead));
         }

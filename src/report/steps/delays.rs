@@ -1,12 +1,12 @@
 //! Finds the calls of a step that waited for a call of another rank.
 
-use super::step::{Call, Lane, Step, collectives};
+use super::step::{Call, RankStep, Step, collectives};
 use crate::model::Category;
 use crate::report::site::Sites;
 use std::collections::BTreeMap;
 
 /// How many of a rank's calls are searched for one that belongs to a message or held it up.
-pub const LOOK_AROUND: usize = 64;
+pub const SEARCHED_CALLS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,10 +32,10 @@ impl Delay<'_> {
     }
 }
 
-/// By the id of the call that waited. Of several reasons, that which lasted longest.
+/// The delays, keyed by the id of the call that waited. A call with several causes gets the longest.
 pub fn find<'a>(
     step: &'a Step,
-    lanes: &BTreeMap<u32, Lane<'a>>,
+    lanes: &BTreeMap<u32, RankStep<'a>>,
     sites: &Sites,
 ) -> BTreeMap<u64, Delay<'a>> {
     let mut found = Vec::new();
@@ -60,7 +60,7 @@ pub fn find<'a>(
 fn late_receiver<'a>(
     send: &'a Call,
     receive: &'a Call,
-    lanes: &BTreeMap<u32, Lane<'a>>,
+    lanes: &BTreeMap<u32, RankStep<'a>>,
     sites: &Sites,
 ) -> Option<Delay<'a>> {
     let is_wait = |call: &Call| sites[call.site].operation.category == Category::Sync;
@@ -69,13 +69,13 @@ fn late_receiver<'a>(
             && call.peer.is_none_or(|peer| peer == send.rank)
     };
     let before = lanes.get(&receive.rank)?.before(receive.start).iter().rev().copied();
-    let posting = before.take(LOOK_AROUND).find(posts).filter(|_| is_wait(receive));
+    let posting = before.take(SEARCHED_CALLS).find(posts).filter(|_| is_wait(receive));
 
     let sender = lanes.get(&send.rank)?;
     let after = sender.calls[sender.before(send.end).len()..].iter().copied();
     let is_immediate = sites[send.site].operation.name.starts_with("MPI_I");
     let waiting = match is_immediate {
-        true => after.take(LOOK_AROUND).find(|call| is_wait(call) && call.sends.is_empty())?,
+        true => after.take(SEARCHED_CALLS).find(|call| is_wait(call) && call.sends.is_empty())?,
         false => send,
     };
     let ends_it = |call: &&Call| waiting.start < call.start && call.start <= waiting.end;

@@ -14,7 +14,7 @@ pub struct Handlers(BTreeMap<u32, Counts>);
 pub struct Counts {
     pub sent: u64,
     pub handled: u64,
-    /// Of the last message: where it was sent, and to whom.
+    /// The site and the peer of the last message that was sent.
     pub last: Option<(Site, Option<u32>)>,
 }
 

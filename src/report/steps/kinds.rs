@@ -1,6 +1,6 @@
 //! Compares steps with others of their kind: those that end at the same call.
 
-use super::step::{Lane, Step, StepKey};
+use super::step::{RankStep, Step, StepKey};
 use crate::model::{Category, hash};
 use crate::report::numbers::{largest, largest_first, median, share};
 use crate::report::site::{Site, SiteId, Sites};
@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 
 /// To be late, a rank computes this much longer than the median of the others.
 pub const LATE_LEAD: f64 = 0.15;
-/// Of each kind: steps that the usual one is chosen from, and the slowest.
+/// For each kind of step: how many are sampled to find the usual one, and how many of the slowest are
+/// kept.
 const SAMPLES: usize = 255;
 const SLOWEST: usize = 5;
-/// Sites that are remembered of a step.
+/// The most sites that are remembered of a step.
 const SITES: usize = 8;
 
 #[derive(Default)]
@@ -22,9 +23,9 @@ pub struct Kinds(BTreeMap<String, Kind>);
 struct Kind {
     lateness: Lateness,
     weighted_compute_seconds: f64,
-    /// By a hash, so that those that are kept are a fair sample.
-    samples: BTreeMap<u64, Digest>,
-    slowest: Vec<Digest>,
+    /// Keyed by a hash, so that the steps that are kept are a random sample.
+    samples: BTreeMap<u64, StepSummary>,
+    slowest: Vec<StepSummary>,
 }
 
 /// Who was late, how often, in the kept steps of one kind.
@@ -36,7 +37,7 @@ pub struct Lateness {
 }
 
 #[derive(Clone)]
-struct Digest {
+struct StepSummary {
     key: StepKey,
     trace: Option<u128>,
     seconds: f64,
@@ -55,7 +56,7 @@ pub struct SlowStep {
     pub name: String,
     pub trace_id: Option<String>,
     pub seconds: f64,
-    /// The median of its kind, and how many kept steps that is from.
+    /// The median duration of steps of this kind.
     pub usual_seconds: f64,
     pub compared_with: u64,
     pub difference: Option<Difference>,
@@ -78,9 +79,9 @@ pub enum Grown {
 }
 
 impl Kinds {
-    pub fn add(&mut self, step: &Step, lanes: &BTreeMap<u32, Lane<'_>>, sites: &Sites) {
+    pub fn add(&mut self, step: &Step, lanes: &BTreeMap<u32, RankStep<'_>>, sites: &Sites) {
         let kind = self.0.entry(step.name().into()).or_default();
-        let digest = Digest::of(step, lanes);
+        let digest = StepSummary::of(step, lanes);
         if let Some((rank, seconds)) = digest.latest.filter(|_| lanes.len() > 1) {
             kind.weighted_compute_seconds += digest.weight * seconds;
             kind.lateness.steps += 1;
@@ -126,7 +127,7 @@ impl Kinds {
         Some(self.main()?.1.usual()?.key)
     }
 
-    /// Those that lost most time against their kind come first.
+    /// The slowest steps, ordered by the time that they lost against their kind's median.
     pub fn slowest(&self, sites: &Sites) -> Vec<SlowStep> {
         let mut found = Vec::new();
         for (name, kind) in &self.0 {
@@ -150,8 +151,8 @@ impl Kinds {
 }
 
 impl Kind {
-    /// The median. Sampling may favour long steps, which their weights undo.
-    fn usual(&self) -> Option<&Digest> {
+    /// The step of median duration. Sampling may favour long steps, which their weights undo.
+    fn usual(&self) -> Option<&StepSummary> {
         let shortest_first = largest_first(self.samples.values(), |step| -step.seconds);
         let mut left = shortest_first.iter().map(|step| step.weight).sum::<f64>() / 2.0;
         shortest_first.into_iter().find(|step| {
@@ -161,8 +162,8 @@ impl Kind {
     }
 }
 
-impl Digest {
-    fn of(step: &Step, lanes: &BTreeMap<u32, Lane<'_>>) -> Self {
+impl StepSummary {
+    fn of(step: &Step, lanes: &BTreeMap<u32, RankStep<'_>>) -> Self {
         let mut by_site: BTreeMap<_, f64> = BTreeMap::new();
         for call in lanes.values().flat_map(|lane| &lane.calls) {
             *by_site.entry(call.site).or_default() += share(call.seconds(), lanes.len() as f64);
@@ -174,7 +175,7 @@ impl Digest {
         Self {
             key: step.key,
             trace: step.roots.last().map(|root| root.trace),
-            seconds: lanes.values().map(Lane::seconds).fold(0.0, f64::max),
+            seconds: lanes.values().map(RankStep::seconds).fold(0.0, f64::max),
             weight: step.weight(),
             latest: largest(computing),
             sites,

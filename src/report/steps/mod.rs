@@ -16,7 +16,7 @@ pub use clocks::{ClockOffset, Clocks};
 pub use delays::WaitKind;
 pub use kinds::{Difference, Grown, LATE_LEAD, Lateness, SlowStep};
 pub use sorter::Sorter;
-pub use step::{Call, Lane, Part, Record, Root, Row, Step, StepKey};
+pub use step::{Call, Part, RankStep, Record, Root, Row, Step, StepKey};
 pub use waits::{Activity, Wait};
 
 use super::figures::Figures;
@@ -45,7 +45,7 @@ pub struct Sampled {
     pub last_number: Option<u64>,
     /// In nanoseconds since 1970, on the first node's clock.
     pub period: Option<Range<u64>>,
-    /// By rank, in the kept steps.
+    /// Each rank's compute time in the kept steps.
     pub compute_seconds: BTreeMap<u32, f64>,
     pub lateness: Lateness,
     pub usual_step: Option<StepKey>,
@@ -126,7 +126,7 @@ impl Steps {
             let lifecycle =
                 calls.filter(|call| sites[call.site].operation.category == Category::Lifecycle);
             rank_seconds -= weight * lifecycle.map(|call| call.seconds()).sum::<f64>();
-            if step.is_sequel {
+            if step.is_continuation {
                 return Ok(());
             }
             if !step.is_suspended() {
@@ -182,7 +182,7 @@ fn gather(records: &mut Sorter<Record>, mut visit: impl FnMut(Step) -> Result<()
         if step.calls.len() >= CALLS_AT_ONCE {
             let calls = std::mem::take(&mut step.calls);
             visit(Step { calls, ..step.clone() })?;
-            step.is_sequel = true;
+            step.is_continuation = true;
         }
         match part {
             Part::Root(root) => step.roots.push(root),

@@ -44,7 +44,7 @@ impl<T: Ord + Clone + Serialize + DeserializeOwned> Sorter<T> {
         Ok(())
     }
 
-    /// Gives the items in order, and equal ones once. It can be done again.
+    /// Visits the items in order, and equal items once. It may be called repeatedly.
     pub fn for_each(&mut self, mut visit: impl FnMut(T) -> Result<()>) -> Result<()> {
         self.items.sort_unstable();
         let mut sources: Vec<Box<dyn Iterator<Item = Result<T>>>> =

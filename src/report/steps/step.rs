@@ -19,7 +19,7 @@ pub struct Record {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StepKey {
-    /// Only a root has it, and that may be in the folder of another node.
+    /// Only a root span has the step's number, and the root may be in the folder of another node.
     pub number: Option<u64>,
     pub id: u64,
 }
@@ -38,7 +38,7 @@ pub struct Root {
     pub number: u64,
     pub trace: u128,
     pub is_partial: bool,
-    /// It was kept only for being slow or failing, and so is no sample of the usual.
+    /// The step was kept only for being slow or failing, and is not part of the random sample.
     pub is_exception: bool,
 }
 
@@ -67,12 +67,12 @@ pub struct Call {
     pub site: SiteId,
     pub peer: Option<u32>,
     pub bytes: Option<u64>,
-    /// A hash of its name.
+    /// A hash of the communicator's name.
     pub communicator: Option<u64>,
-    /// The ids of the sends whose messages it received.
+    /// The span ids of the sends whose messages this call received.
     pub sends: Vec<u64>,
     pub error: Option<Box<str>>,
-    /// Of an active message.
+    /// The handler's id, for an active message.
     pub handler: Option<u32>,
 }
 
@@ -82,15 +82,16 @@ pub struct Step {
     pub roots: Vec<Root>,
     pub rows: Vec<Row>,
     pub calls: Vec<Call>,
-    /// Its earlier calls were too many to hold, and came before as a step with the same roots and rows.
-    pub is_sequel: bool,
+    /// True for the later slices of a step with too many calls to hold. All slices have the same roots
+    /// and rank spans.
+    pub is_continuation: bool,
 }
 
-/// One rank's share of a step.
-pub struct Lane<'a> {
+/// One rank's part of a step.
+pub struct RankStep<'a> {
     pub time: Range<u64>,
     pub compute_seconds: Option<f64>,
-    /// Its calls to the runtime that are nested in no other, by their start.
+    /// The rank's outermost calls to the runtime, ordered by their start.
     pub calls: Vec<&'a Call>,
 }
 
@@ -100,7 +101,7 @@ impl Call {
     }
 }
 
-impl<'a> Lane<'a> {
+impl<'a> RankStep<'a> {
     /// The calls that began before this time.
     pub fn before(&self, time: u64) -> &[&'a Call] {
         &self.calls[..self.calls.partition_point(|call| call.start < time)]
@@ -141,11 +142,12 @@ impl Step {
         }
     }
 
-    pub fn lanes(&self, sites: &Sites) -> BTreeMap<u32, Lane<'_>> {
+    pub fn lanes(&self, sites: &Sites) -> BTreeMap<u32, RankStep<'_>> {
         let mut lanes = BTreeMap::new();
         for Row { rank, start, end, compute_ns, .. } in &self.rows {
-            let blank = || Lane { time: *start..*end, compute_seconds: None, calls: Vec::new() };
-            let lane: &mut Lane<'_> = lanes.entry(*rank).or_insert_with(blank);
+            let blank =
+                || RankStep { time: *start..*end, compute_seconds: None, calls: Vec::new() };
+            let lane: &mut RankStep<'_> = lanes.entry(*rank).or_insert_with(blank);
             lane.time = lane.time.start.min(*start)..lane.time.end.max(*end);
             if let Some(ns) = compute_ns {
                 *lane.compute_seconds.get_or_insert(0.0) += to_seconds(*ns);
@@ -192,7 +194,7 @@ impl Step {
 
 /// The calls that make up each collective, by their start. Ranks call a communicator's collectives
 /// in the same order, so the n-th of each belong together, provided that none is missing.
-pub fn collectives<'a>(lanes: &BTreeMap<u32, Lane<'a>>, sites: &Sites) -> Vec<Vec<&'a Call>> {
+pub fn collectives<'a>(lanes: &BTreeMap<u32, RankStep<'a>>, sites: &Sites) -> Vec<Vec<&'a Call>> {
     let mut series: BTreeMap<_, BTreeMap<u32, Vec<&Call>>> = BTreeMap::new();
     for call in lanes.values().flat_map(|lane| &lane.calls) {
         let operation = &sites[call.site].operation;

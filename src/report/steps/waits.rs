@@ -1,7 +1,7 @@
 //! Sums up the time in which ranks only waited, and traces it to what another was doing meanwhile.
 
-use super::delays::{self, Delay, LOOK_AROUND, WaitKind};
-use super::step::{Call, Lane, Step};
+use super::delays::{self, Delay, SEARCHED_CALLS, WaitKind};
+use super::step::{Call, RankStep, Step};
 use crate::report::numbers::{largest, largest_first, share, to_seconds};
 use crate::report::site::{Site, SiteId, Sites};
 use serde::Serialize;
@@ -16,16 +16,16 @@ pub struct Wait {
     pub kind: WaitKind,
     #[serde(flatten)]
     pub site: Site,
-    /// Of all ranks together, in the kept steps.
+    /// The waiting time of all ranks together, in the kept steps.
     pub seconds: f64,
-    /// Of the ranks' time, with each kept step weighted by how many it stands for.
+    /// The share of the ranks' time, with each kept step weighted by how many it stands for.
     pub share: f64,
-    /// The rank that causes most of it, and its part.
+    /// The rank that causes most of the waiting.
     pub rank: u32,
     pub rank_share: f64,
     /// That rank's call that is waited for.
     pub cause: Site,
-    /// The rank where the delay begins: that one, or one that it waits for in turn.
+    /// The rank where the delay begins: `rank`, or a rank that it waits for in turn.
     pub origin: u32,
     /// What the origin mostly does meanwhile.
     pub meanwhile: Activity<Site>,
@@ -57,7 +57,7 @@ struct Cause {
 
 impl Delay<'_> {
     /// Follows the ranks that were late only because they waited themselves.
-    fn cause(&self, delays: &BTreeMap<u64, Self>, lanes: &BTreeMap<u32, Lane<'_>>) -> Cause {
+    fn cause(&self, delays: &BTreeMap<u64, Self>, lanes: &BTreeMap<u32, RankStep<'_>>) -> Cause {
         let (mut awaited, mut hops) = (self.awaited, 0..LONGEST_CHAIN);
         loop {
             let lane = lanes.get(&awaited.rank);
@@ -77,7 +77,7 @@ impl Delay<'_> {
 }
 
 impl Waits {
-    pub fn add(&mut self, step: &Step, lanes: &BTreeMap<u32, Lane<'_>>, sites: &Sites) {
+    pub fn add(&mut self, step: &Step, lanes: &BTreeMap<u32, RankStep<'_>>, sites: &Sites) {
         let (mut delays, weight) = (delays::find(step, lanes, sites), step.weight());
         if step.is_suspended() {
             delays.retain(|_, delay| !step.is_suspended_in(delay.waiting));
@@ -93,7 +93,7 @@ impl Waits {
         }
     }
 
-    /// The longest first. `rank_seconds` is the weighted time of all ranks in the kept steps.
+    /// The waits, longest first. `rank_seconds` is the weighted time of all ranks in the kept steps.
     pub fn finish(self, rank_seconds: f64, sites: &Sites) -> Vec<Wait> {
         let wait = |((kind, site), Sum { seconds, causes }): (_, Sum)| {
             let by_rank = || causes.iter().map(|(rank, of)| (*rank, of.values().sum::<f64>()));
@@ -120,7 +120,7 @@ impl Waits {
 
 /// The call, or the gap before one, that took most of a rank's time from `since` until `cause`.
 fn longest_activity<'a>(
-    lane: Option<&Lane<'a>>,
+    lane: Option<&RankStep<'a>>,
     since: u64,
     cause: &'a Call,
 ) -> Activity<&'a Call> {
@@ -129,12 +129,13 @@ fn longest_activity<'a>(
     let mut offer = |start: u64, end: u64, activity| {
         longest = longest.max((end.saturating_sub(start.max(since)), activity));
     };
-    for call in earlier.iter().rev().take_while(|call| call.end > since).take(LOOK_AROUND) {
+    for call in earlier.iter().rev().take_while(|call| call.end > since).take(SEARCHED_CALLS) {
         offer(call.end, next.start, Activity::ComputingBefore(next));
         offer(call.start, call.end.min(cause.start), Activity::In(*call));
         next = call;
     }
-    let has_seen_all = earlier.iter().rev().nth(LOOK_AROUND).is_none_or(|call| call.end <= since);
+    let has_seen_all =
+        earlier.iter().rev().nth(SEARCHED_CALLS).is_none_or(|call| call.end <= since);
     if has_seen_all {
         offer(since, next.start, Activity::ComputingBefore(next));
     }
