@@ -109,8 +109,9 @@ fn week(folder: &Path) -> Result<()> {
         folder,
         &format!("rankspan import week.trf --sample all --out week --out-limit {limit}"),
     );
+    // An import doubles its interval as it goes, so a quarter gives at least the scaled number of snapshots.
     // Its exit code is 1, because spans are thinned out.
-    import.env("OTEL_METRIC_EXPORT_INTERVAL", (60_000 * SCALE).to_string()).output()?;
+    import.env("OTEL_METRIC_EXPORT_INTERVAL", (60_000 * SCALE / 4).to_string()).output()?;
     let report: Value =
         serde_json::from_str(&output(&mut command(folder, "rankspan report --json week")))?;
     let (coverage, folder) = (&report["coverage"], folder.join("week"));

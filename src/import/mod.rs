@@ -84,16 +84,16 @@ impl Diagnostics {
     }
 }
 
-fn within_limits(lanes: &Mutex<ReplayBuffers>) -> Result<()> {
-    let lanes = replay::lock(lanes);
-    if let Some((buffers, error)) = &lanes.mapping_failure {
+fn within_limits(buffers: &Mutex<ReplayBuffers>) -> Result<()> {
+    let buffers = replay::lock(buffers);
+    if let Some((buffers, error)) = &buffers.mapping_failure {
         bail!(
             "there is memory for only {buffers} of the input's ranks and threads ({error}); \
              raise `ulimit -v` or the job's memory, or import the input in parts"
         );
     }
     ensure!(
-        lanes.refused == 0,
+        buffers.refused == 0,
         "the input has more than {} ranks and threads, or a rank above {}; import it in parts",
         replay::MOST_BUFFERS,
         replay::HIGHEST_RANK
@@ -102,11 +102,11 @@ fn within_limits(lanes: &Mutex<ReplayBuffers>) -> Result<()> {
 }
 
 /// Reports what is wrong with the events of any format, once all have been emitted.
-fn warn_about_events(lanes: &Mutex<ReplayBuffers>, diagnostics: &mut Diagnostics) {
-    let lanes = replay::lock(lanes);
+fn warn_about_events(buffers: &Mutex<ReplayBuffers>, diagnostics: &mut Diagnostics) {
+    let buffers = replay::lock(buffers);
     diagnostics
-        .count("events that end before they start, and were given no duration", lanes.reversed);
-    if lanes.is_empty() {
+        .count("events that end before they start, and were given no duration", buffers.reversed);
+    if buffers.is_empty() {
         diagnostics.failed = true;
         diagnostics
             .notes
@@ -157,8 +157,8 @@ impl Import {
         let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
         let agent = Agent::new(self.run.clone(), settings, Timeline::Replay { shift }, exporter);
         let agent = SharedAgent::new(agent);
-        let lanes = ReplayBuffers::new(settings.clone(), Some(Box::new(agent.clone())));
-        let subscriber = tracing_subscriber::registry().with(Layer::replaying(lanes.clone()));
+        let buffers = ReplayBuffers::new(settings.clone(), Some(Box::new(agent.clone())));
+        let subscriber = tracing_subscriber::registry().with(Layer::replaying(buffers.clone()));
 
         let mut schedule = MetricsSchedule::new();
         let mut parser = format.parser(self.sources.opened_at, settings);
@@ -166,10 +166,10 @@ impl Import {
             merge::read(parser.as_mut(), &mut inputs, &mut diagnostics, |done, total| {
                 progress(done, total);
                 agent.with(|agent| schedule.follow(agent));
-                within_limits(&lanes)
+                within_limits(&buffers)
             })
         })?;
-        warn_about_events(&lanes, &mut diagnostics);
+        warn_about_events(&buffers, &mut diagnostics);
         Ok((agent.finish(), diagnostics))
     }
 }

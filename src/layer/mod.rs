@@ -26,7 +26,7 @@ pub struct Layer {
     active: bool,
     clock: Clock,
     spans: Arc<OpenSpans>,
-    lanes: Arc<Mutex<ReplayBuffers>>,
+    buffers: Arc<Mutex<ReplayBuffers>>,
     #[cfg(feature = "sdk")]
     mirror: Option<mirror::Mirror>,
 }
@@ -109,13 +109,13 @@ fn is_exporter_crate(target: &str) -> bool {
 }
 
 impl Layer {
-    /// A layer whose replayed events go to `lanes`.
-    pub(crate) fn replaying(lanes: Arc<Mutex<ReplayBuffers>>) -> Self {
+    /// A layer whose replayed events go to `buffers`.
+    pub(crate) fn replaying(buffers: Arc<Mutex<ReplayBuffers>>) -> Self {
         Self {
             active: true,
             clock: Clock::of_this_node(),
             spans: Arc::default(),
-            lanes,
+            buffers,
             #[cfg(feature = "sdk")]
             mirror: None,
         }
@@ -147,7 +147,8 @@ impl Layer {
 
     #[inline(always)]
     fn replay(&self, values: &Values, parent: Option<&Id>) {
-        replay::lock(&self.lanes).replay(values, |finished| self.finish(finished, values, parent));
+        replay::lock(&self.buffers)
+            .replay(values, |finished| self.finish(finished, values, parent));
     }
 
     fn record_instant(&self, values: &Values, parent: Option<&Id>) {
@@ -274,7 +275,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             values.fail();
         }
         if describes_rank {
-            replay::lock(&self.lanes).describe_rank(values);
+            replay::lock(&self.buffers).describe_rank(values);
         } else if values.is_replayed() {
             self.replay(values, event.parent());
         } else {

@@ -12,8 +12,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tracing::{Metadata, span::Id};
 
 const BUCKETS: usize = 1024;
-/// The most closed spans that a thread keeps for reuse. A thread that only closes spans would otherwise
-/// collect them without end.
+/// The most closed spans that a thread keeps for reuse. A thread that only closes spans would
+/// otherwise collect them without end.
 const SPARES: usize = 64;
 
 thread_local! {
@@ -32,10 +32,10 @@ pub struct OpenSpan {
     /// Time spent entered, without what was nested.
     pub own_ticks: u64,
     /// One entry for each thread that is inside the span now.
-    entries: Vec<Entered>,
+    entries: Vec<ThreadEntry>,
 }
 
-struct Entered {
+struct ThreadEntry {
     thread: u32,
     site: Site<'static>,
     entered: Entered,
@@ -82,15 +82,14 @@ impl OpenSpan {
     pub fn enter(&mut self, writer: Writer<'static>, now: u64) {
         let site = self.values.site(writer);
         let entered = writer.enter(site, self.values.numbers.peer, self.region, now);
-        self.entries.push(Entered { thread: writer.thread(), site, entered });
+        self.entries.push(ThreadEntry { thread: writer.thread(), site, entered });
     }
 
     #[inline]
     pub fn exit(&mut self, writer: Writer<'static>, now: u64) {
-        if let Some(place) =
-            self.entries.iter().rposition(|entered| entered.thread == writer.thread())
+        if let Some(place) = self.entries.iter().rposition(|entry| entry.thread == writer.thread())
         {
-            let Entered { site, entered, .. } = self.entries.remove(place);
+            let ThreadEntry { site, entered, .. } = self.entries.remove(place);
             self.own_ticks += writer.leave(site, self.region, entered, now);
             self.last_exit = Some(now);
         }
@@ -112,7 +111,7 @@ impl OpenSpans {
     #[inline]
     fn bucket(&self, id: &Id) -> MutexGuard<'_, Bucket> {
         // A registry's ids carry a generation in their top bits. Without it, a loop's spans share
-        // a bucket, which entries in the cache.
+        // a bucket, which stays in the cache.
         let place = hash::fold(id.into_u64() << 14) as usize % BUCKETS;
         self.0[place].lock().unwrap_or_else(PoisonError::into_inner)
     }

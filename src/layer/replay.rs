@@ -1,6 +1,6 @@
-//! Events that say whose they were and when: each rank and thread gets a buffer, its *lane*.
+//! Replays events that state their own rank and time. Each rank and thread gets a buffer.
 //!
-//! A lane's events come in the order in which they ended. Besides the public fields, importers use:
+//! A thread's events come in the order in which they ended. Besides the public fields, importers use:
 //!
 //! | Field | Meaning |
 //! | --- | --- |
@@ -15,7 +15,7 @@
 //! | `rankspan.world` | Its communicator is the world |
 //! | `rankspan.posted` | It moved a message, to be linked. For a receive, this is its place in posting order |
 //! | `rankspan.overtook` | A receive that was posted earlier, and could match the same message, was pending |
-//! | `rankspan.further` | It is no call, but a further message of the lane's next one |
+//! | `rankspan.further` | It is no call, but a further message of the thread's next one |
 //!
 //! An event with the target [`RANK_TARGET`] describes a rank: `rank`, `start_ns`, `end_ns`,
 //! `program`, `host`, `pid` and `world_size`. It should come before the rank's other events.
@@ -33,14 +33,14 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub const RANK_TARGET: &str = "rankspan::rank";
 
-/// The highest rank, and the most ranks and threads together. Each lane touches about 100 KiB.
+/// The highest rank, and the most ranks and threads together. Each buffer touches about 100 KiB.
 pub const HIGHEST_RANK: u32 = (1 << 24) - 1;
 pub const MOST_BUFFERS: usize = 1 << 15;
 
 /// The size of a buffer that is mapped only to see that some more memory is left.
 const HEADROOM: Capacity = Capacity::with_rings(8, 1 << 18);
 
-/// How many finished calls a lane remembers, to take their time off a call that turns out to enclose them.
+/// How many finished calls a thread remembers, to take their time off a call that turns out to enclose them.
 const REMEMBERED_CALLS: usize = 256;
 
 /// A reader in this process, which the writer waits for and so never overtakes.
@@ -61,7 +61,7 @@ pub struct ReplayBuffers {
     /// memory.
     ranks: Vec<Vec<ThreadBuffer>>,
     high_ranks: BTreeMap<u32, usize>,
-    lanes: usize,
+    buffers: usize,
     /// The number of events whose rank or thread is beyond the limits.
     pub refused: u64,
     /// The number of events that ended before they started.
@@ -90,8 +90,8 @@ struct Interval {
     accounted: u64,
 }
 
-pub fn lock(lanes: &Mutex<ReplayBuffers>) -> MutexGuard<'_, ReplayBuffers> {
-    lanes.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn lock(buffers: &Mutex<ReplayBuffers>) -> MutexGuard<'_, ReplayBuffers> {
+    buffers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl ReplayBuffers {
@@ -104,7 +104,7 @@ impl ReplayBuffers {
             bridged: None,
             ranks: Vec::new(),
             high_ranks: BTreeMap::new(),
-            lanes: 0,
+            buffers: 0,
             refused: 0,
             reversed: 0,
             mapping_failure: None,
@@ -112,9 +112,9 @@ impl ReplayBuffers {
     }
 
     pub fn bridging(settings: Settings, program: String) -> Arc<Mutex<Self>> {
-        let lanes = Self::new(settings, None);
-        lock(&lanes).bridged = Some(program);
-        lanes
+        let buffers = Self::new(settings, None);
+        lock(&buffers).bridged = Some(program);
+        buffers
     }
 
     pub fn of_this_process() -> Arc<Mutex<Self>> {
@@ -135,15 +135,16 @@ impl ReplayBuffers {
             self.count_reversed();
         }
         let Some((rank, lane)) = self.find(values, start) else { return };
-        let lanes = &mut self.ranks[rank];
+        let buffers = &mut self.ranks[rank];
         let ticks = start_ns.and(end_ns).map(|_| end - start);
-        let own_ticks = ticks.map_or(0, |_| lanes[lane].own_ticks(start, end));
+        let own_ticks = ticks.map_or(0, |_| buffers[lane].own_ticks(start, end));
         let mut role = Role::Plain;
         if values.numbers.posted.is_some() && self.settings.sample != Sample::Off {
-            let direction = values.direction(values.site(writer(lanes, lane)));
-            role = lanes[0].order(values, direction).map_or(role, Role::Message);
+            let direction = values.direction(values.site(writer(buffers, lane)));
+            role = buffers[0].order(values, direction).map_or(role, Role::Message);
         }
-        let (writer, ThreadBuffer { messages, payloads, .. }) = (writer(lanes, lane), &lanes[lane]);
+        let (writer, ThreadBuffer { messages, payloads, .. }) =
+            (writer(buffers, lane), &buffers[lane]);
         let site = values.site(writer);
         if let Some(count) = values.numbers.total {
             let Numbers { total_ns, bytes, .. } = values.numbers;
@@ -159,7 +160,7 @@ impl ReplayBuffers {
             let id = hash::mix(1, writer.process.steps.get());
             writer.end_step(StepEnd::Collective { site, id, arrival }, end);
         }
-        let lane = &mut lanes[lane];
+        let lane = &mut buffers[lane];
         lane.messages.clear();
         lane.payloads.clear();
         if let Some(consumer) = &mut self.consumer {
@@ -177,16 +178,16 @@ impl ReplayBuffers {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lanes == 0
+        self.buffers == 0
     }
 
     fn add_message(&mut self, values: &Values) {
         let (Numbers { peer, tag, bytes, .. }, direction) =
             (values.numbers, values.stated_direction());
         let Some((rank, lane)) = self.find(values, 0) else { return };
-        let (lanes, communicator) = (&mut self.ranks[rank], values.communicator());
-        let order = peer.zip(lanes[0].order(values, direction));
-        let ThreadBuffer { messages, payloads, .. } = &mut lanes[lane];
+        let (buffers, communicator) = (&mut self.ranks[rank], values.communicator());
+        let order = peer.zip(buffers[0].order(values, direction));
+        let ThreadBuffer { messages, payloads, .. } = &mut buffers[lane];
         messages.extend(order.map(|(peer, order)| Message {
             peer,
             tag,
@@ -211,10 +212,10 @@ impl ReplayBuffers {
 
     /// Ends a step on every replayed rank, after its latest event. False if there is no such rank.
     pub(super) fn end_steps(&mut self) -> bool {
-        for lanes in self.ranks.iter().filter(|lanes| !lanes.is_empty()) {
+        for buffers in self.ranks.iter().filter(|buffers| !buffers.is_empty()) {
             let latest =
-                lanes.iter().map(|lane| lane.mapping.buffer().tables.activity.latest.get());
-            writer(lanes, 0).end_step(StepEnd::Marked, latest.max().unwrap_or(0));
+                buffers.iter().map(|lane| lane.mapping.buffer().tables.activity.latest.get());
+            writer(buffers, 0).end_step(StepEnd::Marked, latest.max().unwrap_or(0));
         }
         !self.is_empty()
     }
@@ -225,8 +226,8 @@ impl ReplayBuffers {
             (values.numbers.rank.unwrap_or_else(launcher::rank), values.numbers.thread);
         let place =
             if (rank as usize) < MOST_BUFFERS { rank as usize } else { self.high_place(rank) };
-        let lanes = self.ranks.get(place).map_or(&[][..], Vec::as_slice);
-        let found = lanes.iter().position(|lane| lane.thread == thread || thread.is_none());
+        let buffers = self.ranks.get(place).map_or(&[][..], Vec::as_slice);
+        let found = buffers.iter().position(|lane| lane.thread == thread || thread.is_none());
         let lane = found.or_else(|| self.add(rank, place, values, start));
         self.refused += u64::from(lane.is_none());
         Some((place, lane?))
@@ -235,7 +236,7 @@ impl ReplayBuffers {
     #[cold]
     fn high_place(&mut self, rank: u32) -> usize {
         let next = MOST_BUFFERS + self.high_ranks.len();
-        if self.lanes == MOST_BUFFERS || rank > HIGHEST_RANK {
+        if self.buffers == MOST_BUFFERS || rank > HIGHEST_RANK {
             return self.high_ranks.get(&rank).copied().unwrap_or(next);
         }
         *self.high_ranks.entry(rank).or_insert(next)
@@ -243,28 +244,28 @@ impl ReplayBuffers {
 
     #[cold]
     fn add(&mut self, rank: u32, place: usize, values: &Values, start: u64) -> Option<usize> {
-        if rank > HIGHEST_RANK || self.lanes == MOST_BUFFERS || self.mapping_failure.is_some() {
+        if rank > HIGHEST_RANK || self.buffers == MOST_BUFFERS || self.mapping_failure.is_some() {
             return None;
         }
         let (thread, process) = (values.numbers.thread, hash::mix(self.key, rank.into()));
         self.ranks.resize_with(self.ranks.len().max(place + 1), Vec::new);
-        let lanes = &mut self.ranks[place];
+        let buffers = &mut self.ranks[place];
         // The buffer that was made for the rank's description is reused for its first thread.
-        if let Some(first) = lanes.first_mut().filter(|first| first.thread.is_none()) {
+        if let Some(first) = buffers.first_mut().filter(|first| first.thread.is_none()) {
             first.thread = thread;
             return Some(0);
         }
-        let lane = lanes.len();
+        let lane = buffers.len();
         let mapping = Arc::new(match self.consumer {
             Some(_) => {
                 let is_selective = self.settings.sample.is_selective();
                 let capacity = if is_selective { Capacity::FURTHER } else { Capacity::SMALL };
-                let failed = |error| self.mapping_failure = Some((self.lanes, error));
+                let failed = |error| self.mapping_failure = Some((self.buffers, error));
                 map_with_headroom(capacity).map_err(failed).ok()?
             }
             None => local::new_mapping(process, lane as u64, Capacity::FURTHER)?,
         });
-        lanes.push(ThreadBuffer {
+        buffers.push(ThreadBuffer {
             thread,
             mapping: mapping.clone(),
             finished: Vec::new(),
@@ -273,9 +274,9 @@ impl ReplayBuffers {
             message_counts: BTreeMap::new(),
             drained: [0; 2],
         });
-        self.lanes += 1;
+        self.buffers += 1;
 
-        let writer = writer(lanes, lane);
+        let writer = writer(buffers, lane);
         writer.describe(&Origin {
             process,
             thread_index: lane as u64,
@@ -311,10 +312,10 @@ fn map_with_headroom(capacity: Capacity) -> std::io::Result<Mapping> {
 }
 
 #[inline(always)]
-fn writer(lanes: &[ThreadBuffer], lane: usize) -> Writer<'_> {
+fn writer(buffers: &[ThreadBuffer], lane: usize) -> Writer<'_> {
     Writer {
-        buffer: lanes[lane].mapping.buffer(),
-        process: &lanes[0].mapping.buffer().tables.process,
+        buffer: buffers[lane].mapping.buffer(),
+        process: &buffers[0].mapping.buffer().tables.process,
     }
 }
 

@@ -134,15 +134,15 @@ mod as_root {
 
     #[test]
     #[ignore = "needs root"]
-    fn with_when_full_wait_a_disk_that_pauses_loses_nothing() {
+    fn with_when_full_wait_a_slow_disk_loses_nothing() {
         let sandbox = Sandbox::new();
         let (source, libs) =
             (repository().join("benches/programs/rank.c"), libs(&sandbox, "shared"));
         build(&sandbox, "cc", &format!("{} {libs}", source.display()));
-        // The 200,000 calls are more than the queue holds.
+        // The disk is frozen most of the time, and the 200,000 calls are more than the queue holds.
         let script = "mkdir disk/out; fsfreeze -f disk; unset OTEL_METRIC_EXPORT_INTERVAL
             $0 run --sample all --when-full wait --out disk/out -- ./app 1000 2>log &
-            sleep 12; fsfreeze -u disk; wait $!
+            while kill -0 $! 2>/dev/null; do sleep 0.4; fsfreeze -u disk; sleep 0.05; fsfreeze -f disk; done; wait $!
             zcat disk/out/traces-*.gz | grep -o hpc.category | wc -l";
         let finished = on_freezable_disk(&sandbox, script);
         finished.does_not_say("lost").does_not_say("dropped");

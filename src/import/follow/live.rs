@@ -17,7 +17,7 @@ use tracing_subscriber::layer::SubscriberExt;
 
 pub struct Live {
     reading: InputSet,
-    lanes: Arc<Mutex<ReplayBuffers>>,
+    buffers: Arc<Mutex<ReplayBuffers>>,
     _subscribed: DefaultGuard,
 }
 
@@ -29,8 +29,8 @@ impl Live {
         program: String,
         is_beside_probe: bool,
     ) -> Self {
-        let lanes = ReplayBuffers::bridging(settings.clone(), program);
-        let layer = Layer::replaying(lanes.clone());
+        let buffers = ReplayBuffers::bridging(settings.clone(), program);
+        let layer = Layer::replaying(buffers.clone());
         let settings = settings.clone();
         let new_parser = move |format| -> Box<dyn Parser> {
             match format {
@@ -43,7 +43,7 @@ impl Live {
         };
         Self {
             reading: InputSet::new(Some(format), Box::new(new_parser)),
-            lanes,
+            buffers,
             _subscribed: tracing::subscriber::set_default(
                 tracing_subscriber::registry().with(layer),
             ),
@@ -66,7 +66,7 @@ impl Live {
     pub fn finish(self) -> Vec<String> {
         let mut diagnostics = Diagnostics::default();
         self.reading.finish(&mut diagnostics);
-        warn_about_events(&self.lanes, &mut diagnostics);
+        warn_about_events(&self.buffers, &mut diagnostics);
         diagnostics.notes
     }
 }

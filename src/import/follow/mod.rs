@@ -50,14 +50,14 @@ impl Follow {
         let timeline = Timeline::Replay { shift: 0 };
         let agent =
             SharedAgent::new(Agent::new(self.run.clone(), &self.settings, timeline, exporter));
-        let lanes = ReplayBuffers::new(self.settings.clone(), Some(Box::new(agent.clone())));
-        let subscriber = tracing_subscriber::registry().with(Layer::replaying(lanes.clone()));
+        let buffers = ReplayBuffers::new(self.settings.clone(), Some(Box::new(agent.clone())));
+        let subscriber = tracing_subscriber::registry().with(Layer::replaying(buffers.clone()));
         let _subscribed = tracing::subscriber::set_default(subscriber);
 
         let settings = self.settings.clone();
         let mut reading =
             InputSet::new(self.format, Box::new(move |format| format.parser(unix_ns(), &settings)));
-        let result = self.read(&mut reading, &agent, &is_ending, || within_limits(&lanes));
+        let result = self.read(&mut reading, &agent, &is_ending, || within_limits(&buffers));
         if !reading.has_trace() {
             result?;
             bail!("no trace came to {}: {}", self.places(), Format::all_expected(self.format));
@@ -66,7 +66,7 @@ impl Follow {
         let notes = Vec::from_iter(result.err().map(|error| format!("{error:#}")));
         let mut diagnostics = Diagnostics { failed: !notes.is_empty(), notes };
         reading.finish(&mut diagnostics);
-        warn_about_events(&lanes, &mut diagnostics);
+        warn_about_events(&buffers, &mut diagnostics);
         Ok((agent.finish(), diagnostics))
     }
 

@@ -99,8 +99,8 @@ impl Parser {
             self.files.insert(number, (input.name.clone(), reading));
         }
         match self.files.get_mut(&number) {
-            Some((_, Reading::RankFile(file))) => file.turn(input, &mut self.ranks),
-            Some((_, Reading::Merged(file))) => Ok(file.turn(input, &mut self.ranks)?),
+            Some((_, Reading::RankFile(file))) => file.parse_next(input, &mut self.ranks),
+            Some((_, Reading::Merged(file))) => Ok(file.parse_next(input, &mut self.ranks)?),
             None => Ok(None),
         }
     }

@@ -3,7 +3,7 @@
 use super::{Report, ring, text};
 use crate::support::mpi::{Mpi, source};
 use crate::support::receiver::Receiver;
-use crate::support::scene::{Scene, stage};
+use crate::support::scenario::{Scenario, scenario_sandbox};
 use crate::support::{Finished, Sandbox, Telemetry, eventually, folder};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -105,15 +105,17 @@ fn an_early_stall_keeps_its_length_and_its_step_through_thinning() {
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_deadlock_and_its_cost_are_reported_under_a_low_limit() {
-    let sandbox = stage(Mpi::OpenMpi);
+    let sandbox = scenario_sandbox(Mpi::OpenMpi);
     let mut run = sandbox.rankspan("run --stuck-after 4s --out-limit 150K");
     run.env("OTEL_METRIC_EXPORT_INTERVAL", "50");
-    let mut scene = Scene::of(&sandbox, "job", run, Mpi::OpenMpi, "-n 4 ./app cycle");
-    scene.await_words("raise --out-limit");
-    scene.await_words("deadlock: ranks 0-2 wait for each other");
-    eventually("the gauge", || (scene.telemetry().total("hpc.stuck.time", "") > 0.0).then_some(()));
-    scene.terminate();
-    scene.wait();
+    let mut scenario = Scenario::of(&sandbox, "job", run, Mpi::OpenMpi, "-n 4 ./app cycle");
+    scenario.await_message("raise --out-limit");
+    scenario.await_message("deadlock: ranks 0-2 wait for each other");
+    eventually("the gauge", || {
+        (scenario.telemetry().total("hpc.stuck.time", "") > 0.0).then_some(())
+    });
+    scenario.terminate();
+    scenario.wait();
     let report = Report::of(&sandbox, "job");
     assert_eq!((&report.0["deadlock"], &report.0["basis"]), (&json!([0, 1, 2]), &json!("exact")));
     assert!(report.0["coverage"]["metrics"]["thinned"].as_u64() > Some(0));
