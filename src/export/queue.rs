@@ -23,6 +23,9 @@ use std::time::{Duration, Instant};
 const MOST_BYTES: usize = 16 << 20;
 /// A source that can wait does so from this size on.
 const BACKPRESSURE_BYTES: usize = 3 << 20;
+/// Under `--when-full wait` this much more may wait for the folder. Ranks take an agent that is
+/// blocked for seconds to be gone, so blocking it is the last resort.
+pub const LOSSLESS_EXTRA_BYTES: usize = 128 << 20;
 /// The endpoint has fallen behind when more requests than this are in memory, and one of them for this long.
 const MOST_UNSPOOLED: usize = 3;
 const LONGEST_UNSPOOLED: Duration = Duration::from_millis(500);
@@ -35,6 +38,8 @@ pub struct Queue {
     writes: VecDeque<Write>,
     /// Spooled requests that are done with, and who has taken each.
     pub settled: Vec<(SpoolEntry, Option<ReceiverId>)>,
+    /// How much more than [`MOST_BYTES`] each queue may hold.
+    pub extra_bytes: usize,
     next_id: u64,
     /// Pending requests with a lower id are to be spooled.
     spool_below: u64,
@@ -96,14 +101,19 @@ impl Queue {
     /// waiting would not help.
     pub fn is_backed_up(&self, is_endpoint_down: bool) -> bool {
         let movable = self.unspooled.iter().filter(|it| !(is_endpoint_down && it.is_unstorable));
-        movable.map(size).sum::<usize>().max(self.write_bytes()) >= BACKPRESSURE_BYTES
+        let bytes: usize = movable.map(size).sum();
+        // A short wait for an endpoint that keeps answering saves writing to the spool.
+        let is_flowing =
+            self.unspooled.front().is_some_and(|it| it.since.elapsed() < LONGEST_UNSPOOLED);
+        (is_flowing && bytes >= BACKPRESSURE_BYTES)
+            || bytes.max(self.write_bytes()) >= BACKPRESSURE_BYTES + self.extra_bytes
     }
 
     /// True if older requests had to be dropped.
     pub fn push_write(&mut self, write: Write) -> bool {
         self.writes.push_back(write);
-        let is_full = self.write_bytes() > MOST_BYTES;
-        while self.write_bytes() > MOST_BYTES
+        let is_full = self.write_bytes() > MOST_BYTES + self.extra_bytes;
+        while self.write_bytes() > MOST_BYTES + self.extra_bytes
             && let Some(oldest) = self.writes.pop_front()
         {
             self.count_unwritten(&oldest);
@@ -137,9 +147,11 @@ impl Queue {
     ) -> bool {
         let pending = self.pending(request.items, now);
         self.unspooled.push_back(Pending { request: Some(request), wants_copy, ..pending });
-        let (is_full, busy) =
-            (self.unspooled_bytes() > MOST_BYTES, [self.in_flight, self.spooling]);
-        while self.unspooled_bytes() > MOST_BYTES
+        let (is_full, busy) = (
+            self.unspooled_bytes() > MOST_BYTES + self.extra_bytes,
+            [self.in_flight, self.spooling],
+        );
+        while self.unspooled_bytes() > MOST_BYTES + self.extra_bytes
             && let Some(index) = self.unspooled.iter().position(|it| !busy.contains(&Some(it.id)))
             && let Some(oldest) = self.unspooled.remove(index)
         {

@@ -139,7 +139,7 @@ mod as_root {
         let (source, libs) =
             (repository().join("benches/programs/rank.c"), libs(&sandbox, "shared"));
         build(&sandbox, "cc", &format!("{} {libs}", source.display()));
-        // The disk is frozen most of the time, and the 200,000 calls are more than the queue holds.
+        // The disk is frozen most of the time, and the 200,000 calls are more than the default queue holds.
         let script = "mkdir disk/out; fsfreeze -f disk; unset OTEL_METRIC_EXPORT_INTERVAL
             $0 run --sample all --when-full wait --out disk/out -- ./app 1000 2>log &
             while kill -0 $! 2>/dev/null; do sleep 0.4; fsfreeze -u disk; sleep 0.05; fsfreeze -f disk; done; wait $!

@@ -8,7 +8,7 @@ use super::baseline::{Baseline, Totals};
 use super::client::RetryingClient;
 use super::counts::{ItemCounts, Warnings};
 use super::limits::LimitOptions;
-use super::queue::{Queue, Write};
+use super::queue::{LOSSLESS_EXTRA_BYTES, Queue, Write};
 use super::receipts::ReceiverId;
 use super::segment::FileNames;
 use super::store::Store;
@@ -137,11 +137,14 @@ impl Route {
         warnings: Warnings,
     ) -> std::io::Result<Self> {
         let RouteOptions { signal, names, limits, pace, full_copy } = options;
-        let state = State {
+        let mut state = State {
             is_delivery_over: client.is_none(),
             storage_busy_since: Some(Instant::now()),
             ..State::default()
         };
+        if pace == Pace::Lossless {
+            state.queue.extra_bytes = LOSSLESS_EXTRA_BYTES;
+        }
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
             changed: Condvar::new(),

@@ -2,8 +2,8 @@
 
 pub mod backends;
 pub mod cluster;
-pub mod imports;
 pub mod folder;
+pub mod imports;
 pub mod job;
 pub mod linked;
 pub mod mpi;
