@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use support::commands::{Result, build_with_api, command, output};
 
 const RANKS: u64 = 128;
-const SCALE: u64 = 128;
+const SCALE: u64 = 512;
 const DAY: u64 = 86_400;
 const DEFAULT_LIMIT: u64 = 2 << 30;
 /// The default sampling makes about this many in a node's first hour, and fewer in later ones.
