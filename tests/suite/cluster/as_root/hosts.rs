@@ -117,7 +117,7 @@ fn a_folder_that_another_user_has_prepared_on_a_host_is_refused(mpi: Mpi) {
         "sum 6\n"
     );
     assert_eq!(distinct(&cluster.telemetry("out"), "host.name"), ["n1", "n2"]);
-    assert_eq!(cluster.run("$SSH n3 'ls /dev/shm/rankspan-*'").stdout, "attended\n");
+    assert_eq!(cluster.run("$SSH n3 'ls /dev/shm/rankspan-*'").stdout, "run-command\n");
 }
 
 #[test]
