@@ -67,6 +67,8 @@ mod layer;
 mod macros;
 mod model;
 #[cfg(feature = "cli")]
+mod procfs;
+#[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "sdk")]
 mod sdk;

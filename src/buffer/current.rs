@@ -116,9 +116,11 @@ impl Buffer<'_> {
         Some(peers?.iter().map(|peer| peer.get() as u32).collect())
     }
 
-    /// How many collectives the rank has made on a communicator. Only a process's first buffer knows.
-    pub fn collectives_on(&self, name: u32) -> Option<u32> {
-        let mut entries = self.tables.process.communicators.iter().map(layout::Word::get);
-        entries.find(|entry| *entry as u32 == name && name != 0).map(|entry| (entry >> 32) as u32)
+    /// For a process's first buffer: the names of its communicators, each with the number of
+    /// collectives made on it.
+    pub fn collectives(&self) -> Vec<(u32, u32)> {
+        let entries = self.tables.process.communicators.iter().map(layout::Word::get);
+        let pairs = entries.map(|entry| (entry as u32, (entry >> 32) as u32));
+        pairs.filter(|(name, _)| *name != 0).collect()
     }
 }

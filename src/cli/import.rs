@@ -3,7 +3,7 @@
 use super::options::{Output, parse_start};
 use super::selection::ImportSettings;
 use super::{WrongUsage, exit_code, summary};
-use crate::agent::summary::Summary;
+use crate::agent::Summary;
 use crate::export::{Destination, resource::Run};
 use crate::import::{Diagnostics, Follow, Format, Import, Sources, Start};
 use crate::model::{launcher, settings::Sample};

@@ -1,7 +1,7 @@
 //! The lines that `run` and `import` end with: the short form of a report.
 
 use super::deliveries::deliveries;
-use crate::agent::summary::Summary;
+use crate::agent::Summary;
 use crate::model::printable;
 use crate::report::Report;
 use crate::report::words::{self, bytes, counted, percent, seconds};

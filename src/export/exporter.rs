@@ -176,6 +176,12 @@ impl Exporter {
         }
     }
 
+    /// Whether the agent should leave the ranks' records where they are for now, so that the ranks wait.
+    pub fn wants_pause(&self) -> bool {
+        self.pace == Pace::Lossless
+            && self.routes[Signal::Traces].as_ref().is_some_and(Route::is_backed_up)
+    }
+
     fn close(mut self) -> (Destination, PerSignal<Option<Route>>) {
         self.hurry();
         Signal::all().for_each(|signal| self.flush(signal));

@@ -23,8 +23,8 @@ use std::time::{Duration, Instant};
 const MOST_BYTES: usize = 16 << 20;
 /// A source that can wait does so from this size on.
 const BACKPRESSURE_BYTES: usize = 3 << 20;
-/// Under `--when-full wait` this much more may wait for the folder. Ranks take an agent that is
-/// blocked for seconds to be gone, so blocking it is the last resort.
+/// Under `--when-full wait` the agent pauses between its rounds when the queue is backed up. This is
+/// the room for what one round adds.
 pub const LOSSLESS_EXTRA_BYTES: usize = 128 << 20;
 /// The endpoint has fallen behind when more requests than this are in memory, and one of them for this long.
 const MOST_UNSPOOLED: usize = 3;
@@ -101,12 +101,7 @@ impl Queue {
     /// waiting would not help.
     pub fn is_backed_up(&self, is_endpoint_down: bool) -> bool {
         let movable = self.unspooled.iter().filter(|it| !(is_endpoint_down && it.is_unstorable));
-        let bytes: usize = movable.map(size).sum();
-        // A short wait for an endpoint that keeps answering saves writing to the spool.
-        let is_flowing =
-            self.unspooled.front().is_some_and(|it| it.since.elapsed() < LONGEST_UNSPOOLED);
-        (is_flowing && bytes >= BACKPRESSURE_BYTES)
-            || bytes.max(self.write_bytes()) >= BACKPRESSURE_BYTES + self.extra_bytes
+        movable.map(size).sum::<usize>().max(self.write_bytes()) >= BACKPRESSURE_BYTES
     }
 
     /// True if older requests had to be dropped.

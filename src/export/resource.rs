@@ -48,7 +48,7 @@ impl Run {
         let defaults = known([
             (
                 names::SERVICE_NAME,
-                Some(Value::Text(identity.program.as_deref().unwrap_or("unknown_service"))),
+                Some(Value::Text(identity.program.as_deref().unwrap_or(names::UNKNOWN_SERVICE))),
             ),
             (names::HOST, identity.host.as_deref().map(Value::Text)),
             (names::PID, integer(identity.pid)),
@@ -64,6 +64,15 @@ impl Run {
         ]);
         let merged: BTreeMap<_, _> = defaults.chain(given).chain(fixed).collect();
         merged.into_iter().map(convert).collect()
+    }
+
+    /// One text attribute of a rank's resource.
+    pub fn attribute(&self, identity: &RankIdentity, key: &str) -> Option<String> {
+        let wanted = |attribute: Attribute<'_>| match attribute {
+            (name, Value::Text(text)) if name == key => Some(text.into()),
+            _ => None,
+        };
+        self.resource(identity, wanted).into_iter().flatten().next()
     }
 }
 

@@ -19,7 +19,7 @@ pub use discover::Sources;
 pub use follow::{Follow, Live, is_provisional};
 pub use format::Format;
 
-use crate::agent::{Agent, Timeline, summary::Summary};
+use crate::agent::{Agent, Summary};
 use crate::buffer::Mapping;
 use crate::export::resource::Run;
 use crate::export::{Destination, Exporter, Pace, milliseconds};
@@ -155,7 +155,7 @@ impl Import {
         let mut diagnostics = Diagnostics::default();
         let (format, mut inputs) = self.sources.open(&mut diagnostics)?;
         let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
-        let agent = Agent::new(self.run.clone(), settings, Timeline::Replay { shift }, exporter);
+        let agent = Agent::for_import(self.run.clone(), settings, shift, exporter);
         let agent = SharedAgent::new(agent);
         let buffers = ReplayBuffers::new(settings.clone(), Some(Box::new(agent.clone())));
         let subscriber = tracing_subscriber::registry().with(Layer::replaying(buffers.clone()));
@@ -185,7 +185,7 @@ impl SharedAgent {
 
     fn finish(&self) -> Summary {
         let agent = self.lock().take().expect("bug: the agent is finished once");
-        agent.finish(None)
+        agent.finish(None, Exporter::finish)
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Agent>> {
@@ -199,7 +199,7 @@ impl SharedAgent {
 
 impl Consumer for SharedAgent {
     fn attach(&mut self, mapping: Arc<Mapping>) {
-        self.with(|agent| agent.attach(&mapping));
+        self.with(|agent| agent.attach(mapping));
     }
 
     fn drain(&mut self, process: u64) {
@@ -226,7 +226,7 @@ impl MetricsSchedule {
             return;
         }
         if self.due.is_some() {
-            agent.export_metrics();
+            agent.export_metrics(&[]);
             self.exports += 1;
             if self.exports.is_multiple_of(EXPORTS_BEFORE_DOUBLING) {
                 self.interval = self.interval.saturating_mul(2);

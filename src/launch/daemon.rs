@@ -1,7 +1,7 @@
 //! The agent as a process: `rankspan agent RUN`, which only a member of the run starts.
 
 use super::{agent_config::AgentConfig, run_dir::NodeRunDir};
-use crate::agent::{Agent, Timeline, summary::Summary, watch::Watch};
+use crate::agent::{Agent, Summary, service::Service};
 use crate::control::{Control, SettingsFile};
 use crate::export::{Destination, Exporter, Pace, resource::Run};
 use crate::model::{
@@ -60,23 +60,21 @@ pub fn serve(
     let exporter = Exporter::start(destination, &writer, pace)?;
     let shared = super::probe::relay_folder();
     let control = Control::start(&run, settings, file, run_dir.folder(), shared.clone());
-    let agent = Agent::new(run, settings, Timeline::live(), exporter);
-    let mut watch = Watch::new(run_dir.folder(), agent)
-        .controlled_by(control)
-        .sharing_suspensions_in(shared.as_deref());
+    let agent = Agent::for_job(run, settings, exporter);
+    let mut service = Service::new(agent, run_dir.folder(), shared.as_deref(), control);
     let closed = loop {
-        watch.work_a_while();
+        service.work_a_while();
         // If `run` alone was killed, its job goes on, and is served until that ends.
         match run_dir.try_close() {
-            Some(closed) if run_dir.has_task_ended() || watch.is_deserted() => {
+            Some(closed) if run_dir.has_task_ended() || service.is_deserted() => {
                 break Some(closed);
             }
-            None if !run_dir.folder().exists() && watch.is_deserted() => break None,
+            None if !run_dir.folder().exists() && service.is_deserted() => break None,
             _ => {}
         }
     };
     let mut last_tries = None;
-    let summary = watch.finish(run_dir.exit_code(), |exporter| {
+    let summary = service.finish(run_dir.exit_code(), |exporter| {
         // Whoever has typed `run` wants the data. Other launches must not all wait for an endpoint's outage.
         if run_dir.has_run_command() {
             return exporter.finish();

@@ -4,9 +4,9 @@
 
 use super::run_dir::{self, NodeRunDir};
 use super::{agent_config::AgentConfig, daemon, membership::RunMembership};
-use crate::agent::pid::{self, ProcessId};
-use crate::agent::scheduling::{Scheduling, State};
 use crate::model::launcher::HOST_READY;
+use crate::procfs::pid::{self, ProcessId};
+use crate::procfs::scheduling::{Scheduling, State};
 use anyhow::Result;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;

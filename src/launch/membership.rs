@@ -4,9 +4,9 @@
 use super::agent_config::AgentConfig;
 use super::daemon;
 use super::run_dir::{ClosedRunDir, FINISHED, NodeRunDir, TRACED_NOTHING};
-use crate::agent::pid::{self, ProcessId};
-use crate::agent::scheduling::Scheduling;
 use crate::model::say;
+use crate::procfs::pid::{self, ProcessId};
+use crate::procfs::scheduling::Scheduling;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;

@@ -2,9 +2,9 @@
 
 use super::run_dir::{self, NodeRunDir};
 use super::{agent_config::AgentConfig, membership::RunMembership};
-use crate::agent::pid;
 use crate::buffer::local;
 use crate::model::say;
+use crate::procfs::pid;
 use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;

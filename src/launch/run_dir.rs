@@ -15,9 +15,9 @@
 //! | `*.buffer` | The ranks' buffers |
 
 use super::private;
-use crate::agent::pid;
 use crate::buffer::local;
 use crate::model::variable;
+use crate::procfs::pid;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};

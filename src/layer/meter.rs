@@ -3,9 +3,9 @@
 use super::Finished;
 use super::mirror::key_value;
 use crate::buffer::{SiteDescription, clock::Clock, local};
-use crate::model::attributes::{Attribute, Location, Value, integer, known};
+use crate::model::attributes::{Attribute, Location};
 use crate::model::names::{self, Metric};
-use crate::model::{launcher, variable};
+use crate::model::{launcher, series, variable};
 use opentelemetry::metrics::{AsyncInstrument, Counter, Histogram};
 use opentelemetry::{KeyValue, global};
 use std::sync::LazyLock;
@@ -29,13 +29,11 @@ pub fn job_id() -> String {
 
 /// The attributes of one data point of a rank.
 fn point<'a>(rank: u64, own: impl IntoIterator<Item = Attribute<'a>>) -> Vec<KeyValue> {
-    static COMMON: LazyLock<Vec<KeyValue>> = LazyLock::new(|| {
-        let host = launcher::host_name().map(|host| KeyValue::new(names::HOST, host));
-        let run = KeyValue::new(names::RUN, launcher::own_run_id());
-        [KeyValue::new(names::JOB, job_id()), run].into_iter().chain(host).collect()
-    });
-    let own = own.into_iter().chain([(names::RANK, Value::count(rank))]);
-    COMMON.iter().cloned().chain(own.map(key_value)).collect()
+    static JOB: LazyLock<String> = LazyLock::new(job_id);
+    static HOST: LazyLock<Option<String>> = LazyLock::new(launcher::host_name);
+    let common =
+        series::common(&JOB, launcher::own_run_id(), HOST.as_deref(), rank.try_into().ok());
+    common.map(key_value).chain(own.into_iter().map(key_value)).collect()
 }
 
 impl Instruments {
@@ -73,19 +71,17 @@ impl Instruments {
         if let Some(ticks) = finished.ticks {
             self.time.add(seconds(finished.own_ticks), &of_operation);
             self.duration.record(seconds(ticks), &of_operation);
-            let location = Location::of(site.place);
-            if location.file.is_some() {
-                let attributes = point(rank, operation.into_iter().chain(location.attributes()));
+            if let Some(location) = series::site_location(&Location::of(site.place)) {
+                let attributes = point(rank, series::site_time(&site.operation, &location));
                 self.site_time.add(seconds(finished.own_ticks), &attributes);
             }
         }
         let Some(bytes) = call.bytes else { return };
         self.size.record(bytes, &of_operation);
         if let Some(direction) = finished.site.direction().filter(|_| bytes > 0) {
-            let direction = (names::DIRECTION, Value::Text(direction.name()));
-            self.io.add(bytes, &point(rank, operation.into_iter().chain([direction])));
-            if let Some(peer) = integer(call.peer) {
-                self.peer_io.add(bytes, &point(rank, [(names::PEER, peer), direction]));
+            self.io.add(bytes, &point(rank, series::operation_io(&site.operation, direction)));
+            if let Some(peer) = call.peer {
+                self.peer_io.add(bytes, &point(rank, series::peer_io(peer, direction)));
             }
         }
     }
@@ -111,9 +107,9 @@ fn observe_pending_age(observer: &dyn AsyncInstrument<f64>) {
         else {
             continue;
         };
-        let attributes =
-            operation.attributes().into_iter().chain(known([(names::PEER, integer(call.peer))]));
         let age = now.saturating_sub(call.start) as f64 * buffer.seconds_per_tick();
-        observer.observe(age, &point(writer.process.rank.get(), attributes));
+        if let Some(attributes) = series::pending_age(&operation, call.peer, age) {
+            observer.observe(age, &point(writer.process.rank.get(), attributes));
+        }
     }
 }

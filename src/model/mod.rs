@@ -15,6 +15,7 @@ pub mod names;
 pub mod quantity;
 pub mod ranges;
 pub mod rules;
+pub mod series;
 pub mod settings;
 pub mod table;
 mod vocabulary;

@@ -3,6 +3,8 @@
 pub const SCOPE: &str = "rankspan";
 
 pub const SERVICE_NAME: &str = "service.name";
+/// What OpenTelemetry calls a service that has no name.
+pub const UNKNOWN_SERVICE: &str = "unknown_service";
 pub const SERVICE_INSTANCE: &str = "service.instance.id";
 pub const HOST: &str = "host.name";
 pub const PID: &str = "process.pid";

@@ -28,7 +28,7 @@ pub mod words;
 
 pub use comparison::Comparison;
 
-use crate::agent::summary::Summary;
+use crate::agent::Summary;
 use crate::export::Signal;
 use anyhow::Result;
 use coverage::Coverage;
@@ -119,7 +119,9 @@ impl Report {
     pub fn of_summary(summary: &Summary) -> Self {
         let report = Self::new(&read::summary(summary), Sampled::default(), None);
         let seconds = to_seconds(summary.period.end - summary.period.start);
-        Self { seconds, steps: Some(summary.steps), kept_steps: summary.exported_steps, ..report }
+        let kept = summary.kept_steps;
+        let steps = report.steps.max(kept.highest_number.map(|last| last.saturating_add(1)));
+        Self { seconds, steps, kept_steps: kept.count, ..report }
     }
 
     fn new(

@@ -190,7 +190,7 @@ fn the_job_runs_whatever_is_wrong_with_memory_or_the_endpoint() {
         .says("runs untraced");
     Finished::of(script(&mut sandbox.rankspan("run"), &format!("ulimit -f 100; {job}")))
         .expect_code(5)
-        .says("cannot reserve");
+        .says("cannot make a buffer in");
 
     let silent = std::net::TcpListener::bind(free_address()).unwrap();
     let mut run = sandbox

@@ -45,7 +45,7 @@ fn a_cycle_is_named_as_a_deadlock_with_each_call_peer_and_line() {
         let line = line_of("rank == 0) MPI_Recv");
         scene.await_message(&format!("s in MPI_Recv at scenarios.c:{line}, waiting for rank 1"));
         scene.await_message("s polling with MPI_Test at scenarios.c:");
-        scene.await_message("; ranks 0-2 have not come");
+        scene.await_message("; ranks 0-2 have not entered it");
         scene.await_message("deadlock: ranks 0-2 wait for each other");
         let filter =
             format!("hpc.rank=0 hpc.peer.rank=1 hpc.deadlock=true code.line.number={line}");
@@ -72,7 +72,7 @@ fn a_collective_names_the_ranks_that_have_not_come_and_a_command_hears_of_it() {
     let status =
         scene.await_status(|status| column(status, "awaited") == json!([[1, 3], [3], [1, 3], []]));
     assert_eq!((&status["deadlock"], &status["ranks"][3]["operation"]), (&json!([]), &Value::Null));
-    scene.await_message("; rank 3 has not come");
+    scene.await_message("; rank 3 has not entered it");
     scene.await_message("heard: job [] ");
     let (_, finished) = scene.stop();
     assert_eq!(finished.stdout, "");

@@ -44,12 +44,10 @@ fn a_module_uses_only_those_below_it_in_the_architecture() {
 
 #[test]
 fn no_files_import_each_other_in_a_circle_but_a_module_and_its_children() {
-    const EXEMPT: [&str; 7] = ["agent", "export", "import", "layer", "macros", "report", "sdk"];
     let root = repository().join("src");
     let relative = |path: &Path| path.strip_prefix(&root).unwrap().display().to_string();
     let sources = files(&root, "rs").into_iter().map(|(path, text)| (relative(&path), text));
-    let mut cycles = imports::cycles(sources);
-    cycles.retain(|cycle| !EXEMPT.iter().any(|folder| cycle.starts_with(&format!("{folder}/"))));
+    let cycles = imports::cycles(sources);
     assert!(cycles.is_empty(), "{cycles:#?}");
 }
 

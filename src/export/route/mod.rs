@@ -182,14 +182,23 @@ impl Route {
             || (delivery_has_ended && !state.is_delivery_over)
     }
 
-    /// Waits for room only if the pace says so, or if the job has ended and the folder makes progress.
+    /// Whether the queue is long, and waiting would make it shorter.
+    fn is_worth_waiting(&self, state: &State) -> bool {
+        state.queue.is_backed_up(state.is_endpoint_down)
+            && !self.shared.is_folder_hung(state)
+            && !self.is_broken(state)
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        let state = self.shared.lock();
+        !state.has_job_ended && self.is_worth_waiting(&state)
+    }
+
+    /// Waits for room, but never while a live job runs.
     pub fn send(&self, request: EncodedRequest, target: MetricsTarget) {
         let shared = &self.shared;
         shared.wait_until(|state| {
-            (shared.pace == Pace::Live && !state.has_job_ended)
-                || !state.queue.is_backed_up(state.is_endpoint_down)
-                || shared.is_folder_hung(state)
-                || self.is_broken(state)
+            (shared.pace.is_live() && !state.has_job_ended) || !self.is_worth_waiting(state)
         });
         let has_dropped = shared.update(|state| {
             if self.has_endpoint() && target != MetricsTarget::Folder {

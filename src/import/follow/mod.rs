@@ -9,7 +9,7 @@ pub use live::Live;
 pub use paths::is_provisional;
 
 use super::{Diagnostics, Format, SharedAgent, warn_about_events, within_limits};
-use crate::agent::{Agent, Timeline, summary::Summary};
+use crate::agent::{Agent, Summary};
 use crate::buffer::clock::unix_ns;
 use crate::export::resource::Run;
 use crate::export::{Destination, Exporter, Pace, milliseconds};
@@ -47,9 +47,8 @@ impl Follow {
             signal_hook::flag::register(signal, is_ending.clone())?;
         }
         let exporter = Exporter::start(destination, &self.run.id, Pace::Follow)?;
-        let timeline = Timeline::Replay { shift: 0 };
         let agent =
-            SharedAgent::new(Agent::new(self.run.clone(), &self.settings, timeline, exporter));
+            SharedAgent::new(Agent::for_import(self.run.clone(), &self.settings, 0, exporter));
         let buffers = ReplayBuffers::new(self.settings.clone(), Some(Box::new(agent.clone())));
         let subscriber = tracing_subscriber::registry().with(Layer::replaying(buffers.clone()));
         let _subscribed = tracing::subscriber::set_default(subscriber);
@@ -109,7 +108,7 @@ impl Follow {
                     spans_due = now + SPANS_EVERY;
                 }
                 if now >= metrics_due {
-                    agent.export_metrics();
+                    agent.export_metrics(&[]);
                     metrics_due = now + metrics_every;
                 }
             });

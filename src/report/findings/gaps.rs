@@ -1,7 +1,7 @@
 //! What the data lacks, so that nobody takes a part for the whole.
 
 use super::{Basis, Facts, Finding};
-use crate::agent::summary::explain_drop;
+use crate::agent::data::DropReason;
 use crate::report::figures::Figures;
 use crate::report::numbers::{largest_first, share, total};
 use crate::report::read::UnreadableLines;
@@ -59,7 +59,8 @@ pub fn dropped_spans(figures: &Figures) -> impl Iterator<Item = Finding> {
     }
     by_reason.into_iter().map(|(reason, by_rank)| {
         let spans = counted(total(by_rank.values().copied()), "span");
-        let text = format!("{spans} dropped: {}.", explain_drop(reason).unwrap_or(reason));
+        let known = DropReason::ALL.into_iter().find(|known| known.name() == reason);
+        let text = format!("{spans} dropped: {}.", known.map_or(&**reason, |it| it.explanation()));
         let ranks = format!("Steps or calls are missing on {}.", words::ranks(by_rank.into_keys()));
         Finding::new("dropped_spans", Basis::Exact, text).because([ranks])
     })

@@ -150,7 +150,7 @@ impl Group<'_> {
         }
     }
 
-    /// All ranks take part in a collective of the world, so those that are not in it have not come.
+    /// All ranks take part in a collective of the world, so those that are not in it are missing.
     fn add_absent_ranks(&mut self, figures: &Figures) {
         let Some(communicator) = &self.first.communicator else { return };
         if communicator == "MPI_COMM_WORLD" && self.first.site.synchronizes() {

@@ -33,7 +33,8 @@ impl Launches {
         if self.processes.first_key_value().is_none_or(|(lowest, _)| process < *lowest) {
             figures.job = of.text(names::JOB).unwrap_or_default().into();
             figures.run = of.text(names::RUN).unwrap_or_default().into();
-            let program = of.text(names::SERVICE_NAME).filter(|name| *name != "unknown_service");
+            let program =
+                of.text(names::SERVICE_NAME).filter(|name| *name != names::UNKNOWN_SERVICE);
             figures.program = program.map(Into::into);
         }
         figures.world_size = figures.world_size.max(of.integer(names::WORLD_SIZE));

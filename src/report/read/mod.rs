@@ -4,11 +4,13 @@ mod attributes;
 mod launches;
 mod metrics;
 mod spans;
+mod summary;
+
+pub use summary::summary;
 
 use super::coverage::SignalRecords;
 use super::figures::Figures;
 use super::steps::{Record, Sorter};
-use crate::agent::summary::Summary;
 use crate::export::wire::Resource;
 use crate::export::{PerSignal, Request, Signal, folder, losses::LossRecord};
 use crate::model::names;
@@ -99,19 +101,6 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
         signals: pass.signals,
         other_runs,
     })
-}
-
-/// The figures of a run that has just ended, from the same points that a folder would have.
-pub fn summary(summary: &Summary) -> Figures {
-    let mut launches = Launches::default();
-    summary.metrics().for_each(|(resource, all)| launches.add_metrics(Some(resource), &all));
-    let mut figures = launches.finish();
-    // The gauges of open calls have ended by now, but the agent knows how long each rank lived.
-    for (rank, (.., totals)) in figures.ranks.values_mut().zip(&summary.ranks) {
-        rank.elapsed_seconds = totals.lifetime_seconds.max(f64::MIN_POSITIVE);
-        rank.open_seconds = rank.elapsed_seconds;
-    }
-    figures
 }
 
 impl UnreadableLines {

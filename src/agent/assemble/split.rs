@@ -1,0 +1,147 @@
+//! Splits a step into traces that a back end can show: by groups of ranks, and then by time.
+
+use super::alignment::Alignment;
+use super::pending::{PendingStep, RankCalls};
+use crate::agent::data::{Call, RankTrace, StepKey, Trace, TraceId, World};
+use crate::agent::time::Nanos;
+use crate::model::hash;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+const RANKS_A_TRACE: u32 = 64;
+/// Jaeger's pages get slow at about 5,000 spans.
+const CALLS_A_TRACE: usize = 4000;
+/// How many roots are remembered, so that a rank that comes late adds no second one.
+const REMEMBERED_ROOTS: usize = 4096;
+
+#[derive(Default)]
+pub struct Splitter {
+    /// Counts the traces of this node's own, to give each an id.
+    own_traces: u64,
+    /// The steps and groups whose shared traces have their roots.
+    rooted: BTreeSet<(StepKey, u32)>,
+}
+
+pub fn group_of(rank: u32) -> u32 {
+    rank / RANKS_A_TRACE
+}
+
+impl Splitter {
+    pub fn split(&mut self, step: PendingStep, world: &World, alignment: &Alignment) -> Vec<Trace> {
+        let mut groups: BTreeMap<u32, Vec<RankTrace>> = BTreeMap::new();
+        for (rank, calls) in step.ranks {
+            groups.entry(group_of(rank)).or_default().push(aligned(
+                rank,
+                calls,
+                alignment.offset(rank),
+            ));
+        }
+        groups
+            .into_iter()
+            .flat_map(|(group, ranks)| self.split_group(step.key, group, ranks, world))
+            .collect()
+    }
+
+    /// The last trace has the step's end, which tells who was late, and is the one that nodes share.
+    /// Earlier traces are this node's own, and so are the calls of ranks that are still in the step.
+    fn split_group(
+        &mut self,
+        key: StepKey,
+        group: u32,
+        ranks: Vec<RankTrace>,
+        world: &World,
+    ) -> Vec<Trace> {
+        let (mut ended, mut running): (Vec<_>, Vec<_>) =
+            ranks.into_iter().partition(|rank| rank.end.is_some());
+        let mut slices = take_slices(&mut ended, CALLS_A_TRACE);
+        slices.extend(take_slices(&mut running, 0));
+        let randomness = world.randomness(key);
+        let goes_on = |rank: &RankTrace| rank.end.as_ref().is_some_and(|end| end.is_partial);
+        let is_partial = !slices.is_empty() || key.part != 0 || ended.iter().any(goes_on);
+        let mut traces = Vec::from_iter(slices.into_iter().map(|ranks| {
+            self.own_traces += 1;
+            let variant = hash::words(&[group.into(), ranks[0].rank.into(), self.own_traces]);
+            Trace {
+                id: TraceId::new(variant, randomness),
+                needs_root: true,
+                is_partial: true,
+                ranks,
+            }
+        }));
+        if !ended.is_empty() {
+            let needs_root =
+                world.exports_for(group * RANKS_A_TRACE) && self.claim_root(key, group);
+            traces.push(Trace {
+                id: TraceId::new(group.into(), randomness),
+                needs_root,
+                is_partial,
+                ranks: ended,
+            });
+        }
+        // A call is recorded where it ends, and may have begun in an earlier step or part.
+        for RankTrace { time, calls, .. } in traces.iter_mut().flat_map(|trace| &mut trace.ranks) {
+            calls.iter().for_each(|call| {
+                *time = time.start.min(call.time.start)..time.end.max(call.time.end)
+            });
+        }
+        traces
+    }
+
+    /// True only the first time for each step and group.
+    fn claim_root(&mut self, key: StepKey, group: u32) -> bool {
+        let is_new = self.rooted.insert((key, group));
+        let forgotten =
+            (self.rooted.len() > REMEMBERED_ROOTS).then(|| self.rooted.pop_first()).flatten();
+        is_new && forgotten != Some((key, group))
+    }
+}
+
+fn empty_trace(rank: u32, time: Range<Nanos>) -> RankTrace {
+    RankTrace {
+        rank,
+        time,
+        calls: Vec::new(),
+        parents: Vec::new(),
+        dropped_calls: 0,
+        dropped_links: 0,
+        end: None,
+    }
+}
+
+fn aligned(
+    rank: u32,
+    RankCalls { mut calls, dropped, is_partial, mut end }: RankCalls,
+    offset: i64,
+) -> RankTrace {
+    let shifted = |time: &Range<Nanos>| time.start.shifted(offset)..time.end.shifted(offset);
+    calls.iter_mut().for_each(|call| call.time = shifted(&call.time));
+    end.iter_mut().for_each(|end| end.is_partial |= is_partial);
+    let time = end.as_ref().map(|end| shifted(&end.time)).unwrap_or_default();
+    RankTrace { calls, dropped_calls: dropped, end, ..empty_trace(rank, time) }
+}
+
+/// Leaves the ranks their `staying` latest calls, and gives the others as slices of time.
+fn take_slices(ranks: &mut [RankTrace], staying: usize) -> Vec<Vec<RankTrace>> {
+    let surplus = ranks.iter().map(|rank| rank.calls.len()).sum::<usize>().saturating_sub(staying);
+    if surplus == 0 {
+        return Vec::new();
+    }
+    let all = ranks
+        .iter_mut()
+        .enumerate()
+        .flat_map(|(place, rank)| rank.calls.drain(..).map(move |call| (place, call)));
+    let mut calls: Vec<(usize, Call)> = all.collect();
+    calls.sort_by_key(|(_, call)| call.time.end);
+    let mut slices = Vec::from_iter((0..surplus.div_ceil(CALLS_A_TRACE)).map(|_| BTreeMap::new()));
+    for (number, (place, call)) in calls.into_iter().enumerate() {
+        let (own, end) = (&mut ranks[place], call.time.end);
+        if number < surplus {
+            own.time.start = own.time.start.max(end).min(own.time.end);
+            let slice = slices[number / CALLS_A_TRACE].entry(own.rank);
+            slice.or_insert_with(|| empty_trace(own.rank, end..end)).calls.push(call);
+        } else {
+            own.calls.push(call);
+        }
+    }
+    slices.into_iter().map(|slice| slice.into_values().collect()).collect()
+}

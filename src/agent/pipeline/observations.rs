@@ -1,0 +1,164 @@
+//! The way of all that is not a step: counters, resources, waits and suspensions.
+
+use super::Pipeline;
+use super::process::Process;
+use crate::agent::data::{AgentHealth, RankActivity, Snapshot, SourceKind, Stall};
+use crate::agent::observe::suspension::KernelState;
+use crate::agent::sinks::{hangs, status};
+use crate::agent::time::{Nanos, Now, Ticks};
+use crate::control::proto::Status;
+use crate::export::resource::RankIdentity;
+use crate::procfs::pid::ProcessId;
+use crate::procfs::{resources::Resources, scheduling::Scheduling};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+impl Pipeline {
+    /// The latest time that any rank has reached.
+    pub fn latest(&self, now: Now) -> Nanos {
+        let of = |Process { source, world, .. }: &Process| {
+            let time = source.wall_time(source.latest(now), &self.clock);
+            self.worlds.get(*world).assembler.alignment.aligned(source.rank, time)
+        };
+        self.processes
+            .values()
+            .map(of)
+            .chain(self.ledger.period.as_ref().map(|it| it.end))
+            .max()
+            .unwrap_or_default()
+    }
+
+    pub fn snapshot(&mut self, stalls: &[Stall], now: Now) -> Snapshot {
+        let (time, mut ranks) = (self.latest(now), self.ledger.totals());
+        for process in self.processes.values_mut() {
+            self.sites.update(&mut process.sites, &process.source, now.wall);
+            let own = process.snapshot(&self.worlds.get(process.world).suspended, now);
+            ranks.entry(process.source.rank).and_modify(|rank| rank.add(&own));
+        }
+        for stall in stalls.iter().filter(|stall| stall.is_stuck) {
+            ranks.entry(stall.rank).and_modify(|rank| rank.stuck.push(stall.clone()));
+        }
+        let health = self.is_live().then(|| AgentHealth {
+            settings: self.settings.clone(),
+            exported_spans: self.sinks.exported_spans(),
+            resources: ProcessId::own()
+                .and_then(|own| Resources::of(own.in_proc))
+                .unwrap_or_default(),
+        });
+        Snapshot {
+            time,
+            ranks: ranks.into_values().collect(),
+            world_size: self.worlds.largest_size,
+            health,
+        }
+    }
+
+    pub fn observe_resources(&mut self, now: Now) {
+        for Process { source, resources, .. } in self.processes.values_mut() {
+            source
+                .id
+                .filter(|_| source.is_running())
+                .inspect(|id| resources.look_if_due(id.in_proc, now.wall));
+        }
+    }
+
+    /// Looks at all ranks if `due` is given, and else only at those that are stopped. It holds the gap
+    /// in which the agent did not run, if there was one.
+    pub fn observe_suspensions(&mut self, due: Option<Option<Range<Ticks>>>, now: Now) {
+        let mut by_world: BTreeMap<u64, Range<Ticks>> = BTreeMap::new();
+        for Process { source, suspensions, segmenter, world, .. } in self.processes.values_mut() {
+            let Some(id) = source
+                .id
+                .filter(|_| source.is_running() && (due.is_some() || suspensions.is_stopped()))
+            else {
+                continue;
+            };
+            let kernel = Scheduling::of(id).map(|it| KernelState {
+                cpu_seconds: it.cpu_seconds,
+                is_stopped: it.is_suspended(id),
+            });
+            if let Some(period) = suspensions.look(
+                (source, segmenter.driver()),
+                kernel,
+                due.clone().flatten(),
+                now.ticks,
+            ) {
+                // The periods were all found in one round, and so lie close together.
+                let all = by_world.entry(*world).or_insert(period.clone());
+                *all = all.start.min(period.start)..all.end.max(period.end);
+            }
+        }
+        by_world
+            .into_iter()
+            .for_each(|(world, period)| self.worlds.get_mut(world).suspended.add(period));
+    }
+
+    /// A rank on another node was suspended in this period.
+    pub fn add_remote_suspension(&mut self, period: Range<Ticks>) {
+        self.worlds.iter_mut().for_each(|(_, stages)| stages.suspended.add(period.clone()));
+    }
+
+    pub fn spans_nodes(&self) -> bool {
+        self.processes.values().any(|process| self.worlds.get(process.world).world.spans_nodes)
+    }
+
+    /// What each running rank is doing, and the hang detector's view of those that wait.
+    pub fn observe_waits(&mut self, now: Now) -> (Vec<RankActivity>, Vec<Stall>) {
+        let mut by_world: BTreeMap<u64, Vec<RankActivity>> = BTreeMap::new();
+        for process in self.processes.values_mut() {
+            self.sites.update(&mut process.sites, &process.source, now.wall);
+            let activity = process.activity(&self.worlds.get(process.world).suspended, now);
+            by_world.entry(process.world).or_default().extend(activity);
+        }
+        let find = |(world, running): (&u64, &Vec<_>)| {
+            hangs::find_stalls(&self.worlds.get(*world).world, running, self.settings.stuck_after.0)
+        };
+        let stalls = by_world.iter().flat_map(find).collect();
+        (by_world.into_values().flatten().collect(), stalls)
+    }
+
+    pub fn status(&mut self, now: Now) -> Status {
+        let (_, stalls) = self.observe_waits(now);
+        // A runtime's own trace stands for a rank only where that has no buffer of its own.
+        let is_trace = |process: &Process| process.source.kind == SourceKind::RuntimeTrace;
+        let shows_traces = self.processes.values().all(is_trace);
+        let shown = self
+            .processes
+            .values_mut()
+            .filter(|it| it.source.is_running() && is_trace(it) == shows_traces);
+        let mut ranks = Vec::from_iter(shown.map(|process| {
+            let (rank, header) = (process.source.rank, process.source.header());
+            let pid = process.source.id.map(|id| id.in_proc).or(header.pid.get_known());
+            status::of_rank(
+                rank,
+                pid,
+                &process.counters(now),
+                stalls.iter().find(|stall| stall.rank == rank),
+            )
+        }));
+        ranks.sort_by_key(|status| status.rank);
+        let mut deadlock = Vec::from_iter(
+            stalls.iter().filter(|stall| stall.is_deadlocked).map(|stall| stall.rank),
+        );
+        deadlock.sort_unstable();
+        Status {
+            settings: None,
+            program: self.first_rank().and_then(|it| it.program.clone()),
+            ranks,
+            deadlock,
+        }
+    }
+
+    pub fn first_rank(&self) -> Option<&RankIdentity> {
+        self.ledger.first_rank().map(|info| &info.identity)
+    }
+
+    pub fn running_ids(&self) -> impl Iterator<Item = ProcessId> {
+        self.processes.values().filter(|it| it.source.is_running()).filter_map(|it| it.source.id)
+    }
+
+    /// The share of its fullest ring that any rank has written since this was last asked.
+    pub fn ring_growth(&mut self) -> f64 {
+        self.processes.values_mut().map(Process::ring_growth).fold(0.0, f64::max)
+    }
+}

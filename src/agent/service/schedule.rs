@@ -1,0 +1,55 @@
+//! When the agent of a running job does what, and how long it sleeps between its rounds.
+
+use crate::agent::time::Nanos;
+use std::time::Duration;
+
+/// The agent wakes before a ring can have filled by this share, at the highest rate seen lately.
+const FILL_A_SLEEP: f64 = 0.25;
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
+pub const LONGEST_SLEEP: Duration = Duration::from_millis(25);
+/// That rate is halved in this many seconds.
+const RATE_HALF_LIFE: f64 = 2.0;
+
+pub struct Timer {
+    interval: Duration,
+    due: Nanos,
+}
+
+impl Timer {
+    pub fn new(interval: Duration, now: Nanos) -> Self {
+        Self { interval, due: now + interval }
+    }
+
+    /// True once for each interval.
+    pub fn is_due(&mut self, now: Nanos) -> bool {
+        let is_due = now >= self.due;
+        if is_due {
+            self.due = (self.due + self.interval).max(now);
+        }
+        is_due
+    }
+}
+
+/// How fast the ranks fill their rings.
+pub struct FillRate {
+    rings_a_second: f64,
+    measured_at: Nanos,
+}
+
+impl FillRate {
+    pub fn new(now: Nanos) -> Self {
+        Self { rings_a_second: 0.0, measured_at: now }
+    }
+
+    /// `growth` is the share of a ring that was written since the last call.
+    pub fn sleep_time(&mut self, growth: f64, now: Nanos) -> Duration {
+        let seconds = now
+            .since(std::mem::replace(&mut self.measured_at, now))
+            .max(SHORTEST_SLEEP)
+            .as_secs_f64();
+        self.rings_a_second =
+            (growth / seconds).max(self.rings_a_second * 0.5_f64.powf(seconds / RATE_HALF_LIFE));
+        let time = Duration::try_from_secs_f64(FILL_A_SLEEP / self.rings_a_second);
+        time.unwrap_or(LONGEST_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+    }
+}

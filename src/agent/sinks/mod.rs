@@ -1,0 +1,99 @@
+//! The consumers of the stages' plain data. Only spans and metrics know of OTLP.
+
+pub mod hangs;
+mod metrics;
+mod resources;
+mod spans;
+pub mod status;
+pub mod summary;
+
+use super::data::{RankInfo, Snapshot, Step};
+use super::time::Nanos;
+use crate::export::resource::Run;
+use crate::export::{Exporter, Outcome};
+use crate::model::settings::{SeriesBy, Settings};
+use metrics::MetricsSink;
+use resources::RankResources;
+use spans::SpanSink;
+use std::ops::Range;
+use summary::{StepCounter, Summary};
+
+/// The sinks that take steps and snapshots.
+pub struct Sinks {
+    resources: RankResources,
+    spans: SpanSink,
+    metrics: MetricsSink,
+    steps: StepCounter,
+    pub exporter: Exporter,
+}
+
+/// How a run has ended on this node.
+pub struct RunEnd {
+    pub period: Range<Nanos>,
+    pub exit_code: Option<i32>,
+    /// This node exports what all nodes share.
+    pub speaks_for_run: bool,
+}
+
+impl Sinks {
+    pub fn new(run: Run, settings: &Settings, exporter: Exporter) -> Self {
+        let (spans, metrics, steps) =
+            (SpanSink::new(&run, settings), MetricsSink::default(), StepCounter::default());
+        Self { resources: RankResources::new(run), spans, metrics, steps, exporter }
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.resources.run
+    }
+
+    pub fn exported_spans(&self) -> u64 {
+        self.spans.exported_spans
+    }
+
+    pub fn add_rank(&mut self, info: &RankInfo) {
+        self.resources.set(&info.identity);
+        self.metrics.set_rank(&self.resources.run, info);
+    }
+
+    pub fn add_step(&mut self, step: &Step) {
+        self.spans.export_step(step, &self.resources, &mut self.exporter);
+        self.metrics.add_step(step);
+        self.steps.add_step(step);
+    }
+
+    pub fn add_snapshot(&mut self, snapshot: &Snapshot, by: SeriesBy) {
+        self.metrics.export(snapshot, (by, false), &self.resources, &mut self.exporter);
+    }
+
+    /// `close` decides how long the delivery is waited for.
+    pub fn finish(
+        mut self,
+        last: Snapshot,
+        by: SeriesBy,
+        end: RunEnd,
+        close: impl FnOnce(Exporter) -> Outcome,
+    ) -> Summary {
+        let RunEnd { period, exit_code, speaks_for_run } = end;
+        if let Some(first) =
+            last.ranks.first().filter(|_| speaks_for_run && self.exported_spans() > 0)
+        {
+            self.spans.export_run(
+                (&period, exit_code),
+                first.rank(),
+                &self.resources,
+                &mut self.exporter,
+            );
+        }
+        // Spans go first, so that an exemplar never points at a trace that has not arrived.
+        self.exporter.flush(crate::export::Signal::Traces);
+        self.metrics.export(&last, (by, true), &self.resources, &mut self.exporter);
+        Summary {
+            run: self.resources.run,
+            ranks: last.ranks,
+            kept_steps: self.steps.kept_steps(),
+            period: period.start.0..period.end.0,
+            outcome: close(self.exporter),
+            speaks_for_run,
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! What is known of a run when its agent has finished, for the lines that `run` and `import` end with.
+
+use crate::agent::data::{RankSnapshot, SourceKind, Step};
+use crate::export::Outcome;
+use crate::export::resource::Run;
+use std::ops::Range;
+
+pub struct Summary {
+    pub run: Run,
+    pub ranks: Vec<RankSnapshot>,
+    pub kept_steps: KeptSteps,
+    /// From the first rank's start to the last one's end, in nanoseconds since 1970.
+    pub period: Range<u64>,
+    pub outcome: Outcome,
+    /// False on all but one of a run's nodes.
+    pub speaks_for_run: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct KeptSteps {
+    pub count: u64,
+    pub highest_number: Option<u64>,
+}
+
+/// Counts the exported steps. A runtime's own trace has the ranks' steps over again, so it is counted apart.
+#[derive(Default)]
+pub struct StepCounter {
+    of_ranks: KeptSteps,
+    of_runtime_trace: KeptSteps,
+}
+
+impl StepCounter {
+    pub fn add_step(&mut self, step: &Step) {
+        let kept = if step.source == SourceKind::RuntimeTrace {
+            &mut self.of_runtime_trace
+        } else {
+            &mut self.of_ranks
+        };
+        if step.is_new {
+            *kept = KeptSteps {
+                count: kept.count + 1,
+                highest_number: kept.highest_number.max(Some(step.key.number)),
+            };
+        }
+    }
+
+    pub fn kept_steps(&self) -> KeptSteps {
+        if self.of_ranks.count > 0 { self.of_ranks } else { self.of_runtime_trace }
+    }
+}

@@ -1,0 +1,97 @@
+//! What a process has used, and may use.
+
+use crate::model::ranges::Ranges;
+use std::collections::BTreeSet;
+use std::fs;
+
+/// Libraries that move data between ranks without MPI, by a part of their files' names.
+const UNTRACED_LIBRARIES: [(&str, &str); 7] = [
+    ("/libnccl.so", "NCCL"),
+    ("/librccl.so", "RCCL"),
+    ("/libccl.so", "oneCCL"),
+    ("/libgloo.so", "Gloo"),
+    ("/libnvshmem", "NVSHMEM"),
+    ("/liboshmem.so", "OpenSHMEM"),
+    ("/libsma.so", "OpenSHMEM"),
+];
+
+#[derive(Clone, Default)]
+pub struct Resources {
+    pub cpu_seconds: f64,
+    pub resident_bytes: u64,
+    /// How often the main thread was forced off its core.
+    pub forced_switches: u64,
+    pub allowed_cores: Option<Ranges>,
+    pub untraced_libraries: BTreeSet<&'static str>,
+}
+
+/// The scheduler's figures for one thread, or their sum for several.
+#[derive(Clone, Copy, Default)]
+pub struct CpuUse {
+    pub seconds: f64,
+    /// The time in which it was ready to run, and waited for a core.
+    pub waiting_seconds: f64,
+    /// How often it was given a core.
+    pub time_slices: u64,
+}
+
+impl Resources {
+    /// It leaves the libraries out, since reading a process's mappings holds up its page faults.
+    pub fn of(in_proc: u32) -> Option<Self> {
+        let read = |file| fs::read(format!("/proc/{in_proc}/{file}")).ok();
+        let (stat, status) = (read("stat")?, read("status")?);
+        let (stat, status) = (String::from_utf8_lossy(&stat), String::from_utf8_lossy(&status));
+        // The program's name, in brackets, may hold anything. User and system time are the 12th and 13th after it.
+        let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+        let ticks: u64 = times.filter_map(|field| field.parse::<u64>().ok()).sum();
+        let field = |name| {
+            status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
+        };
+        let number = |name| field(name).and_then(|text| text.parse().ok()).unwrap_or(0);
+        Some(Self {
+            cpu_seconds: ticks as f64 / rustix::param::clock_ticks_per_second() as f64,
+            resident_bytes: number("VmRSS:") * 1024,
+            forced_switches: number("nonvoluntary_ctxt_switches:"),
+            allowed_cores: field("Cpus_allowed_list:").and_then(|list| list.parse().ok()),
+            untraced_libraries: BTreeSet::new(),
+        })
+    }
+
+    /// Adds the figures of a later process of the same rank.
+    pub fn add(&mut self, later: Self) {
+        self.cpu_seconds += later.cpu_seconds;
+        self.forced_switches += later.forced_switches;
+        self.allowed_cores = later.allowed_cores.or(self.allowed_cores.take());
+        self.untraced_libraries.extend(later.untraced_libraries);
+    }
+}
+
+/// The names of the loaded libraries whose communication rankspan does not see.
+pub fn untraced_libraries(in_proc: u32) -> impl Iterator<Item = &'static str> {
+    let maps = fs::read(format!("/proc/{in_proc}/maps")).unwrap_or_default();
+    let is_loaded = move |file: &str| memchr::memmem::find(&maps, file.as_bytes()).is_some();
+    UNTRACED_LIBRARIES.into_iter().filter(move |(file, _)| is_loaded(file)).map(|(_, name)| name)
+}
+
+impl CpuUse {
+    pub fn of_process(in_proc: u32) -> Option<Self> {
+        let threads = fs::read_dir(format!("/proc/{in_proc}/task")).ok()?.flatten();
+        threads.filter_map(|thread| Self::in_folder(&thread.path())).reduce(|a, b| Self {
+            seconds: a.seconds + b.seconds,
+            waiting_seconds: a.waiting_seconds + b.waiting_seconds,
+            time_slices: a.time_slices + b.time_slices,
+        })
+    }
+
+    pub fn of_this_thread() -> Option<Self> {
+        Self::in_folder("/proc/thread-self".as_ref())
+    }
+
+    fn in_folder(thread: &std::path::Path) -> Option<Self> {
+        let text = fs::read_to_string(thread.join("schedstat")).ok()?;
+        let mut numbers = text.split_whitespace().map_while(|number| number.parse::<u64>().ok());
+        let [seconds, waiting_seconds] =
+            [numbers.next()?, numbers.next()?].map(|ns| ns as f64 * 1e-9);
+        Some(Self { seconds, waiting_seconds, time_slices: numbers.next()? })
+    }
+}
