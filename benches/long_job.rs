@@ -1,8 +1,5 @@
-//! What a long job of 128 ranks leaves in the output folder.
-//!
-//! First, real ranks run for some seconds, which gives the bytes of a span and of a snapshot of the
-//! metrics. Then seven days are imported, so that the clock is the recording's. The limit, the rate
-//! of spans and the rate of snapshots are all divided by [`SCALE`].
+//! What seven days of 128 ranks leave in the output folder. They are imported, so that the clock is the
+//! recording's. The limit, the rate of spans and the rate of snapshots are all divided by [`SCALE`].
 
 mod support;
 
@@ -10,8 +7,7 @@ use serde_json::Value;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
-use std::time::SystemTime;
-use support::commands::{Result, build_with_api, command, output};
+use support::commands::{Result, command, output};
 
 const RANKS: u64 = 128;
 const SCALE: u64 = 512;
@@ -19,8 +15,6 @@ const DAY: u64 = 86_400;
 const DEFAULT_LIMIT: u64 = 2 << 30;
 /// The default sampling makes about this many in a node's first hour, and fewer in later ones.
 const SPANS_AN_HOUR: u64 = 1_200_000;
-/// The folder gets fewer than this many in the first hour, and then one a minute.
-const SNAPSHOTS_AN_HOUR: u64 = 90;
 /// A root, and for each rank its own span and three calls.
 const SPANS_A_STEP: u64 = 1 + 4 * RANKS;
 const SLOW_STEP: u64 = 100;
@@ -40,34 +34,6 @@ fn read(folder: &Path, signal: &str, mut each: impl FnMut(&str)) -> Result<u64> 
         }
     }
     Ok(bytes)
-}
-
-fn first_hour(folder: &Path) -> Result<()> {
-    build_with_api(folder, "rank");
-    let script = format!(
-        "for rank in $(seq 0 {}); do RANKSPAN_RANK=$rank ./rank 400 20 & done; wait",
-        RANKS - 1
-    );
-    let mut run = command(folder, "rankspan run --out hour -- sh -c");
-    let start = SystemTime::UNIX_EPOCH.elapsed()?.as_secs() + 3;
-    output(
-        run.arg(script)
-            .env("RANKSPAN_WORLD_SIZE", RANKS.to_string())
-            .env("START", start.to_string()),
-    );
-    let (folder, mut spans, mut rank_snapshots) = (folder.join("hour"), 0, 0);
-    let span_bytes =
-        read(&folder, "traces", |line| spans += line.matches("startTimeUnixNano").count())?;
-    let metric_bytes = read(&folder, "metrics", |line| {
-        rank_snapshots += line.matches("\"hpc.operations\"").count()
-    })?;
-    let span = span_bytes as f64 / spans as f64;
-    let snapshot = (metric_bytes * RANKS) as f64 / rank_snapshots as f64;
-    let hour = span * SPANS_AN_HOUR as f64 + snapshot * SNAPSHOTS_AN_HOUR as f64;
-    println!("bytes a span               {span:.1}");
-    println!("kB a snapshot              {:.0}", snapshot / 1e3);
-    println!("MB in the first hour       {:.0}", hour / 1e6);
-    Ok(())
 }
 
 /// A ring in PICL's format. Rank 5 is late in every step, and one early step takes five times as long.
@@ -151,6 +117,5 @@ fn week(folder: &Path) -> Result<()> {
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    first_hour(folder.path())?;
     week(folder.path())
 }

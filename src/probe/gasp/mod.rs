@@ -124,12 +124,13 @@ impl Context {
                 let thread_site =
                     if is_on { event_kind.thread_site(runtime, notification) } else { None };
                 let thread_site = thread_site.filter(ThreadSite::is_wanted);
+                let is_traced = thread_site.is_some_and(|own| own.site.is_traced());
                 let describe =
                     |details: &mut Option<CallDetails>, fields: &mut Fields| match event_kind {
                         // SAFETY: see `Notification`.
-                        EventKind::User(event)
-                            if thread_site.is_some_and(|own| own.site.is_traced()) =>
-                        unsafe { event.describe(notification.arguments, fields) },
+                        EventKind::User(event) if is_traced => unsafe {
+                            event.describe(notification.arguments, fields)
+                        },
                         // SAFETY: see `Notification`.
                         EventKind::Upc(known) => unsafe {
                             arguments::read(
