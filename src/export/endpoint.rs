@@ -40,16 +40,10 @@ pub struct Endpoint {
     pub tls: Tls,
 }
 
-/// The name of the standard variable that is in force: the signal's own, else the general one.
-pub(super) fn standard_name(signal: Signal, setting: &str) -> String {
-    let own = format!("OTEL_EXPORTER_OTLP_{}_{setting}", signal.name().to_uppercase());
-    if variable(&own).is_some() { own } else { format!("OTEL_EXPORTER_OTLP_{setting}") }
-}
-
 impl EndpointOptions {
     /// The receiver of a signal, if one was named.
     pub fn resolve(&self, signal: Signal) -> Result<Option<Endpoint>, String> {
-        let name = |setting| standard_name(signal, setting);
+        let name = |setting| signal.variable_name(setting);
         let own = &self.by_signal[signal];
         // A general endpoint is a base, to which HTTP adds the signal's path.
         let (text, is_base) = match (own, &self.general, variable(&name("ENDPOINT"))) {

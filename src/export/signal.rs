@@ -27,6 +27,12 @@ impl Signal {
         }
     }
 
+    /// The name of the standard variable that is in force: the signal's own, else the general one.
+    pub(super) fn variable_name(self, setting: &str) -> String {
+        let own = format!("OTEL_EXPORTER_OTLP_{}_{setting}", self.name().to_uppercase());
+        if variable(&own).is_some() { own } else { format!("OTEL_EXPORTER_OTLP_{setting}") }
+    }
+
     /// The plural noun for the items in this signal's requests.
     pub fn items(self) -> &'static str {
         match self {

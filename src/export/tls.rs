@@ -1,6 +1,6 @@
 //! The certificates that the standard variables name, for both kinds of client.
 
-use super::{Signal, endpoint::standard_name};
+use super::Signal;
 use crate::model::{launcher, variable};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use std::net::IpAddr;
@@ -18,7 +18,7 @@ pub struct Tls {
 impl Tls {
     pub fn from_environment(signal: Signal) -> Result<Self, String> {
         let read = |setting: &str, is_valid: fn(&[u8]) -> bool| {
-            let name = standard_name(signal, setting);
+            let name = signal.variable_name(setting);
             let Some(path) = variable(&name) else { return Ok(None) };
             match std::fs::read(&path) {
                 Ok(pem) if is_valid(&pem) => Ok(Some(pem)),

@@ -1,7 +1,7 @@
 //! Opens the paths that the user named, and finds the one format that they are in.
 
-use super::format::FormatMatch;
 use super::input::{Input, Origin};
+use super::parser::FormatMatch;
 use super::{Diagnostics, Format};
 use anyhow::{Context, Result, bail};
 use std::collections::HashSet;

@@ -1,8 +1,8 @@
 //! Reads all inputs side by side, always the one that is furthest behind.
 
 use super::Diagnostics;
-use super::format::{Parser, ReadPosition};
 use super::input::Input;
+use super::parser::{Parser, ReadPosition};
 use anyhow::Result;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

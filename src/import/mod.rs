@@ -9,6 +9,7 @@ mod input;
 mod merge;
 mod mpi;
 mod mpich;
+mod parser;
 mod picl;
 mod rlog;
 mod scan;

@@ -99,7 +99,7 @@ fn a_file_is_taken_for_its_own_format_alone() {
     let irlog = [0, 0, 0, 5, 0, 0, 0, 80];
     let samples: [&[u8]; 4] = [gasnet, MPICH, &irlog, PICL.as_bytes()];
     for (own, sample) in Format::ALL.into_iter().zip(samples) {
-        let claims = |format: &Format| format.detect(sample) > super::format::FormatMatch::None;
+        let claims = |format: &Format| format.detect(sample) > super::parser::FormatMatch::None;
         assert_eq!(Vec::from_iter(Format::ALL.into_iter().filter(claims)), [own]);
     }
 }

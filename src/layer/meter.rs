@@ -1,14 +1,23 @@
 //! The metrics of a process without an agent, counted through the global OpenTelemetry meter.
 
 use super::Finished;
-use super::mirror::key_value;
 use crate::buffer::{SiteDescription, clock::Clock, local};
-use crate::model::attributes::{Attribute, Location};
+use crate::model::attributes::{Attribute, Location, Value};
 use crate::model::names::{self, Metric};
 use crate::model::{launcher, series, variable};
 use opentelemetry::metrics::{AsyncInstrument, Counter, Histogram};
 use opentelemetry::{KeyValue, global};
 use std::sync::LazyLock;
+
+pub fn key_value((key, value): Attribute<'_>) -> KeyValue {
+    let key = key.to_owned();
+    match value {
+        Value::Integer(number) => KeyValue::new(key, number),
+        Value::Float(number) => KeyValue::new(key, number),
+        Value::Bool(truth) => KeyValue::new(key, truth),
+        Value::Text(text) => KeyValue::new(key, text.to_owned()),
+    }
+}
 
 pub struct Instruments {
     operations: Counter<u64>,

@@ -1,7 +1,7 @@
 //! Passes what the layer records on to OpenTelemetry in this process.
 
 use super::meter::Instruments;
-pub use super::meter::job_id;
+pub use super::meter::{job_id, key_value};
 use super::open::OpenSpans;
 use super::{Finished, Layer, Values};
 use crate::buffer::{clock, local};
@@ -52,16 +52,6 @@ pub fn exporting_layer(root: Context) -> (Layer, Selection) {
     let layer = Layer { mirror: Some(mirror), ..super::layer() };
     let selection = Selection(layer.spans.clone());
     (layer, selection)
-}
-
-pub fn key_value((key, value): Attribute<'_>) -> KeyValue {
-    let key = key.to_owned();
-    match value {
-        Value::Integer(number) => KeyValue::new(key, number),
-        Value::Float(number) => KeyValue::new(key, number),
-        Value::Bool(truth) => KeyValue::new(key, truth),
-        Value::Text(text) => KeyValue::new(key, text.to_owned()),
-    }
 }
 
 impl Mirror {

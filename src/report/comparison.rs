@@ -1,7 +1,7 @@
 //! What has changed between two runs.
 
 use super::Report;
-use super::findings::Basis;
+use super::basis::Basis;
 use super::numbers::{largest_first, share};
 use super::tables::{self, Cell, Table};
 use super::words::{self, counted, percent, seconds};

@@ -1,6 +1,6 @@
 //! What period a report's data covers, and what was lost or thinned out of it.
 
-use super::findings::Basis;
+use super::basis::Basis;
 use super::words::{counted, percent};
 use crate::export::losses::{LossRecord, ThinnedPeriod};
 use crate::export::{PerSignal, Signal, trace_state};

@@ -12,6 +12,7 @@
 //!
 //! Memory grows with the ranks and their series, and not with the length of the run.
 
+mod basis;
 mod comparison;
 mod coverage;
 mod figures;
@@ -31,9 +32,10 @@ pub use comparison::Comparison;
 use crate::agent::Summary;
 use crate::export::Signal;
 use anyhow::Result;
+use basis::Basis;
 use coverage::Coverage;
 use figures::Figures;
-use findings::{Balance, Basis, Facts, Finding, StuckGroups};
+use findings::{Balance, Facts, Finding, StuckGroups};
 use numbers::to_seconds;
 use profile::Profile;
 use read::{Recording, UnreadableLines};

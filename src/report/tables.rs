@@ -1,7 +1,7 @@
 //! A report's figures as tables, which the terminal and the page both show.
 
 use super::Report;
-use super::findings::Basis;
+use super::basis::Basis;
 use super::steps::WaitKind;
 use super::words;
 use serde::Serialize;

@@ -152,7 +152,9 @@ fn without_run_a_program_is_silent_or_exports_to_the_standard_endpoint() {
             .env("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.url)
             .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
         if library == "static" {
-            Finished::of(app.env("PATH", "")).expect_code(0).says("put `rankspan` on the PATH");
+            Finished::of(app.env("PATH", ""))
+                .expect_code(0)
+                .says("the `rankspan` command does not run here");
             app.env("PATH", libs(&sandbox, "folder"));
         }
         Finished::of(&mut app).expect_code(0);

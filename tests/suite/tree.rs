@@ -15,6 +15,7 @@ fn a_module_uses_only_those_below_it_in_the_architecture() {
     let page = std::fs::read_to_string(repository().join("ARCHITECTURE.md")).unwrap();
     let order = Vec::from_iter(
         page.lines()
+            .take_while(|line| !line.starts_with("## "))
             .filter_map(|line| line.strip_prefix("| `")?.split_once("` |"))
             .map(|(name, _)| name)
             .skip(1),

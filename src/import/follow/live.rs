@@ -3,8 +3,8 @@
 use super::paths::BUFFER_BYTES;
 use super::reading::InputSet;
 use crate::buffer::clock::unix_ns;
-use crate::import::format::Parser;
 use crate::import::input::Input;
+use crate::import::parser::Parser;
 use crate::import::{Diagnostics, Format, gasnet, mpich, warn_about_events};
 use crate::layer::{Layer, replay::ReplayBuffers};
 use crate::model::settings::Settings;

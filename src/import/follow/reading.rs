@@ -2,8 +2,9 @@
 //! `WouldBlock`.
 
 use crate::import::discover::SEARCHED_BYTES;
-use crate::import::format::{Format, FormatMatch, Parser, ReadPosition};
+use crate::import::format::Format;
 use crate::import::input::Input;
+use crate::import::parser::{FormatMatch, Parser, ReadPosition};
 use crate::import::{Diagnostics, merge};
 use anyhow::Result;
 use std::cmp::Reverse;

@@ -14,8 +14,8 @@ mod tests;
 mod thread;
 
 use super::Diagnostics;
-use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
+use super::parser::{self, FormatMatch, ReadPosition};
 use super::scan::Scan;
 use crate::import::scan::is_line_end;
 use crate::layer::replay::HIGHEST_RANK;
@@ -101,7 +101,7 @@ enum LineOutcome {
     Awaits(Member),
 }
 
-impl format::Parser for Parser {
+impl parser::Parser for Parser {
     fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         let number = input.number;
         self.inputs.resize_with(self.inputs.len().max(number + 1), InputState::default);

@@ -3,7 +3,7 @@
 use super::header::Process;
 use super::thread::Thread;
 use crate::import::event::RankDescription;
-use crate::import::format::ReadPosition;
+use crate::import::parser::ReadPosition;
 
 #[derive(Default)]
 pub struct Rank {

@@ -6,7 +6,7 @@ use super::record::{Record, RecordSource, Routine};
 use super::routines::Routines;
 use super::thread::{Process, Thread};
 use crate::import::event::RankDescription;
-use crate::import::format::ReadPosition;
+use crate::import::parser::ReadPosition;
 use crate::import::{Diagnostics, mpi, some_ranks};
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;

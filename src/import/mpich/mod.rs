@@ -11,8 +11,8 @@ mod routines;
 mod thread;
 
 use super::Diagnostics;
-use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
+use super::parser::{self, FormatMatch, ReadPosition};
 use crate::model::Level;
 use crate::model::settings::{Sample, Settings};
 use anyhow::Result;
@@ -78,7 +78,7 @@ enum ThreadStream {
     Copy,
 }
 
-impl format::Parser for Parser {
+impl parser::Parser for Parser {
     fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         let number = input.number;
         self.inputs.resize_with(self.inputs.len().max(number + 1), InputState::default);

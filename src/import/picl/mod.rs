@@ -7,8 +7,8 @@ mod record;
 mod statistics;
 
 use super::event::RankDescription;
-use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
+use super::parser::{self, FormatMatch, ReadPosition};
 use super::scan::whole_lines;
 use super::{Diagnostics, mpi, some_ranks};
 use crate::layer::replay::HIGHEST_RANK;
@@ -72,7 +72,7 @@ struct Rank {
     statistics: Statistics,
 }
 
-impl format::Parser for Parser {
+impl parser::Parser for Parser {
     fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         let number = input.number;
         if !self.inputs.contains_key(&number) && is_version_one(input.ahead()) {

@@ -5,8 +5,8 @@
 use super::events::{self, Data, Kind};
 use super::receives::Receives;
 use super::record::Record;
-use crate::import::format::ReadPosition;
 use crate::import::mpi::StepRole;
+use crate::import::parser::ReadPosition;
 use crate::model::names;
 use std::rc::Rc;
 

@@ -4,8 +4,8 @@
 use super::RECORDS_PER_BATCH;
 use super::ranks::Ranks;
 use super::records::{ARROW_BYTES, ByteOrder, EVENT_BYTES, Event, STATE_BYTES};
-use crate::import::format::ReadPosition;
 use crate::import::input::Input;
+use crate::import::parser::ReadPosition;
 use crate::layer::replay::MOST_BUFFERS;
 use anyhow::{Result, bail, ensure};
 use std::cmp::Reverse;

@@ -6,8 +6,8 @@ mod ranks;
 mod records;
 
 use super::Diagnostics;
-use super::format::{self, FormatMatch, ReadPosition};
 use super::input::Input;
+use super::parser::{self, FormatMatch, ReadPosition};
 use crate::model::settings::{Sample, Settings};
 use anyhow::{Context, Result};
 use merged::Merged;
@@ -47,7 +47,7 @@ enum Reading {
     Merged(Box<Merged>),
 }
 
-impl format::Parser for Parser {
+impl parser::Parser for Parser {
     fn parse_next(&mut self, input: &mut Input) -> Result<Option<ReadPosition>> {
         self.read(input).with_context(|| format!("cannot read {} as RLOG", input.name))
     }

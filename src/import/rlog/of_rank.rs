@@ -3,8 +3,8 @@
 use super::RECORDS_PER_BATCH;
 use super::ranks::Ranks;
 use super::records::{ByteOrder, EVENT_BYTES, HALF_ARROW_BYTES, STATE_BYTES};
-use crate::import::format::ReadPosition;
 use crate::import::input::Input;
+use crate::import::parser::ReadPosition;
 use anyhow::{Result, ensure};
 
 /// A record begins with its type and its length, which includes these two.

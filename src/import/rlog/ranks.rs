@@ -3,8 +3,8 @@
 use super::records::{Event, MessageEnd};
 use crate::import::Diagnostics;
 use crate::import::event::RankDescription;
-use crate::import::format::ReadPosition;
 use crate::import::mpi::{self, StepRole};
+use crate::import::parser::ReadPosition;
 use crate::model::Category;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;

@@ -11,6 +11,7 @@ mod stuck;
 pub use late::Balance;
 pub use stuck::StuckGroups;
 
+use super::basis::Basis;
 use super::figures::Figures;
 use super::read::UnreadableLines;
 use super::steps::{ClockOffset, Sampled};
@@ -23,17 +24,6 @@ pub struct Finding {
     pub basis: Basis,
     pub text: String,
     pub evidence: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Basis {
-    /// From metrics, which count every call.
-    Exact,
-    /// From metrics of which some are missing.
-    Partial,
-    /// From the steps that were kept as spans.
-    Sampled,
 }
 
 /// All that findings are drawn from.
@@ -55,16 +45,6 @@ impl Finding {
     fn because<T: Into<String>>(mut self, evidence: impl IntoIterator<Item = T>) -> Self {
         self.evidence.extend(evidence.into_iter().map(Into::into));
         self
-    }
-}
-
-impl Basis {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Exact => "exact",
-            Self::Partial => "partial",
-            Self::Sampled => "from kept steps",
-        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The share of its time that each rank computes, along the run.
 
+use crate::report::basis::Basis;
 use crate::report::figures::{Figures, Rank};
-use crate::report::findings::Basis;
 use crate::report::numbers::{share, to_seconds};
 use crate::report::steps::{Clocks, RankStep};
 use serde_json::{Value, json};

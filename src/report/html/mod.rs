@@ -6,7 +6,7 @@
 mod heat;
 mod timeline;
 
-use super::{Analysis, findings::Basis, tables};
+use super::{Analysis, basis::Basis, tables};
 use anyhow::Result;
 use heat::HeatMap;
 use serde_json::{Value, json};
