@@ -5,7 +5,7 @@ pub use super::meter::{job_id, key_value};
 use super::open::OpenSpans;
 use super::{Finished, Layer, Values};
 use crate::buffer::{clock, local};
-use crate::model::attributes::{Attribute, CallFacts, Location, Value};
+use crate::model::attributes::{CallFacts, Location};
 use crate::model::names;
 use opentelemetry::trace::{Span as _, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue, global};

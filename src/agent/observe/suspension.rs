@@ -10,8 +10,10 @@ use crate::buffer::{layout::Buffer, reader::Until, record::Position};
 use crate::procfs::resources::CpuUse;
 use std::ops::Range;
 
-/// How often the kernel is asked, while no rank is suspended.
+/// How often the ranks are looked at, while none is suspended.
 const LOOK_SECONDS: f64 = 0.1;
+/// A rank that finishes calls is not suspended, so the kernel is asked only this often for its CPU time.
+const CPU_TIME_SECONDS: f64 = 1.0;
 /// An agent that has neither run nor been ready to run for this long has been suspended itself.
 const GAP_SECONDS: f64 = 0.5;
 /// A thread that has had more of a core than this was not suspended.
@@ -51,6 +53,8 @@ pub struct Suspensions {
 struct Look {
     at: Ticks,
     kernel: KernelState,
+    /// When the kernel was last asked.
+    asked_at: Ticks,
     /// The sum over all threads, which changes with each call.
     accounted: u64,
     /// It was stopped at the look before too, so the time up to this look has been counted.
@@ -111,21 +115,31 @@ impl Suspensions {
 
     /// Gives the period since the last look in which the process was suspended.
     ///
-    /// `kernel` is `None` if the process is gone. In `gap` the agent did not run. `driver` is the
-    /// thread that ends the steps.
+    /// `ask_kernel` is told whether the process may be stopped, and gives `None` if that is gone. In `gap`
+    /// the agent did not run. `driver` is the thread that ends the steps.
     pub fn look(
         &mut self,
         (source, driver): (&Source, usize),
-        kernel: Option<KernelState>,
+        ask_kernel: impl FnOnce(bool) -> Option<KernelState>,
         gap: Option<Range<Ticks>>,
         now: Ticks,
     ) -> Option<Range<Ticks>> {
-        let kernel =
-            kernel.or(self.last.map(|last| KernelState { is_stopped: false, ..last.kernel }))?;
         let accounted = source
             .buffers()
             .fold(0, |sum: u64, it| sum.wrapping_add(it.tables.activity.accounted.get()));
-        let mut look = Look { at: now, kernel, accounted, is_suspended: false };
+        let running = self
+            .last
+            .filter(|last| last.accounted != accounted && !last.kernel.is_stopped && gap.is_none());
+        let (kernel, asked_at) = match running {
+            Some(last) if source.rate.seconds(now.since(last.asked_at)) < CPU_TIME_SECONDS => {
+                (last.kernel, last.asked_at)
+            }
+            _ => {
+                let gone = self.last.map(|last| KernelState { is_stopped: false, ..last.kernel });
+                (ask_kernel(running.is_none()).or(gone)?, now)
+            }
+        };
+        let mut look = Look { at: now, kernel, asked_at, accounted, is_suspended: false };
         let period = self.last.and_then(|last| {
             // A tracer stops a process for a moment at each system call.
             let has_not_moved =
@@ -159,12 +173,15 @@ impl Suspensions {
     }
 }
 
-/// The first look that finds a process stopped comes up to one interval after its last call.
+/// The first look that finds a process stopped comes up to two intervals after its last call.
 fn stopped_since(source: &Source, last: Look) -> Ticks {
     let entered =
         source.buffers().filter_map(|buffer| Some(Ticks(buffer.open_calls().last()?.call.start)));
-    let earliest =
-        if last.is_suspended { last.at } else { last.at.since(source.rate.ticks(LOOK_SECONDS)) };
+    let earliest = if last.is_suspended {
+        last.at
+    } else {
+        last.at.since(source.rate.ticks(2.0 * LOOK_SECONDS))
+    };
     entered.fold(source.last_recorded(), Ticks::max).clamp(earliest, last.at)
 }
 
@@ -178,7 +195,7 @@ fn suspension_in(
     let silences = source.buffers().map(|buffer| silence(buffer, &gap));
     let period = silences.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))?;
     let seconds = source.rate.seconds(period.end.since(period.start));
-    let awake = source.rate.seconds(look.at.since(last.at)) - seconds;
+    let awake = source.rate.seconds(look.at.since(last.asked_at)) - seconds;
     let most_cpu = awake + IDLE_SHARE * seconds + CPU_ERROR_SECONDS;
     (seconds >= GAP_SECONDS / 2.0 && look.kernel.cpu_seconds - last.kernel.cpu_seconds <= most_cpu)
         .then_some(period)
@@ -225,7 +242,8 @@ mod tests {
     fn a_rank_that_used_no_core_during_the_agents_gap_was_suspended_in_its_call() {
         let suspended_after = |cpu_seconds| {
             let (rank, mut suspensions) = (TestRank::new(), Suspensions::default());
-            let kernel = |cpu_seconds| Some(KernelState { cpu_seconds, is_stopped: false });
+            let kernel =
+                |cpu_seconds| move |_| Some(KernelState { cpu_seconds, is_stopped: false });
             rank.enter("MPI_Recv", None, 50);
             suspensions.look((&rank.source, 0), kernel(0.0), None, at(100).ticks);
             suspensions.look(

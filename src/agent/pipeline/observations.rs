@@ -66,17 +66,21 @@ impl Pipeline {
     /// in which the agent did not run, if there was one.
     pub fn observe_suspensions(&mut self, due: Option<Option<Range<Ticks>>>, now: Now) {
         let mut by_world: BTreeMap<u64, Range<Ticks>> = BTreeMap::new();
-        for Process { source, suspensions, segmenter, world, .. } in self.processes.values_mut() {
+        for process in self.processes.values_mut() {
+            let Process { source, suspensions, segmenter, world, .. } = process;
             let Some(id) = source
                 .id
                 .filter(|_| source.is_running() && (due.is_some() || suspensions.is_stopped()))
             else {
                 continue;
             };
-            let kernel = Scheduling::of(id).map(|it| KernelState {
-                cpu_seconds: it.cpu_seconds,
-                is_stopped: it.is_suspended(id),
-            });
+            let kernel = |may_be_stopped| {
+                let own = Scheduling::of(id)?;
+                Some(KernelState {
+                    cpu_seconds: own.cpu_seconds,
+                    is_stopped: may_be_stopped && own.is_suspended(id),
+                })
+            };
             if let Some(period) = suspensions.look(
                 (source, segmenter.driver()),
                 kernel,
