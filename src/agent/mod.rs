@@ -143,6 +143,7 @@ impl Agent {
     /// `stalls` are those of the hang detector's last look.
     pub fn export_metrics(&mut self, stalls: &[Stall]) {
         let now = self.now();
+        self.pipeline.observe_resources(true, now);
         let snapshot = self.pipeline.snapshot(stalls, now);
         self.pipeline.sinks.add_snapshot(&snapshot, self.pipeline.settings.series);
     }

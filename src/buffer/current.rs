@@ -55,8 +55,20 @@ impl Buffer<'_> {
         OpenCall { call, in_runtime: site.is_runtime(), traced: site.is_traced() }
     }
 
-    fn pending_call(&self) -> Option<Call> {
+    /// The outermost call of the runtime that has not returned.
+    pub fn pending_call(&self) -> Option<Call> {
         self.open_calls().find(|open| open.in_runtime).map(|open| open.call)
+    }
+
+    /// The site of the latest MPI call. It means something only once the thread has made one.
+    pub fn last_leaf_site(&self) -> u16 {
+        self.tables.activity.leaf_call.get() as u16
+    }
+
+    /// The communicator and the tag of the latest send or receive. A wildcard gives no tag.
+    pub fn envelope(&self) -> (u32, Option<i32>) {
+        let word = self.tables.awaited.communicator.get();
+        (word as u32, Some(((word >> 32) as i32).wrapping_sub(1)).filter(|tag| *tag >= 0))
     }
 
     /// The thread's time in the runtime up to `now`, with the call that it is in.

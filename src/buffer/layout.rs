@@ -78,7 +78,7 @@ pub const POLL_RUNS: usize = 8;
 /// A call that waits for more ranks is taken to wait for any.
 pub const AWAITED: usize = 30;
 /// Of further communicators, the agent does not know who belongs to them.
-pub const COMMUNICATORS: usize = 128;
+pub const COMMUNICATORS: usize = 121;
 pub const PEERS: usize = 2048;
 pub const OPERATIONS: usize = 1024;
 pub const SITES: usize = 8192;
@@ -134,6 +134,20 @@ pub struct Process {
     pub mpi: Word,
     /// For each of the rank's communicators: its name 32, and the collectives made on it 32.
     pub communicators: [Word; COMMUNICATORS],
+    /// The return of `MPI_Init`, and the entry of `MPI_Finalize`.
+    pub work_start: WorkBoundary,
+    pub work_end: WorkBoundary,
+    /// How many processes the launcher has started, if MPI takes each for a world of its own.
+    pub launched_alone: Word,
+}
+
+#[repr(C)]
+pub struct WorkBoundary {
+    /// Zero until it has passed. It is stored last.
+    pub time: Word,
+    /// The index of the buffer that has the call, and that buffer's ticks in the runtime at `time`.
+    pub thread_index: Word,
+    pub runtime_ticks: Word,
 }
 
 pub mod mpi_state {
@@ -223,7 +237,8 @@ pub struct Activity {
 /// they were.
 #[repr(C, align(64))]
 pub struct Awaited {
-    /// The name of the communicator, for a call that all of its ranks make.
+    /// The name of the communicator 32, for a call that all of its ranks make. A send or a receive has
+    /// it too, and then its tag plus one 32.
     pub communicator: Word,
     /// For a wait or a test: how many peers its requests have. A count above [`AWAITED`] means that
     /// they are unknown.

@@ -8,7 +8,7 @@ mod catalog;
 pub mod clock;
 pub mod current;
 pub mod fields;
-mod headroom;
+pub mod headroom;
 pub mod layout;
 pub mod local;
 mod mapping;

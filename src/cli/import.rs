@@ -60,7 +60,7 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
             with_progress_bar(Import { sources, run, settings, start }, destination)?
         }
     };
-    summary::print(&found, &diagnostics.notes);
+    summary::print(&found, &diagnostics.notes, output.is_quiet());
     output.grafana.print_link(&linked, Some(&found.period));
     Ok(exit_code(found.outcome.is_complete() && !diagnostics.failed))
 }

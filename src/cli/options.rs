@@ -42,6 +42,9 @@ pub struct Output {
     /// The job's id [default: the scheduler's, else the run's]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub job: Option<String>,
+    /// Print no summary at the end. Faults are still reported
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true, value_parser = clap::builder::BoolishValueParser::new())]
+    quiet: Option<bool>,
     #[command(flatten)]
     pub grafana: Grafana,
 }
@@ -61,6 +64,10 @@ impl Endpoints {
 }
 
 impl Output {
+    pub fn is_quiet(&self) -> bool {
+        self.quiet == Some(true)
+    }
+
     pub fn destination(&self, run: &Run) -> Result<Destination, WrongUsage> {
         let folder = self
             .out

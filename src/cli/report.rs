@@ -3,7 +3,7 @@
 use super::print;
 use crate::model::{printable, say};
 use crate::report::tables::{self, Cell, Table};
-use crate::report::{Analysis, Comparison, Report, words};
+use crate::report::{Analysis, Comparison, Finding, Report, Topic, words};
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -91,18 +91,22 @@ fn lines(report: &Report) -> Vec<String> {
     if let Some(newest) = report.other_runs.first() {
         let others = words::counted(report.other_runs.len() as u64, "other");
         lines.push(format!(
-            "This is run {}. --run chooses among {others}, such as {newest}.",
+            "This is run {}. --run chooses among {others}, such as {newest}, and --against {newest} compares the two.",
             report.run
         ));
     }
     lines.extend(report.coverage_sentences());
     lines.extend([String::new(), "Findings".into()]);
-    for finding in &report.findings {
-        lines.push(format!("  * {} [{}]", finding.text, finding.basis.label()));
-        lines.extend(finding.evidence.iter().map(|evidence| format!("      {evidence}")));
-    }
-    if report.findings.is_empty() {
-        lines.push("  Nothing stands out.".into());
+    lines.extend(report.verdict().map(|verdict| format!("  {verdict}")));
+    let of_finding = |finding: &Finding| {
+        let details = finding.evidence.iter().cloned().chain(finding.remedy(report.seconds));
+        let first = format!("  * {} [{}]", finding.text, finding.basis.label());
+        Vec::from_iter([first].into_iter().chain(details.map(|line| format!("      {line}"))))
+    };
+    lines.extend(report.findings_on(Topic::Job).flat_map(of_finding));
+    if report.findings_on(Topic::Data).next().is_some() {
+        lines.extend([String::new(), "Gaps in the data".into()]);
+        lines.extend(report.findings_on(Topic::Data).flat_map(of_finding));
     }
     lines.extend(tables::all(report).into_iter().flat_map(table));
     lines

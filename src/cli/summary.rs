@@ -2,20 +2,33 @@
 
 use super::deliveries::deliveries;
 use crate::agent::Summary;
-use crate::model::printable;
-use crate::report::Report;
+use crate::model::{Category, printable, say};
 use crate::report::words::{self, bytes, counted, percent, seconds};
+use crate::report::{Finding, Report, Topic};
 use std::collections::BTreeSet;
 use std::io::Write;
 
 /// Rows under each heading.
 const TOP: usize = 3;
+const FAULTS: [&str; 3] = ["rank_died", "deadlock", "stuck"];
 
-pub fn print(summary: &Summary, notes: &[String]) {
-    let report = Report::of_summary(summary);
+/// With `is_quiet`, only what ended or hung the job, and what was not delivered.
+pub fn print(summary: &Summary, notes: &[String], is_quiet: bool) {
+    let report = match Report::of_summary(summary) {
+        Ok(report) => report,
+        Err(error) => return say(format_args!("cannot sum the run up: {error:#}")),
+    };
+    if is_quiet {
+        let is_fault = |finding: &&Finding| FAULTS.contains(&finding.kind);
+        let faults = report.findings.iter().filter(is_fault).map(|finding| finding.text.clone());
+        let undelivered =
+            deliveries(&summary.outcome).into_iter().filter(|_| !summary.outcome.is_complete());
+        return faults.chain(notes.iter().cloned()).chain(undelivered).for_each(say);
+    }
     let sections = [
         ("ranks", Vec::from_iter(scope(&report))),
-        ("findings", findings(&report)),
+        ("findings", findings(&report, Topic::Job)),
+        ("gaps", findings(&report, Topic::Data)),
         ("efficiency", efficiency(&report)),
         ("time", time(&report)),
         ("bytes", payload(&report)),
@@ -43,22 +56,30 @@ fn scope(report: &Report) -> Option<String> {
         .then(|| format!("this covers only {}; `rankspan report` joins all nodes' folders", here()))
 }
 
-/// Each with its first piece of evidence.
-fn findings(report: &Report) -> Vec<String> {
-    let lines = report.findings.iter().flat_map(|finding| {
-        let evidence = finding.evidence.first().map(|evidence| format!("  {evidence}"));
-        [finding.text.clone()].into_iter().chain(evidence)
+/// Each with its first piece of evidence, and its remedy.
+fn findings(report: &Report, topic: Topic) -> Vec<String> {
+    let lines = report.findings_on(topic).flat_map(|finding| {
+        let details =
+            finding.evidence.first().cloned().into_iter().chain(finding.remedy(report.seconds));
+        [finding.text.clone()].into_iter().chain(details.map(|line| format!("  {line}")))
     });
-    lines.collect()
+    report
+        .verdict()
+        .filter(|_| topic == Topic::Job)
+        .map(Into::into)
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 fn efficiency(report: &Report) -> Vec<String> {
-    let of_several = report.profile.efficiency.filter(|_| report.ranks > 1);
-    Vec::from_iter(of_several.map(|of| {
-        let [parallel, balance, communication] =
-            [of.parallel, of.load_balance, of.communication].map(percent);
-        format!("{parallel} parallel = {balance} load balance × {communication} communication")
-    }))
+    let Some(of) = report.profile.efficiency else { return Vec::new() };
+    let cores = of.core_use.map(|share| format!("{} of the job's cores computed", percent(share)));
+    let [parallel, balance, communication] =
+        [of.parallel, of.load_balance, of.communication].map(percent);
+    let factors =
+        format!("{parallel} parallel = {balance} load balance × {communication} communication");
+    cores.into_iter().chain((report.ranks > 1).then_some(factors)).collect()
 }
 
 fn time(report: &Report) -> Vec<String> {
@@ -74,7 +95,12 @@ fn time(report: &Report) -> Vec<String> {
 /// By operation and never summed, since a put and the message that carries it are the same bytes.
 fn payload(report: &Report) -> Vec<String> {
     let mut moved = Vec::from_iter(report.profile.operations.iter().flat_map(|row| {
-        [(row.sent_bytes, "sent", &row.operation), (row.received_bytes, "received", &row.operation)]
+        let [out, back] = if row.category == Category::Io.name() {
+            ["written", "read"]
+        } else {
+            ["sent", "received"]
+        };
+        [(row.sent_bytes, out, &row.operation), (row.received_bytes, back, &row.operation)]
     }));
     moved.retain(|(amount, ..)| *amount > 0);
     moved.sort_by_key(|(amount, ..)| std::cmp::Reverse(*amount));

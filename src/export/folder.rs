@@ -68,7 +68,14 @@ pub fn file_name(text: &str) -> String {
 pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
-        let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
+        // The walker's own message holds the path and the cause, and its source has the cause again.
+        let entry = entry.map_err(|error| {
+            let path = error.path().unwrap_or(folder).display();
+            let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
+            anyhow::anyhow!(
+                "cannot read {path}: {cause}; name a folder that `rankspan run` or `import` wrote"
+            )
+        })?;
         let name = entry.file_name().to_string_lossy();
         if entry.file_type().is_file() && (name.ends_with(".jsonl") || name.ends_with(".jsonl.gz"))
         {

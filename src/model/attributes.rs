@@ -113,9 +113,29 @@ impl Location {
         match (file, self.line) {
             (Some(file), Some(line)) => Some(format!("{file}:{line}")),
             (Some(file), None) => Some(file.into()),
-            (None, _) => self.function.clone(),
+            (None, _) => self.function.as_deref().map(short_function),
         }
     }
+}
+
+/// A C++ or Rust function's name without its arguments, its template's arguments and its return type.
+pub fn short_function(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    let (mut short, mut depth) = (String::new(), 0_u32);
+    // An operator's own brackets are a part of its name.
+    let (path, operator) = name.split_at(name.find("::operator").unwrap_or(name.len()));
+    for character in path.chars() {
+        match character {
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => short.push(character),
+            _ => {}
+        }
+    }
+    let mut words = short.split(' ').filter(|word| !["", "const", "&", "&&"].contains(word));
+    let own = words.rfind(|word| !word.starts_with(['[', '.']) && !word.ends_with(']'));
+    let operator = operator.rsplit_once('(').map_or(operator, |(name, _)| name);
+    own.map_or(name.clone(), |own| own.trim_start_matches("::").to_owned() + operator)
 }
 
 impl Operation {
@@ -126,5 +146,19 @@ impl Operation {
             (names::RUNTIME, Value::Text(self.runtime.name())),
             (names::CATEGORY, Value::Text(self.category.name())),
         ]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_short_name_has_no_arguments_of_either_kind() {
+        let names = [
+            ("void Foam::reduce<double, Foam::sumOp<double> >(double&, int) const", "Foam::reduce"),
+            ("ns::Grid<3>::operator()(int)", "ns::Grid::operator()"),
+            ("(anonymous namespace)::step(int) [clone .isra.0]", "step"),
+            ("libapp.so+0x1a2b", "libapp.so+0x1a2b"),
+        ];
+        names.into_iter().for_each(|(long, short)| assert_eq!(super::short_function(long), short));
     }
 }

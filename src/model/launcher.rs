@@ -143,10 +143,27 @@ pub fn host_name() -> Option<String> {
     Some(name.trim().to_owned())
 }
 
-/// The name that this program was started by.
+/// The name that this program was started by. A Python program has that of its script.
 pub fn program_name() -> Option<String> {
-    let path = std::path::PathBuf::from(std::env::args_os().next()?);
-    Some(path.file_name()?.to_string_lossy().into_owned())
+    name_in(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
+}
+
+fn name_in(mut command: impl Iterator<Item = String>) -> Option<String> {
+    let file_name = |path: String| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let program = file_name(command.next()?);
+    let mut options = command.take_while(|word| word != "-c");
+    let script = options.find(|word| program.starts_with("python") && word.ends_with(".py"));
+    Some(script.map_or(program, file_name))
+}
+
+/// How many processors Slurm has given each of this node's ranks, if the job says so.
+pub fn cores_per_rank() -> Option<u32> {
+    number("SLURM_CPUS_PER_TASK")
+}
+
+/// How many processors the scheduler has given the job on this node.
+pub fn cores_on_node() -> Option<u32> {
+    number("SLURM_CPUS_ON_NODE").or_else(|| number("PBS_NUM_PPN"))
 }
 
 /// An id for one launch: a random number, as 16 hexadecimal digits.
@@ -224,4 +241,14 @@ fn torchrun_attempt() -> Option<String> {
     // The path is `TEMPORARY/attempt_N/LOCAL_RANK/error.json`.
     let file = std::path::PathBuf::from(variable("TORCHELASTIC_ERROR_FILE")?);
     Some(file.ancestors().nth(2)?.display().to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_python_program_is_named_after_its_script() {
+        let name = |line: &str| super::name_in(line.split(' ').map(String::from)).unwrap();
+        assert_eq!(name("/usr/bin/python3 -u -m mpi4py jobs/solve.py in.py"), "solve.py");
+        assert_eq!([name("python3 -c pass a.py"), name("./app a.py")], ["python3", "app"]);
+    }
 }

@@ -21,7 +21,7 @@ pub mod table;
 mod vocabulary;
 
 pub use module::Module;
-pub use vocabulary::{Category, Direction, Level, Runtime};
+pub use vocabulary::{Category, Direction, Level, Runtime, TimeClass};
 
 /// What is counted under one name: `PUT_NB`, `MPI_Send`, a user's region.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

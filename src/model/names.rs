@@ -33,9 +33,17 @@ pub const DROP_REASON: &str = "rankspan.drop.reason";
 pub const SWITCH_TYPE: &str = "process.context_switch.type";
 pub const CORE_LIST: &str = "hpc.cpu.list";
 pub const LIBRARY: &str = "hpc.library.name";
+pub const GASNET_HANDLER: &str = "gasnet.handler.id";
 pub const POLL_COUNT: &str = "hpc.poll.count";
 pub const AWAITED: &str = "hpc.awaited.ranks";
 pub const DEADLOCK: &str = "hpc.deadlock";
+/// That of a stuck send or receive. [`COMMUNICATOR`] would say that all of its ranks are waited for.
+pub const MESSAGE_COMMUNICATOR: &str = "hpc.message.comm.name";
+pub const TIME_CLASS: &str = "hpc.time.class";
+pub const DISK_DIRECTION: &str = "disk.io.direction";
+pub const EXIT_CODE: &str = "process.exit.code";
+pub const EXIT_SIGNAL: &str = "hpc.exit.signal";
+pub const EXIT_IN_CALL: &str = "hpc.exit.in_call";
 
 pub const STEP_KEPT: &str = "hpc.step.kept";
 pub const STEP_NUMBER: &str = "hpc.step.number";
@@ -44,6 +52,8 @@ pub const STEP_COMPUTE_TIME: &str = "hpc.step.compute.time";
 pub const STEP_SUSPENDED_TIME: &str = "hpc.step.suspended.time";
 pub const STEP_DROPPED: &str = "rankspan.span.dropped";
 
+/// The [`RUNTIME`] of threads that OpenMP has started.
+pub const OPENMP: &str = "openmp";
 /// The `error.type` of a call that was still open when its rank died.
 pub const UNFINISHED: &str = "unfinished";
 /// The `error.type` of a failure that names no type of its own.
@@ -81,6 +91,31 @@ pub const LINKS_DROPPED: Metric =
 pub const STEPS: Metric = metric("hpc.steps", "{step}", "Steps that the rank has ended");
 pub const STUCK_TIME: Metric =
     metric("hpc.stuck.time", "s", "Time without progress, once reported");
+pub const TIME: Metric = metric("hpc.time", "s", "The rank's wall time, by what it was spent on");
+pub const WORKERS: Metric = metric("hpc.workers", "{thread}", "Further threads that compute");
+pub const WORKER_TIME: Metric =
+    metric("hpc.worker.time", "s", "Those threads' time on a core, outside the runtime");
+pub const WORKER_WAIT_TIME: Metric =
+    metric("hpc.worker.wait.time", "s", "Those threads' time waiting for a core");
+pub const THREADS: Metric = metric("process.thread.count", "{thread}", "All of the rank's threads");
+pub const MEMORY: Metric = metric("process.memory.usage", "By", "Resident memory");
+pub const PEAK_MEMORY: Metric = metric("hpc.memory.peak", "By", "The most resident memory so far");
+pub const MEMORY_GROWTH: Metric =
+    metric("hpc.memory.growth", "By/s", "How fast the memory grows, if it does so steadily");
+pub const MEMORY_LEFT: Metric =
+    metric("hpc.memory.left", "By", "What the job's limit or the node still has room for");
+pub const DISK_IO: Metric = metric("process.disk.io", "By", "Bytes that went to or from storage");
+pub const IO_BYTES: Metric = metric("hpc.io", "By", "Bytes in read and write system calls");
+pub const IO_CALLS: Metric = metric("hpc.io.calls", "{call}", "Read and write system calls");
+pub const ALLOCATED_CORES: Metric =
+    metric("hpc.cpu.allocated", "{cpu}", "Cores that the scheduler has given the rank");
+pub const LAUNCHED_ALONE: Metric = metric(
+    "hpc.launch.mismatch",
+    "{process}",
+    "Processes that the launcher started, where MPI has made each a world of its own",
+);
+pub const DEATH: Metric =
+    metric("hpc.death.time", "s", "When the rank ended without finalizing, since 1970");
 pub const CPU_TIME: Metric = metric("process.cpu.time", "s", "Time on a core");
 pub const CONTEXT_SWITCHES: Metric =
     metric("process.context_switches", "{switch}", "Times that the kernel took the core away");

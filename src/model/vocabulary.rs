@@ -26,6 +26,7 @@ macro_rules! vocabulary {
             }
 
             /// Every name, for a message that lists what is accepted.
+            #[allow(dead_code, reason = "not every set is typed by users")]
             pub fn listed() -> String {
                 [$($name,)*].join(", ")
             }
@@ -115,6 +116,14 @@ pub enum Direction {
 impl Direction {
     pub const BOTH: [Self; 2] = [Self::Transmit, Self::Receive];
 
+    /// The name of the same direction for a file.
+    pub fn disk_name(self) -> &'static str {
+        match self {
+            Self::Transmit => "write",
+            Self::Receive => "read",
+        }
+    }
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::Transmit => "transmit",
@@ -150,5 +159,20 @@ impl std::str::FromStr for Level {
             name => Self::named(name)
                 .ok_or_else(|| format!("`{name}` is no level; use one of {}", Self::listed())),
         }
+    }
+}
+
+vocabulary! {
+    /// What a rank's driving thread spends its time on. The classes add up to the rank's wall time.
+    TimeClass {
+        Startup = "startup",
+        Code = "code",
+        CpuWait = "cpu_wait",
+        Files = "files",
+        Blocked = "blocked",
+        Unknown = "unknown",
+        Runtime = "runtime",
+        RuntimeCpuWait = "runtime_cpu_wait",
+        Shutdown = "shutdown",
     }
 }

@@ -14,6 +14,7 @@ const UNTRACED_LIBRARIES: [(&str, &str); 7] = [
     ("/liboshmem.so", "OpenSHMEM"),
     ("/libsma.so", "OpenSHMEM"),
 ];
+const OPENMP_LIBRARIES: [&str; 5] = ["/libgomp", "/libomp", "/libiomp", "/libnvomp", "/libcraymp"];
 
 #[derive(Clone, Default)]
 pub struct Resources {
@@ -23,6 +24,29 @@ pub struct Resources {
     pub forced_switches: u64,
     pub allowed_cores: Option<Ranges>,
     pub untraced_libraries: BTreeSet<&'static str>,
+    pub peak_bytes: u64,
+    /// The resident memory that no file and no buffer of ours accounts for.
+    pub anonymous_bytes: u64,
+    pub threads: u64,
+    /// Writing, and then reading, as in [`crate::model::Direction`].
+    pub io: [IoUse; 2],
+}
+
+/// System calls such as `write`, on sockets and pipes too.
+#[derive(Clone, Copy, Default)]
+pub struct IoUse {
+    pub calls: u64,
+    pub bytes: u64,
+    /// The bytes that went to or from a disk or a file server.
+    pub storage_bytes: u64,
+}
+
+/// What the files that a process has loaded say of it.
+#[derive(Clone, Default)]
+pub struct Libraries {
+    /// The names of those whose communication rankspan does not see.
+    pub untraced: BTreeSet<&'static str>,
+    pub has_openmp: bool,
 }
 
 /// The scheduler's figures for one thread, or their sum for several.
@@ -44,16 +68,17 @@ impl Resources {
         // The program's name, in brackets, may hold anything. User and system time are the 12th and 13th after it.
         let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
         let ticks: u64 = times.filter_map(|field| field.parse::<u64>().ok()).sum();
-        let field = |name| {
-            status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
-        };
-        let number = |name| field(name).and_then(|text| text.parse().ok()).unwrap_or(0);
+        let number = |name| number(&status, name);
         Some(Self {
             cpu_seconds: ticks as f64 / rustix::param::clock_ticks_per_second() as f64,
             resident_bytes: number("VmRSS:") * 1024,
             forced_switches: number("nonvoluntary_ctxt_switches:"),
-            allowed_cores: field("Cpus_allowed_list:").and_then(|list| list.parse().ok()),
+            allowed_cores: field(&status, "Cpus_allowed_list:").and_then(|list| list.parse().ok()),
             untraced_libraries: BTreeSet::new(),
+            peak_bytes: number("VmHWM:") * 1024,
+            anonymous_bytes: number("RssAnon:") * 1024,
+            threads: number("Threads:"),
+            io: IoUse::of(format!("/proc/{in_proc}/io")),
         })
     }
 
@@ -63,14 +88,48 @@ impl Resources {
         self.forced_switches += later.forced_switches;
         self.allowed_cores = later.allowed_cores.or(self.allowed_cores.take());
         self.untraced_libraries.extend(later.untraced_libraries);
+        self.resident_bytes += later.resident_bytes;
+        self.peak_bytes = self.peak_bytes.max(later.peak_bytes);
+        self.threads = self.threads.max(later.threads);
+        self.io.iter_mut().zip(later.io).for_each(|(sum, more)| sum.add(more));
     }
 }
 
-/// The names of the loaded libraries whose communication rankspan does not see.
-pub fn untraced_libraries(in_proc: u32) -> impl Iterator<Item = &'static str> {
-    let maps = fs::read(format!("/proc/{in_proc}/maps")).unwrap_or_default();
-    let is_loaded = move |file: &str| memchr::memmem::find(&maps, file.as_bytes()).is_some();
-    UNTRACED_LIBRARIES.into_iter().filter(move |(file, _)| is_loaded(file)).map(|(_, name)| name)
+/// The first word after `name` on its line of a kernel's file.
+pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
+}
+
+pub(super) fn number(text: &str, name: &str) -> u64 {
+    field(text, name).and_then(|word| word.parse().ok()).unwrap_or(0)
+}
+
+impl IoUse {
+    /// From the `io` file of a process or a thread.
+    pub(super) fn of(path: impl AsRef<std::path::Path>) -> [Self; 2] {
+        let text = fs::read_to_string(path).unwrap_or_default();
+        [["syscw:", "wchar:", "write_bytes:"], ["syscr:", "rchar:", "read_bytes:"]].map(|names| {
+            let [calls, bytes, storage_bytes] = names.map(|name| number(&text, name));
+            Self { calls, bytes, storage_bytes }
+        })
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.calls = self.calls.saturating_add(more.calls);
+        self.bytes = self.bytes.saturating_add(more.bytes);
+        self.storage_bytes = self.storage_bytes.saturating_add(more.storage_bytes);
+    }
+}
+
+impl Libraries {
+    /// Adds those that the process has loaded now.
+    pub fn update(&mut self, in_proc: u32) {
+        let maps = fs::read(format!("/proc/{in_proc}/maps")).unwrap_or_default();
+        let is_loaded = |file: &str| memchr::memmem::find(&maps, file.as_bytes()).is_some();
+        let untraced = UNTRACED_LIBRARIES.into_iter().filter(|(file, _)| is_loaded(file));
+        self.untraced.extend(untraced.map(|(_, name)| name));
+        self.has_openmp |= OPENMP_LIBRARIES.into_iter().any(is_loaded);
+    }
 }
 
 impl CpuUse {
@@ -87,7 +146,7 @@ impl CpuUse {
         Self::in_folder("/proc/thread-self".as_ref())
     }
 
-    fn in_folder(thread: &std::path::Path) -> Option<Self> {
+    pub(super) fn in_folder(thread: &std::path::Path) -> Option<Self> {
         let text = fs::read_to_string(thread.join("schedstat")).ok()?;
         let mut numbers = text.split_whitespace().map_while(|number| number.parse::<u64>().ok());
         let [seconds, waiting_seconds] =

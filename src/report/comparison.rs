@@ -119,6 +119,13 @@ impl Comparison {
         };
         let (took, had_taken) = (seconds(work.now), seconds(work.before));
         let mut said = vec![format!("The work took {took}, against {had_taken}: {verdict}.")];
+        if now.programs != before.programs {
+            let [now, before] = [now, before].map(|it| it.programs.join(" + "));
+            said.insert(
+                0,
+                format!("These are runs of different programs, {now} against {before}."),
+            );
+        }
         if now.ranks != before.ranks {
             said.push(format!(
                 "It ran on {}, against {}.",

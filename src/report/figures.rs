@@ -1,9 +1,11 @@
 //! A run's exact figures: the last value of each of its metrics, rank by rank.
 
-use super::numbers::{to_seconds, total};
+use super::numbers::{largest, to_seconds, total};
 use super::site::{Site, Sites};
+use crate::agent::data::{ClassSeconds, Exit, Usage};
 use crate::model::mpi::{self, Shape::Complete, Shape::Probe};
-use crate::model::{Category, Direction, ranges::Ranges};
+use crate::model::{Category, Direction, TimeClass, ranges::Ranges};
+use crate::procfs::resources::IoUse;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -30,6 +32,7 @@ pub struct Figures {
 #[derive(Default)]
 pub struct Rank {
     pub host: Option<Rc<str>>,
+    pub program: Option<Rc<str>>,
     pub compute_seconds: f64,
     /// The time from the rank's start to its last metrics.
     pub elapsed_seconds: f64,
@@ -51,6 +54,15 @@ pub struct Rank {
     pub cpu_seconds: Option<f64>,
     pub forced_switches: Option<u64>,
     pub cores: Option<Cores>,
+    /// Empty for a recording, and in a folder of format 1.
+    pub usage: Usage,
+    pub peak_memory_bytes: Option<u64>,
+    pub threads: Option<u64>,
+    /// By direction.
+    pub io: [IoUse; 2],
+    pub death: Option<Death>,
+    /// When each of the gauges of `usage` was last exported.
+    pub gauge_times: BTreeMap<&'static str, u64>,
     pub unseen_libraries: BTreeSet<String>,
     /// The latest report of the rank being stuck.
     pub stuck: Option<Stuck>,
@@ -76,11 +88,22 @@ pub struct Cores {
     pub seen_at: u64,
 }
 
+pub struct Death {
+    /// In seconds since 1970, on its node's clock.
+    pub time: f64,
+    pub exit: Exit,
+    pub last_call: Option<Rc<Site>>,
+    pub is_in_call: bool,
+}
+
 pub struct Stuck {
     pub site: Rc<Site>,
     pub peer: Option<u32>,
     pub communicator: Option<String>,
     pub awaited: Ranges,
+    /// Those of a send or a receive.
+    pub tag: Option<i32>,
+    pub message_communicator: Option<String>,
     /// The rank's own agent saw it in a cycle.
     pub is_deadlocked: bool,
     /// The rank completed a call after it was reported stuck.
@@ -98,6 +121,39 @@ pub struct History {
 }
 
 impl Figures {
+    /// The ranks that there are metrics of.
+    pub fn measured(&self) -> impl Iterator<Item = (u32, &Rank)> + Clone {
+        self.ranks
+            .iter()
+            .filter(|(_, rank)| rank.elapsed_seconds > 0.0)
+            .map(|(number, rank)| (*number, rank))
+    }
+
+    /// The programs of the launch, by their lowest ranks.
+    pub fn programs(&self) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        let all = self.ranks.values().filter_map(|rank| rank.program.as_deref());
+        all.filter(|name| seen.insert(*name)).map(Into::into).collect()
+    }
+
+    /// All ranks' time at each call site.
+    pub fn site_seconds(&self) -> BTreeMap<&Site, f64> {
+        let mut sums: BTreeMap<&Site, f64> = BTreeMap::new();
+        for (site, seconds) in self.ranks.values().flat_map(|rank| &rank.site_seconds) {
+            *sums.entry(site).or_default() += seconds;
+        }
+        sums
+    }
+
+    /// The line at which an operation takes most time, or else the operation itself.
+    pub fn main_site<'a>(&'a self, operation: &'a Site) -> &'a Site {
+        let lines = self
+            .site_seconds()
+            .into_iter()
+            .filter(|(site, _)| site.operation == operation.operation);
+        largest(lines).map_or(operation, |(site, _)| site)
+    }
+
     /// How long the work took: the longest of any rank, without the runtime's start and end.
     pub fn working_seconds(&self) -> f64 {
         self.ranks.values().map(Rank::working_seconds).fold(0.0, f64::max)
@@ -153,6 +209,11 @@ impl Rank {
     /// The sum is capped by the elapsed time, because several threads' times, or an open call that did
     /// return, can exceed it.
     pub fn lifetime_seconds(&self) -> f64 {
+        if self.has_time_classes() {
+            // Processes that ran side by side as one rank add up to more than has passed, too.
+            let startup = self.usage.seconds[TimeClass::Startup];
+            return self.usage.seconds.sum(TimeClass::ALL).min(self.elapsed_seconds + startup);
+        }
         let inside = self.seconds_in(|site| site.operation.category != Category::User);
         (self.compute_seconds + inside + self.open_seconds)
             .min(self.elapsed_seconds - self.suspended_seconds)
@@ -160,8 +221,49 @@ impl Rank {
     }
 
     pub fn working_seconds(&self) -> f64 {
-        let lifecycle = self.seconds_in(|site| site.operation.category == Category::Lifecycle);
-        (self.lifetime_seconds() - lifecycle).max(self.compute_seconds)
+        match self.has_time_classes() {
+            true => self.usage.seconds.work(),
+            false => self.lifetime_seconds() - self.lifecycle_seconds(),
+        }
+        .max(self.compute_seconds)
+    }
+
+    /// The time in the calls that start and end the runtime.
+    pub fn lifecycle_seconds(&self) -> f64 {
+        self.seconds_in(|site| site.operation.category == Category::Lifecycle)
+    }
+
+    pub fn runtime_seconds(&self) -> f64 {
+        let rest = (self.lifetime_seconds() - self.compute_seconds).max(0.0);
+        let in_calls = self.usage.seconds.sum(&ClassSeconds::INSIDE) + self.lifecycle_seconds();
+        if self.has_time_classes() { rest.min(in_calls + self.open_seconds) } else { rest }
+    }
+
+    pub fn has_time_classes(&self) -> bool {
+        self.usage.seconds[TimeClass::Startup] + self.usage.seconds.work() > 0.0
+    }
+
+    /// Whether the kernel's figures cover most of its time outside the runtime.
+    pub fn has_kernel_times(&self) -> bool {
+        let seconds = &self.usage.seconds;
+        seconds[TimeClass::Unknown] < seconds.sum(&ClassSeconds::OUTSIDE) / 2.0
+    }
+
+    /// The part of its compute time that is in this class. Without the kernel's figures all is code.
+    pub fn compute_seconds_in(&self, class: TimeClass) -> f64 {
+        let seconds = &self.usage.seconds;
+        let known = seconds.sum(&ClassSeconds::OUTSIDE) - seconds[TimeClass::Unknown];
+        let part = if self.has_kernel_times() {
+            seconds[class] / known
+        } else {
+            f64::from(class == TimeClass::Code)
+        };
+        part * self.compute_seconds
+    }
+
+    /// The cores that it may run on.
+    pub fn allowed_cores(&self) -> Option<Ranges> {
+        self.cores.as_ref()?.list.parse().ok()
     }
 }
 
@@ -178,6 +280,11 @@ impl OperationStats {
 }
 
 impl History {
+    /// The time of the last point.
+    pub fn end(&self) -> Option<u64> {
+        self.slots.values().next_back().map(|(time, _)| *time)
+    }
+
     pub fn add(&mut self, time: u64, seconds: f64) {
         let slot = self.slots.entry(time >> self.width).or_default();
         if time >= slot.0 {

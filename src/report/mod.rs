@@ -8,10 +8,11 @@
 //!
 //! Metrics count every call, so what comes from them is exact unless some were lost. Spans exist only
 //! for the steps that sampling kept, and what comes from them is marked as such. The summary at the end
-//! of a run is the same report, made from the metrics alone.
+//! of a run is the same report, made from its agent's counters and a sample of its steps.
 //!
 //! Memory grows with the ranks and their series, and not with the length of the run.
 
+mod account;
 mod basis;
 mod comparison;
 mod coverage;
@@ -28,21 +29,23 @@ pub mod tables;
 pub mod words;
 
 pub use comparison::Comparison;
+pub use findings::{Finding, Topic};
 
 use crate::agent::Summary;
 use crate::export::Signal;
+use account::Account;
 use anyhow::Result;
 use basis::Basis;
 use coverage::Coverage;
 use figures::Figures;
-use findings::{Balance, Facts, Finding, StuckGroups};
+use findings::{Balance, Facts, StuckGroups};
 use numbers::to_seconds;
 use profile::Profile;
 use read::{Recording, UnreadableLines};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
-use steps::{ClockOffset, Sampled, SlowStep, StepKey, Steps, Wait};
+use steps::{ClockOffset, Sampled, SlowStep, Sorter, StepKey, Steps, Wait};
 
 /// Its fields are those of `report --json`, and so none may be renamed.
 #[derive(serde::Serialize)]
@@ -51,6 +54,8 @@ pub struct Report {
     pub job: String,
     pub run: String,
     pub program: Option<String>,
+    /// A launch may have several, and `program` is the first.
+    pub programs: Vec<String>,
     /// The number of ranks that there is data of.
     pub ranks: usize,
     pub world_size: Option<u32>,
@@ -100,7 +105,7 @@ impl Analysis {
         )?;
         let sampled = steps.analyse(&figures)?;
         let (usual_step, sampled_period) = (sampled.usual_step, sampled.period.clone());
-        let mut report = Report::new(&figures, sampled, Some((&steps, &unreadable)));
+        let mut report = Report::new(&figures, sampled, &steps, Some(&unreadable));
         let coverage = Coverage::new(&signals, unreadable.lines);
         report.basis = coverage.basis();
         for finding in report.findings.iter_mut().filter(|it| it.basis == Basis::Exact) {
@@ -118,32 +123,42 @@ impl Analysis {
 
 impl Report {
     /// The report on the ranks of one agent, which has just finished.
-    pub fn of_summary(summary: &Summary) -> Self {
-        let report = Self::new(&read::summary(summary), Sampled::default(), None);
-        let seconds = to_seconds(summary.period.end - summary.period.start);
+    pub fn of_summary(summary: &Summary) -> Result<Self> {
+        let (mut figures, mut records) = (read::summary::figures(summary), Sorter::default());
+        for step in &summary.sampled_steps {
+            read::summary::records(step, &mut figures.sites)
+                .into_iter()
+                .try_for_each(|record| records.push(record))?;
+        }
+        let mut steps = Steps::assemble(records, &figures, &[])?;
+        let report = Self::new(&figures, steps.analyse(&figures)?, &steps, None);
+        let seconds = to_seconds(summary.period.end - summary.period.start).max(report.seconds);
         let kept = summary.kept_steps;
         let steps = report.steps.max(kept.highest_number.map(|last| last.saturating_add(1)));
-        Self { seconds, steps, kept_steps: kept.count, ..report }
+        Ok(Self { seconds, steps, kept_steps: kept.count, ..report })
     }
 
+    /// `unreadable` is `None` for a summary.
     fn new(
         figures: &Figures,
         sampled: Sampled,
-        folder: Option<(&Steps, &UnreadableLines)>,
+        steps: &Steps,
+        unreadable: Option<&UnreadableLines>,
     ) -> Self {
-        let (steps, unreadable) = folder.unzip();
-        let clock_offsets = steps.map(|steps| steps.clocks.offsets()).unwrap_or_default();
-        let balance = Balance::of(figures, &sampled);
-        let stuck_groups =
-            StuckGroups::of(figures, |rank| steps.map_or(0, |steps| steps.clocks.ahead_ns(rank)));
-        let findings = findings::all(&Facts {
+        let (clock_offsets, account) = (steps.clocks.offsets(), Account::of(figures, &sampled));
+        let stuck_groups = StuckGroups::of(figures, |rank| steps.clocks.ahead_ns(rank));
+        let findings = findings::all(Facts {
             figures,
             sampled: &sampled,
-            balance: balance.as_ref(),
+            account: &account,
             stuck_groups: &stuck_groups,
             offsets: &clock_offsets,
             unreadable,
         });
+        let named = findings
+            .iter()
+            .find(|it| it.kind == "late_rank")
+            .and_then(|it| it.ranks.first().copied());
         let ranks = || figures.ranks.values();
         let counted_steps = ranks().filter_map(|rank| rank.steps).max();
         let nodes = BTreeSet::from_iter(ranks().filter_map(|rank| rank.host.as_ref())).len();
@@ -156,6 +171,7 @@ impl Report {
             job: figures.job.clone(),
             run: figures.run.clone(),
             program: figures.program.clone(),
+            programs: figures.programs(),
             ranks: figures.ranks.len(),
             world_size: figures.world_size,
             nodes,
@@ -165,16 +181,32 @@ impl Report {
             kept_steps: sampled.steps,
             coverage: None,
             basis: Basis::Exact,
-            late_rank: balance.and_then(|balance| balance.late_rank()),
+            late_rank: named.or_else(|| Balance::of(&account, figures)?.late_rank()),
             deadlock: stuck_groups.deadlock(),
             findings,
-            profile: Profile::of(figures),
+            profile: Profile::of(figures, sampled.waiting_share),
             waits: sampled.waits,
             slowest_steps: sampled.slowest,
             clock_offsets,
             other_runs: Vec::new(),
             against: None,
         }
+    }
+
+    pub fn findings_on(&self, topic: Topic) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| finding.topic == topic)
+    }
+
+    /// The line that stands in for the findings on the job, if there are none.
+    pub fn verdict(&self) -> Option<&'static str> {
+        let is_whole = self.world_size.is_none_or(|size| size as usize <= self.ranks);
+        let is_known = is_whole && !self.profile.rank_times.is_empty();
+        let line = if is_known {
+            "The job is healthy: no loss of time stands out."
+        } else {
+            "Nothing stands out in this part of the job."
+        };
+        self.findings_on(Topic::Job).next().is_none().then_some(line)
     }
 
     /// What period the data covers, and what it lacks.
@@ -184,7 +216,8 @@ impl Report {
 
     /// `halo, job 4711: 8 ranks, 900 steps (71 kept) in 3.20 s on 2 nodes`
     pub fn headline(&self) -> String {
-        let mut line = self.program.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
+        let mut line =
+            if self.programs.is_empty() { String::new() } else { self.programs.join(" + ") + ", " };
         line += &format!("job {}: ", self.job);
         line += &match self.world_size {
             Some(size) if size as usize > self.ranks => format!("{} of {size} ranks", self.ranks),

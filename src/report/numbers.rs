@@ -36,3 +36,10 @@ pub fn largest_first<T>(items: impl IntoIterator<Item = T>, size: impl Fn(&T) ->
     items.sort_by(|a, b| size(b).total_cmp(&size(a)));
     items
 }
+
+/// Keeps the larger of two values.
+pub fn raise<T: PartialOrd>(known: &mut T, value: T) {
+    if value > *known {
+        *known = value;
+    }
+}

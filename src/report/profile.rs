@@ -1,16 +1,22 @@
 //! Where the time and the bytes went. All of it comes from metrics.
 
+use super::account;
 use super::figures::{Figures, Rank};
 use super::numbers::{largest_first, mean, share, total};
 use super::site::Site;
-use crate::model::{Category, Direction};
+use crate::model::{Category, Direction, TimeClass};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A longer list of cores is no real one.
+const MOST_CORES: u64 = 1 << 14;
 
 /// Every list has the largest first. Seconds are those of all ranks together.
 #[derive(Serialize)]
 pub struct Profile {
     pub efficiency: Option<Efficiency>,
+    /// Empty without the kernel's figures.
+    pub time_classes: Vec<ClassTime>,
     pub categories: Vec<CategoryTime>,
     pub operations: Vec<OperationTotal>,
     pub call_sites: Vec<CallSite>,
@@ -27,6 +33,18 @@ pub struct Efficiency {
     pub load_balance: f64,
     /// The longest computing over the length of the work.
     pub communication: f64,
+    /// The share of the job's cores that computed. It needs the kernel's figures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub core_use: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct ClassTime {
+    pub class: &'static str,
+    #[serde(skip)]
+    pub meaning: &'static str,
+    pub seconds: f64,
+    pub share: f64,
 }
 
 #[derive(Serialize)]
@@ -66,6 +84,14 @@ pub struct RankTime {
     pub cpu_seconds: Option<f64>,
     pub forced_switches: Option<u64>,
     pub cores: Option<String>,
+    pub program: Option<String>,
+    pub peak_memory_bytes: Option<u64>,
+    pub threads: Option<u64>,
+    pub read_bytes: Option<u64>,
+    pub written_bytes: Option<u64>,
+    pub cpu_wait_seconds: Option<f64>,
+    /// Outside the runtime, files included.
+    pub blocked_seconds: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -76,10 +102,12 @@ pub struct Traffic {
 }
 
 impl Profile {
-    pub fn of(figures: &Figures) -> Self {
+    /// `waiting_share` is the part of the time in communication that the kept steps show to be waiting.
+    pub fn of(figures: &Figures, waiting_share: Option<f64>) -> Self {
         let whole = figures.rank_seconds();
         Self {
             efficiency: efficiency(figures),
+            time_classes: time_classes(figures, waiting_share),
             categories: categories(figures, whole),
             operations: operations(figures, whole),
             call_sites: call_sites(figures, whole),
@@ -89,18 +117,81 @@ impl Profile {
     }
 }
 
-fn measured(figures: &Figures) -> impl Iterator<Item = (&u32, &Rank)> {
-    figures.ranks.iter().filter(|(_, rank)| rank.elapsed_seconds > 0.0)
-}
-
 fn efficiency(figures: &Figures) -> Option<Efficiency> {
-    let computing = || measured(figures).map(|(_, rank)| rank.compute_seconds);
+    let computing = || figures.measured().map(|(_, rank)| rank.compute_seconds);
     let (longest, length) = (computing().fold(0.0, f64::max), figures.working_seconds());
     (longest > 0.0).then(|| Efficiency {
         parallel: mean(computing()) / length,
         load_balance: mean(computing()) / longest,
         communication: longest / length,
+        core_use: core_use(figures),
     })
+}
+
+/// Without a scheduler the job has a core for each thread that computes, if those may use as many.
+fn core_use(figures: &Figures) -> Option<f64> {
+    let mut nodes: BTreeMap<_, (f64, BTreeSet<u32>, Option<f64>)> = BTreeMap::new();
+    let mut computing = 0.0;
+    for (_, rank) in figures.measured() {
+        let (threads, allowed, allocated) = nodes.entry(&rank.host).or_default();
+        let processes = f64::from(rank.usage.launched_alone.unwrap_or(1));
+        *threads += rank.usage.workers.count as f64 + 1.0;
+        let cores =
+            rank.allowed_cores().filter(|cores| cores.count() <= MOST_CORES).unwrap_or_default();
+        allowed.extend(cores.runs().iter().cloned().flatten());
+        rank.usage.allocated_cores.inspect(|cores| *allocated.get_or_insert(0.0) += cores);
+        // Processes that each do all of the work are as useful as one.
+        computing +=
+            (rank.compute_seconds_in(TimeClass::Code) + rank.usage.workers.seconds) / processes;
+    }
+    let cores = |(threads, allowed, allocated): (f64, BTreeSet<u32>, Option<f64>)| {
+        let used = if allowed.is_empty() { threads } else { threads.min(allowed.len() as f64) };
+        allocated.unwrap_or(0.0).max(used)
+    };
+    let whole = nodes.into_values().map(cores).sum::<f64>() * figures.working_seconds();
+    figures.ranks.values().any(Rank::has_kernel_times).then(|| share(computing, whole).min(1.0))
+}
+
+fn time_classes(figures: &Figures, waiting_share: Option<f64>) -> Vec<ClassTime> {
+    let ranks = || figures.measured().filter(|(_, rank)| rank.has_time_classes());
+    let of = |class| ranks().map(|(_, rank)| rank.usage.seconds[class]).sum::<f64>();
+    let local = |(number, rank): (u32, &Rank)| {
+        let own = account::RankTime::of(number, rank).busy() - rank.compute_seconds;
+        own.clamp(0.0, rank.usage.seconds[TimeClass::Runtime])
+    };
+    let local = ranks().map(local).sum::<f64>();
+    let communication = of(TimeClass::Runtime) - local;
+    let [waiting, transfer] =
+        waiting_share.map_or([0.0; 2], |it| [it, 1.0 - it].map(|it| it * communication));
+    let classes = [
+        ("startup", "before the runtime has started", of(TimeClass::Startup)),
+        ("code", "running the program's own code", of(TimeClass::Code)),
+        (
+            "cpu_wait",
+            "ready, but waiting for a core",
+            of(TimeClass::CpuWait) + of(TimeClass::RuntimeCpuWait),
+        ),
+        ("files", "reading and writing files", of(TimeClass::Files)),
+        ("blocked", "asleep, or blocked outside the runtime", of(TimeClass::Blocked)),
+        ("unknown", "outside the runtime, too briefly to say more", of(TimeClass::Unknown)),
+        ("runtime_local", "packing, and a rank's own MPI-IO", local),
+        ("waiting", "waiting for other ranks, by the kept steps", waiting),
+        ("transfer", "moving data, by the kept steps", transfer),
+        (
+            "communication",
+            "waiting for other ranks, or moving data",
+            if waiting_share.is_none() { communication } else { 0.0 },
+        ),
+        ("shutdown", "after the runtime has begun to end", of(TimeClass::Shutdown)),
+    ];
+    let whole = classes.iter().map(|(.., seconds)| seconds).sum();
+    let rows = classes.map(|(class, meaning, seconds)| ClassTime {
+        class,
+        meaning,
+        seconds,
+        share: share(seconds, whole),
+    });
+    largest_first(rows.into_iter().filter(|row| row.seconds > 0.0), |row| row.seconds)
 }
 
 fn categories(figures: &Figures, whole: f64) -> Vec<CategoryTime> {
@@ -134,27 +225,34 @@ fn operations(figures: &Figures, whole: f64) -> Vec<OperationTotal> {
 }
 
 fn call_sites(figures: &Figures, whole: f64) -> Vec<CallSite> {
-    let mut sums: BTreeMap<&Site, f64> = BTreeMap::new();
-    for (site, seconds) in figures.ranks.values().flat_map(|rank| &rank.site_seconds) {
-        *sums.entry(site).or_default() += seconds;
-    }
     let row = |(site, seconds): (&Site, f64)| CallSite {
         site: site.clone(),
         seconds,
         share: share(seconds, whole),
     };
-    largest_first(sums.into_iter().map(row), |row| row.seconds)
+    largest_first(figures.site_seconds().into_iter().map(row), |row| row.seconds)
 }
 
 fn rank_times(figures: &Figures) -> Vec<RankTime> {
-    let rows = measured(figures).map(|(number, rank)| RankTime {
-        rank: *number,
+    let rows = figures.measured().map(|(number, rank)| RankTime {
+        rank: number,
         host: rank.host.as_deref().map(Into::into),
         compute_seconds: rank.compute_seconds,
-        runtime_seconds: rank.lifetime_seconds() - rank.compute_seconds,
+        runtime_seconds: rank.runtime_seconds(),
         cpu_seconds: rank.cpu_seconds,
         forced_switches: rank.forced_switches,
         cores: rank.cores.as_ref().map(|cores| cores.list.clone()),
+        program: rank.program.as_deref().map(Into::into),
+        peak_memory_bytes: rank.peak_memory_bytes,
+        threads: rank.threads,
+        read_bytes: rank.threads.map(|_| rank.io[Direction::Receive as usize].bytes),
+        written_bytes: rank.threads.map(|_| rank.io[Direction::Transmit as usize].bytes),
+        cpu_wait_seconds: rank
+            .has_kernel_times()
+            .then(|| rank.usage.seconds.sum(&[TimeClass::CpuWait, TimeClass::RuntimeCpuWait])),
+        blocked_seconds: rank
+            .has_kernel_times()
+            .then(|| rank.usage.seconds.sum(&[TimeClass::Files, TimeClass::Blocked])),
     });
     largest_first(rows, |row| row.compute_seconds)
 }

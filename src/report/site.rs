@@ -1,6 +1,6 @@
 //! An operation at a place in the program.
 
-use crate::model::{Operation, attributes::Location};
+use crate::model::{Category, Operation, attributes::Location};
 use rustc_hash::FxHashMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::{fmt, ops::Index, rc::Rc};
@@ -38,6 +38,27 @@ impl Site {
     /// Whether the operation is the handler of a GASNet active message.
     pub fn is_handler(&self) -> bool {
         self.operation.name.ends_with("_HANDLER")
+    }
+
+    /// Whether it is a file access that no other rank takes part in.
+    pub fn is_own_file_access(&self) -> bool {
+        let name = &self.operation.name;
+        let is_access = name.contains("read") || name.contains("write");
+        self.operation.category == Category::Io
+            && is_access
+            && !name.contains("_all")
+            && !name.contains("_ordered")
+    }
+
+    /// Whether the runtime only works for the calling rank in it, and waits for no other.
+    pub fn is_local(&self) -> bool {
+        self.operation.category == Category::Datatype || self.is_own_file_access()
+    }
+
+    /// Whether ranks may wait for each other in it.
+    pub fn is_communication(&self) -> bool {
+        !self.is_local()
+            && ![Category::User, Category::Lifecycle].contains(&self.operation.category)
     }
 
     /// `halo.c:26`, or else the calling function.

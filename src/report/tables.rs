@@ -4,6 +4,7 @@ use super::Report;
 use super::basis::Basis;
 use super::steps::WaitKind;
 use super::words;
+use crate::model::Category;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -85,19 +86,28 @@ pub fn all(report: &Report) -> Vec<Table> {
     tables.filter(|table| !table.rows.is_empty()).collect()
 }
 
-fn from_metrics(Report { profile, basis, .. }: &Report) -> [Table; 6] {
+fn from_metrics(Report { profile, basis, programs, .. }: &Report) -> [Table; 8] {
     let titled = |title| (title, *basis);
     let efficiencies = profile.efficiency.into_iter().flat_map(|of| {
-        [
+        let cores = of
+            .core_use
+            .map(|value| ("core use", value, "the share of the job's cores that computed"));
+        cores.into_iter().chain([
             ("parallel", of.parallel, "the share of the ranks' time that is computing"),
             ("load balance", of.load_balance, "what is left after waiting for the busiest rank"),
             ("communication", of.communication, "the share that the busiest rank computes"),
-        ]
+        ])
     });
     [
         Table::new(titled("Efficiency"), ["efficiency", "value", "meaning"], efficiencies, |row| {
             [text(row.0), percent(row.1), text(row.2)]
         }),
+        Table::new(
+            titled("The ranks' time"),
+            ["time", "share", "spent"],
+            &profile.time_classes,
+            |row| [seconds(row.seconds), percent(row.share), text(row.meaning)],
+        ),
         Table::new(
             titled("Time by category"),
             ["category", "time", "share"],
@@ -106,9 +116,22 @@ fn from_metrics(Report { profile, basis, .. }: &Report) -> [Table; 6] {
         ),
         Table::new(
             titled("Operations"),
-            ["operation", "category", "calls", "time", "share", "sent", "received"],
+            [
+                "operation",
+                "category",
+                "calls",
+                "time",
+                "share",
+                "sent",
+                "received",
+                "written",
+                "read",
+            ],
             &profile.operations,
             |row| {
+                let is_file = row.category == Category::Io.name();
+                let [of_files, of_messages] = [is_file, !is_file]
+                    .map(|counts| move |amount| bytes(if counts { amount } else { 0 }));
                 let timed = (row.seconds > 0.0).then_some(row);
                 [
                     text(&row.operation),
@@ -116,8 +139,10 @@ fn from_metrics(Report { profile, basis, .. }: &Report) -> [Table; 6] {
                     count(row.calls),
                     if_known(timed, |row| seconds(row.seconds)),
                     if_known(timed, |row| percent(row.share)),
-                    bytes(row.sent_bytes),
-                    bytes(row.received_bytes),
+                    of_messages(row.sent_bytes),
+                    of_messages(row.received_bytes),
+                    of_files(row.sent_bytes),
+                    of_files(row.received_bytes),
                 ]
             },
         ),
@@ -136,6 +161,7 @@ fn from_metrics(Report { profile, basis, .. }: &Report) -> [Table; 6] {
             [
                 "rank",
                 "node",
+                "program",
                 "computing",
                 "in the runtime",
                 "on a core",
@@ -147,11 +173,28 @@ fn from_metrics(Report { profile, basis, .. }: &Report) -> [Table; 6] {
                 [
                     number(row.rank),
                     if_known(row.host.as_ref(), text),
+                    if_known(row.program.as_ref().filter(|_| programs.len() > 1), text),
                     seconds(row.compute_seconds),
                     seconds(row.runtime_seconds),
                     if_known(row.cpu_seconds, seconds),
                     if_known(row.forced_switches, count),
                     if_known(row.cores.as_ref(), text),
+                ]
+            },
+        ),
+        Table::new(
+            titled("Resources"),
+            ["rank", "waiting for a core", "blocked", "threads", "peak memory", "read", "written"],
+            profile.rank_times.iter().filter(|row| row.threads.is_some()),
+            |row| {
+                [
+                    number(row.rank),
+                    if_known(row.cpu_wait_seconds, seconds),
+                    if_known(row.blocked_seconds, seconds),
+                    if_known(row.threads, count),
+                    if_known(row.peak_memory_bytes, bytes),
+                    if_known(row.read_bytes, bytes),
+                    if_known(row.written_bytes, bytes),
                 ]
             },
         ),

@@ -6,6 +6,7 @@ mod segment;
 mod snapshot;
 mod step;
 mod threshold;
+mod usage;
 mod wait;
 mod world;
 
@@ -15,7 +16,8 @@ pub use segment::{ClosingCall, RecordRanges, SegmentEnd, StepSegment};
 pub use snapshot::{AgentHealth, DropReason, Losses, RankInfo, RankSnapshot, Snapshot};
 pub use step::{Call, Link, RankStep, RankStepEnd, RankTrace, SpanRef, Step, Trace, TraceId};
 pub use threshold::Threshold;
-pub use wait::{Awaited, PendingCall, RankActivity, Stall, Wait};
+pub use usage::{ClassSeconds, Death, Exit, Usage, Workers};
+pub use wait::{Awaited, Envelope, PendingCall, RankActivity, Stall, Wait};
 pub use world::World;
 
 use crate::model::{Operation, attributes::Location};

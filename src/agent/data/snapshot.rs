@@ -1,6 +1,6 @@
 //! All that is counted of a node's ranks at one moment.
 
-use super::{Counters, PendingCall, Stall};
+use super::{Counters, Death, PendingCall, Stall, Usage};
 use crate::agent::time::Nanos;
 use crate::export::resource::RankIdentity;
 use crate::model::settings::Settings;
@@ -32,6 +32,9 @@ pub struct RankSnapshot {
     pub counters: Counters,
     pub losses: Losses,
     pub resources: Option<Resources>,
+    pub usage: Usage,
+    /// That of its first process to die.
+    pub death: Option<Death>,
     /// One for each thread that is in a call or a polling loop.
     pub pending: Vec<PendingCall>,
     pub stuck: Vec<Stall>,
@@ -109,6 +112,9 @@ impl RankSnapshot {
         if let Some(more) = &other.resources {
             self.resources.get_or_insert_default().add(more.clone());
         }
+        self.usage.add(&other.usage);
+        let deaths = self.death.take().into_iter().chain(other.death.clone());
+        self.death = deaths.min_by_key(|death| death.time);
         self.pending.extend_from_slice(&other.pending);
     }
 }

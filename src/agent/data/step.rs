@@ -129,6 +129,16 @@ impl RankStep {
 }
 
 impl Trace {
+    /// A step is named after the call that ends it, since that is how a programmer knows it.
+    pub fn name(&self) -> String {
+        let closing = self.ranks.iter().find_map(|own| own.end.as_ref()?.closing.as_ref());
+        match closing.map(|(site, _)| (&site.operation.name, site.location.short())) {
+            Some((operation, Some(place))) => format!("step to {operation} at {place}"),
+            Some((operation, None)) => format!("step to {operation}"),
+            None => "step".into(),
+        }
+    }
+
     pub fn time(&self) -> Range<Nanos> {
         let start = self.ranks.iter().map(|rank| rank.time.start).min().unwrap_or_default();
         start..self.ranks.iter().map(|rank| rank.time.end).max().unwrap_or_default()

@@ -20,6 +20,11 @@ impl Threshold {
         randomness % RANGE >= self.0
     }
 
+    /// The number that the trace state holds.
+    pub fn value(self) -> u64 {
+        self.0
+    }
+
     #[cfg(test)]
     pub fn weight(self) -> f64 {
         RANGE as f64 / (RANGE - self.0) as f64

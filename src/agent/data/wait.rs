@@ -20,6 +20,17 @@ pub struct Wait {
     pub call: PendingCall,
     pub awaited: Awaited,
     pub is_polling: bool,
+    /// Known for a send or a receive with a peer.
+    pub envelope: Option<Envelope>,
+}
+
+/// What a send and a receive must agree in, besides their ranks.
+#[derive(Clone, Copy)]
+pub struct Envelope {
+    /// See [`mpi::communicator_name`].
+    pub communicator: u32,
+    /// `None` for a receive of any tag.
+    pub tag: Option<i32>,
 }
 
 /// Who could end a wait.

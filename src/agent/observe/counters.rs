@@ -1,6 +1,6 @@
 //! Sums a process's counters over its threads and call sites.
 
-use super::suspension::Suspensions;
+use super::{suspension::Suspensions, work::Work};
 use crate::agent::data::{Counters, Histogram, SourceKind};
 use crate::agent::sites::{BufferSite, SiteTable};
 use crate::agent::source::Source;
@@ -53,15 +53,19 @@ pub fn read(source: &Source, sites: &SiteTable, suspensions: &Suspensions, now: 
             }
         }
         buffer.peers().for_each(|(peer, bytes)| counters.add_peer_bytes(peer, bytes));
-        // Threads run side by side, so the rank counts as inside the runtime for as long as its busiest one.
+        // A recording does not say which thread drives the steps, so its rank counts as inside the runtime for as long as its busiest one.
         in_runtime = in_runtime
             .max(Ticks(buffer.ticks_in_runtime(end.0)).since(suspensions.in_runtime(thread)));
     }
+    let lifetime_seconds = counters.lifetime_seconds;
     let added = runtime_totals
         .into_iter()
         .map(|(operation, totals)| prefer_totals(&mut counters, operation, totals));
-    let runtime_seconds = added.sum::<f64>() + rate.seconds(in_runtime);
-    Counters { compute_seconds: (counters.lifetime_seconds - runtime_seconds).max(0.0), ..counters }
+    let outside_seconds = match source.has_node_ticks() {
+        true => Work::of(source, sites, suspensions, now).outside_seconds,
+        false => lifetime_seconds - rate.seconds(in_runtime),
+    };
+    Counters { compute_seconds: (outside_seconds - added.sum::<f64>()).max(0.0), ..counters }
 }
 
 fn histogram(distribution: &Distribution, unit: f64, sum: f64) -> Histogram {

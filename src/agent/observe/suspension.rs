@@ -11,7 +11,7 @@ use crate::procfs::resources::CpuUse;
 use std::ops::Range;
 
 /// How often the ranks are looked at, while none is suspended.
-const LOOK_SECONDS: f64 = 0.1;
+const LOOK_SECONDS: f64 = 0.25;
 /// A rank that finishes calls is not suspended, so the kernel is asked only this often for its CPU time.
 const CPU_TIME_SECONDS: f64 = 1.0;
 /// An agent that has neither run nor been ready to run for this long has been suspended itself.
@@ -55,6 +55,8 @@ struct Look {
     kernel: KernelState,
     /// When the kernel was last asked.
     asked_at: Ticks,
+    /// The latest time at which the process is known not to have been stopped.
+    ran_at: Ticks,
     /// The sum over all threads, which changes with each call.
     accounted: u64,
     /// It was stopped at the look before too, so the time up to this look has been counted.
@@ -139,7 +141,12 @@ impl Suspensions {
                 (ask_kernel(running.is_none()).or(gone)?, now)
             }
         };
-        let mut look = Look { at: now, kernel, asked_at, accounted, is_suspended: false };
+        let ran_at = match self.last {
+            Some(last) if running.is_some() => last.at,
+            Some(last) if kernel.is_stopped => last.ran_at,
+            _ => now,
+        };
+        let mut look = Look { at: now, kernel, asked_at, ran_at, accounted, is_suspended: false };
         let period = self.last.and_then(|last| {
             // A tracer stops a process for a moment at each system call.
             let has_not_moved =
@@ -173,15 +180,11 @@ impl Suspensions {
     }
 }
 
-/// The first look that finds a process stopped comes up to two intervals after its last call.
+/// A process was stopped at some time between its last sign of life and the first look that found it so.
 fn stopped_since(source: &Source, last: Look) -> Ticks {
     let entered =
         source.buffers().filter_map(|buffer| Some(Ticks(buffer.open_calls().last()?.call.start)));
-    let earliest = if last.is_suspended {
-        last.at
-    } else {
-        last.at.since(source.rate.ticks(2.0 * LOOK_SECONDS))
-    };
+    let earliest = if last.is_suspended { last.at } else { last.ran_at.min(last.at) };
     entered.fold(source.last_recorded(), Ticks::max).clamp(earliest, last.at)
 }
 

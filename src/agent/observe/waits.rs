@@ -1,7 +1,7 @@
 //! Finds what a running rank is waiting in, for whom, and since when.
 
 use super::polling::{PollLoop, PollTotals};
-use crate::agent::data::{Awaited, PendingCall, RankActivity, Site, Wait};
+use crate::agent::data::{Awaited, Envelope, PendingCall, RankActivity, Site, Wait};
 use crate::agent::sites::SiteTable;
 use crate::agent::source::Source;
 use crate::agent::time::{Periods, Ticks};
@@ -53,7 +53,8 @@ impl WaitObserver {
                     peer: wait.call.peer,
                     seconds: age(since),
                 };
-                waits.push(Wait { call, awaited, is_polling: wait.is_polling });
+                let envelope = envelope(buffer, &known.site).filter(|_| call.peer.is_some());
+                waits.push(Wait { call, awaited, is_polling: wait.is_polling, envelope });
             }
         }
         let pending = waits.iter().map(|wait| wait.call.clone()).collect();
@@ -99,6 +100,13 @@ impl ThreadHistory {
         self.polled_for = is_polling.then(|| (since, awaited.clone()));
         awaited
     }
+}
+
+fn envelope(buffer: Buffer<'_>, Site { operation, .. }: &Site) -> Option<Envelope> {
+    let function = mpi::named(&operation.name).filter(|_| operation.runtime == Runtime::Mpi)?;
+    let (communicator, tag) = buffer.envelope();
+    matches!(function.shape, mpi::Shape::Send | mpi::Shape::Receive)
+        .then_some(Envelope { communicator, tag })
 }
 
 fn awaited(buffer: Buffer<'_>, Site { operation, .. }: &Site, wait: current::Wait) -> Awaited {

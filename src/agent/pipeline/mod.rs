@@ -9,11 +9,12 @@ mod steps;
 mod worlds;
 
 use super::assemble::Release;
-use super::data::SettingsBoundary;
+use super::data::{Exit, SettingsBoundary};
+use super::observe::allocation::Allocation;
 use super::sample::Budgets;
 use super::sinks::{RunEnd, Sinks, summary::Summary};
 use super::sites::SiteRegistry;
-use super::source::{Source, selection};
+use super::source::{Source, discovery::Ending, selection};
 use super::time::{Nanos, Now, WallClock};
 use crate::buffer::Mapping;
 use crate::export::{Exporter, Outcome};
@@ -39,6 +40,9 @@ pub struct Pipeline {
     processes: FxHashMap<u64, Process>,
     worlds: Worlds,
     ledger: Ledger,
+    allocation: Option<Allocation>,
+    /// The key of the process whose thread's state was sampled last.
+    last_sampled: u64,
     pub sinks: Sinks,
 }
 
@@ -55,6 +59,8 @@ impl Pipeline {
             processes: FxHashMap::default(),
             worlds: Worlds::new(&sinks.run().id),
             ledger: Ledger::default(),
+            allocation: Allocation::of_this_node().filter(|_| shift.is_none()),
+            last_sampled: 0,
             sinks,
         }
     }
@@ -95,11 +101,12 @@ impl Pipeline {
         }
     }
 
-    pub fn end_process(&mut self, key: u64, now: Now) {
-        self.processes
-            .get_mut(&key)
-            .into_iter()
-            .for_each(|it| it.source.note_end(now, self.clock.start()));
+    /// `ending` is `None` where the kernel has not told of it.
+    pub fn end_process(&mut self, key: u64, ending: Option<Ending>, now: Now) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        process.source.note_end(now, self.clock.start());
+        let time = process.source.wall_time(process.source.latest(now), &self.clock);
+        process.ending = Some(ending.unwrap_or(Ending { time, exit: Exit::Unknown }));
     }
 
     pub fn end_all_processes(&mut self, now: Now) {

@@ -13,6 +13,8 @@ use crate::procfs::{resources::Resources, scheduling::Scheduling};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+const STATE_SAMPLES_A_ROUND: usize = 4;
+
 impl Pipeline {
     /// The latest time that any rank has reached.
     pub fn latest(&self, now: Now) -> Nanos {
@@ -35,6 +37,8 @@ impl Pipeline {
             let own = process.snapshot(&self.worlds.get(process.world).suspended, now);
             ranks.entry(process.source.rank).and_modify(|rank| rank.add(&own));
         }
+        let cores = self.allocation.map(|allocation| allocation.share(ranks.len()));
+        ranks.values_mut().for_each(|rank| rank.usage.allocated_cores = cores);
         for stall in stalls.iter().filter(|stall| stall.is_stuck) {
             ranks.entry(stall.rank).and_modify(|rank| rank.stuck.push(stall.clone()));
         }
@@ -53,13 +57,29 @@ impl Pipeline {
         }
     }
 
-    pub fn observe_resources(&mut self, now: Now) {
-        for Process { source, resources, .. } in self.processes.values_mut() {
-            source
-                .id
-                .filter(|_| source.is_running())
-                .inspect(|id| resources.look_if_due(id.in_proc, now.wall));
+    /// See [`crate::agent::observe::resources::ResourceObserver::is_due`].
+    pub fn observe_resources(&mut self, may_be_early: bool, now: Now) {
+        for process in self.processes.values_mut() {
+            if process.source.is_running()
+                && process.source.id.is_some()
+                && process.resources.is_due(now.wall, may_be_early)
+            {
+                self.sites.update(&mut process.sites, &process.source, now.wall);
+                process.observe_resources(now);
+            }
         }
+    }
+
+    /// Looks at the next few ranks that have been blocked lately.
+    pub fn sample_thread_states(&mut self) {
+        let mut keys = Vec::from_iter(self.processes.keys().copied());
+        keys.sort_unstable_by_key(|key| key.wrapping_sub(self.last_sampled).wrapping_sub(1));
+        let sample = |key: &u64| {
+            let running = self.processes.get_mut(key).filter(|it| it.source.is_running());
+            running.is_some_and(|it| it.resources.sample_state(&it.source))
+        };
+        self.last_sampled =
+            keys.into_iter().filter(sample).take(STATE_SAMPLES_A_ROUND).last().unwrap_or(0);
     }
 
     /// Looks at all ranks if `due` is given, and else only at those that are stopped. It holds the gap

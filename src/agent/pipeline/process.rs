@@ -1,14 +1,17 @@
 //! Each stage's state for one process.
 
-use crate::agent::data::{Counters, RankActivity, RankSnapshot, StepKey};
+use crate::agent::data::{Counters, Death, Exit, RankActivity, RankSnapshot, StepKey};
 use crate::agent::decode::Decoder;
 use crate::agent::observe::suspension::Suspensions;
-use crate::agent::observe::{counters, resources::ResourceObserver, waits::WaitObserver};
+use crate::agent::observe::{
+    counters, resources::ResourceObserver, waits::WaitObserver, work::Work,
+};
 use crate::agent::sample::RankSampler;
 use crate::agent::segment::Segmenter;
 use crate::agent::sites::SiteTable;
-use crate::agent::source::{Source, selection::SelectionChanges};
+use crate::agent::source::{Source, discovery::Ending, selection::SelectionChanges};
 use crate::agent::time::{Nanos, Now, Periods};
+use crate::model::Category;
 
 pub struct Process {
     /// The key of its world.
@@ -24,6 +27,8 @@ pub struct Process {
     waits: WaitObserver,
     /// Its last turn left something to read.
     pub is_behind: bool,
+    /// Known once the process is gone.
+    pub ending: Option<Ending>,
     /// When it had ended, and the last of it had been read.
     pub finished_at: Option<Nanos>,
     /// For each thread, the heads of its records and its marks when its rate of writing was last measured.
@@ -44,6 +49,7 @@ impl Process {
             resources: ResourceObserver::default(),
             waits: WaitObserver::default(),
             is_behind: false,
+            ending: None,
             finished_at: None,
             heads: Vec::new(),
         }
@@ -81,13 +87,43 @@ impl Process {
         let pending = self
             .can_wait()
             .then(|| self.waits.look(&self.source, &self.sites, suspended, now.ticks).1);
-        let (counters, resources) = (self.counters(now), self.resources.resources());
+        let (counters, work) = (self.counters(now), self.work(now));
         RankSnapshot {
             counters,
-            resources,
+            resources: self.resources.resources(&self.source),
+            usage: work.map(|work| self.resources.usage(&self.source, work)).unwrap_or_default(),
+            death: work.and_then(|work| self.death(work, now)),
             pending: pending.unwrap_or_default(),
             ..RankSnapshot::default()
         }
+    }
+
+    /// `None` unless it is a rank that the agent's own clock can time.
+    fn work(&self, now: Now) -> Option<Work> {
+        self.source
+            .has_node_ticks()
+            .then(|| Work::of(&self.source, &self.sites, &self.suspensions, now))
+    }
+
+    pub fn observe_resources(&mut self, now: Now) -> Option<()> {
+        let work = self.work(now)?;
+        let mut sites = self.sites.of_thread(work.driver);
+        let has_mpi_io = sites.any(|(_, known)| known.site.operation.category == Category::Io);
+        self.resources.look(&self.source, work, has_mpi_io, now)
+    }
+
+    fn death(&self, work: Work, now: Now) -> Option<Death> {
+        let (last_call, is_in_call) = work.last_call(&self.source, &self.sites);
+        // The job may be over while the rank that has aborted it is still in that call.
+        let is_aborting =
+            is_in_call && last_call.as_ref().is_some_and(|site| site.operation.name == "MPI_Abort");
+        let aborted = (is_aborting && !self.source.is_running())
+            .then_some(Ending { time: now.wall, exit: Exit::Unknown });
+        let Ending { time, exit } =
+            self.ending.or(aborted).filter(|_| self.source.has_crashed())?;
+        // Without MPI, a process may well leave by `_exit`.
+        let is_normal = self.source.header().mpi.get() == 0 && !matches!(exit, Exit::Signal(_));
+        (!is_normal).then_some(Death { time, exit, last_call, is_in_call })
     }
 
     /// The share of its fullest ring that it has written since this was last asked.

@@ -219,7 +219,7 @@ impl Pipeline {
             {
                 self.ledger.losses(own.rank).links += own.dropped_links;
             }
-            self.sinks.add_step(&step);
+            self.sinks.add_step(step);
         }
     }
 

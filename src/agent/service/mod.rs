@@ -67,6 +67,7 @@ impl Service {
             if now.ticks == began.ticks || self.discovery.expects_more(now.wall) {
                 self.update_processes(now);
             }
+            self.agent.pipeline.sample_thread_states();
             let mut has_more = self.agent.poll();
             while has_more && self.agent.last_round.since(now.wall) < LONGEST_SLEEP {
                 has_more = self.agent.poll();
@@ -84,17 +85,19 @@ impl Service {
         let events = self.discovery.update(now.wall, stuck_after);
         self.apply(events);
         self.agent.pipeline.confirm_ranks(now);
-        self.agent.pipeline.observe_resources(now);
+        // Attaching takes time, and the kernel's figures are compared with the clock.
+        let now = self.agent.now();
+        self.agent.pipeline.observe_resources(false, now);
     }
 
     fn apply(&mut self, events: Vec<discovery::Event>) {
         for event in events {
             match event {
                 discovery::Event::Attached(mapping, id) => self.agent.pipeline.attach(mapping, id),
-                discovery::Event::Ended(process) => {
+                discovery::Event::Ended(process, ending) => {
                     // The time is read anew, because the process may have run until a moment ago.
                     let now = self.agent.now();
-                    self.agent.pipeline.end_process(process, now);
+                    self.agent.pipeline.end_process(process, ending, now);
                 }
             }
         }
@@ -184,6 +187,7 @@ impl Service {
         close: impl FnOnce(Exporter) -> Outcome,
     ) -> Summary {
         let now = self.agent.now();
+        self.update_processes(now);
         let events = self.discovery.attach_all(now.wall);
         self.apply(events);
         self.agent.pipeline.confirm_ranks(now);

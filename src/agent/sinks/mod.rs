@@ -2,19 +2,22 @@
 
 pub mod hangs;
 mod metrics;
+mod reservoir;
 mod resources;
 mod spans;
 pub mod status;
 pub mod summary;
 
-use super::data::{RankInfo, Snapshot, Step};
+use super::data::{RankInfo, RankSnapshot, Snapshot, Step};
 use super::time::Nanos;
 use crate::export::resource::Run;
 use crate::export::{Exporter, Outcome};
 use crate::model::settings::{SeriesBy, Settings};
 use metrics::MetricsSink;
+use reservoir::StepReservoir;
 use resources::RankResources;
 use spans::SpanSink;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use summary::{StepCounter, Summary};
 
@@ -24,6 +27,8 @@ pub struct Sinks {
     spans: SpanSink,
     metrics: MetricsSink,
     steps: StepCounter,
+    reservoir: StepReservoir,
+    last_stuck: BTreeMap<u32, (u64, RankSnapshot)>,
     pub exporter: Exporter,
 }
 
@@ -39,7 +44,16 @@ impl Sinks {
     pub fn new(run: Run, settings: &Settings, exporter: Exporter) -> Self {
         let (spans, metrics, steps) =
             (SpanSink::new(&run, settings), MetricsSink::default(), StepCounter::default());
-        Self { resources: RankResources::new(run), spans, metrics, steps, exporter }
+        let (reservoir, last_stuck) = Default::default();
+        Self {
+            resources: RankResources::new(run),
+            spans,
+            metrics,
+            steps,
+            reservoir,
+            last_stuck,
+            exporter,
+        }
     }
 
     pub fn run(&self) -> &Run {
@@ -55,14 +69,17 @@ impl Sinks {
         self.metrics.set_rank(&self.resources.run, info);
     }
 
-    pub fn add_step(&mut self, step: &Step) {
-        self.spans.export_step(step, &self.resources, &mut self.exporter);
-        self.metrics.add_step(step);
-        self.steps.add_step(step);
+    pub fn add_step(&mut self, step: Step) {
+        self.spans.export_step(&step, &self.resources, &mut self.exporter);
+        self.metrics.add_step(&step);
+        self.steps.add_step(&step);
+        self.reservoir.add(step);
     }
 
     pub fn add_snapshot(&mut self, snapshot: &Snapshot, by: SeriesBy) {
         self.metrics.export(snapshot, (by, false), &self.resources, &mut self.exporter);
+        let stuck = snapshot.ranks.iter().filter(|rank| !rank.stuck.is_empty());
+        self.last_stuck.extend(stuck.map(|rank| (rank.rank(), (snapshot.time.0, rank.clone()))));
     }
 
     /// `close` decides how long the delivery is waited for.
@@ -91,6 +108,8 @@ impl Sinks {
             run: self.resources.run,
             ranks: last.ranks,
             kept_steps: self.steps.kept_steps(),
+            sampled_steps: self.reservoir.finish(),
+            last_stuck: self.last_stuck,
             period: period.start.0..period.end.0,
             outcome: close(self.exporter),
             speaks_for_run,

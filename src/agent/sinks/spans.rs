@@ -1,7 +1,7 @@
 //! Exports a step as spans: a root, under it a span for each rank, and under those the calls.
 
 use super::resources::RankResources;
-use crate::agent::data::{Call, Link, RankTrace, Site, SpanRef, Step, Threshold, Trace, TraceId};
+use crate::agent::data::{Call, Link, RankTrace, Site, SpanRef, Step, Threshold, TraceId};
 use crate::agent::time::Nanos;
 use crate::export::Exporter;
 use crate::export::protobuf::{Encoded, Span, SpanHead};
@@ -71,7 +71,7 @@ impl SpanSink {
         for trace in &step.traces {
             let context = TraceContext { id: trace.id, state };
             if let Some(first) = trace.ranks.first().filter(|_| trace.needs_root) {
-                let name = root_name(trace);
+                let name = trace.name();
                 let head = context.head(trace.id.root_span_id(), None, &name, &trace.time());
                 exporter.span(resources.of(first.rank), &head, |span| {
                     span.attributes(known([
@@ -188,19 +188,9 @@ impl SpanSink {
                         .iter()
                         .map(|(key, value)| (key.as_str(), Value::Text(value))),
                 );
-                span.attributes(known([("process.exit.code", integer(exit_code))]));
+                span.attributes(known([(names::EXIT_CODE, integer(exit_code))]));
             },
         );
-    }
-}
-
-/// A step is named after the call that ends it, since that is how a programmer knows it.
-fn root_name(trace: &Trace) -> String {
-    let closing = trace.ranks.iter().find_map(|own| own.end.as_ref()?.closing.as_ref());
-    match closing.map(|(site, _)| (&site.operation.name, site.location.short())) {
-        Some((operation, Some(place))) => format!("step to {operation} at {place}"),
-        Some((operation, None)) => format!("step to {operation}"),
-        None => "step".into(),
     }
 }
 

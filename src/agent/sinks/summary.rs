@@ -3,12 +3,17 @@
 use crate::agent::data::{RankSnapshot, SourceKind, Step};
 use crate::export::Outcome;
 use crate::export::resource::Run;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub struct Summary {
     pub run: Run,
     pub ranks: Vec<RankSnapshot>,
     pub kept_steps: KeptSteps,
+    /// The kept steps, or a sample of them if they were many.
+    pub sampled_steps: Vec<Step>,
+    /// For each rank that was reported stuck, the last time of that and its snapshot then.
+    pub last_stuck: BTreeMap<u32, (u64, RankSnapshot)>,
     /// From the first rank's start to the last one's end, in nanoseconds since 1970.
     pub period: Range<u64>,
     pub outcome: Outcome,

@@ -79,7 +79,18 @@ struct OpenModules {
 }
 
 impl OpenModules {
-    fn locate(&mut self, (module, address): &Code, process: Option<u32>) -> Location {
+    /// Where neither a line nor a symbol is known, the function is `library+0x1a2b`.
+    fn locate(&mut self, code: &Code, process: Option<u32>) -> Location {
+        let (location, (module, address)) = (self.look_up(code, process), code);
+        let file = module.path.file_name().unwrap_or_default().display();
+        let is_unknown = location.file.is_none() && location.function.is_none();
+        Location {
+            function: is_unknown.then(|| format!("{file}+{address:#x}")).or(location.function),
+            ..location
+        }
+    }
+
+    fn look_up(&mut self, (module, address): &Code, process: Option<u32>) -> Location {
         if let Some((_, info)) = self.open.iter().find(|(known, _)| known == module) {
             return info.locate(*address);
         }

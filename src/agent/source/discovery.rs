@@ -1,12 +1,14 @@
 //! Finds a running job's buffers in shared memory, notices when their processes end, and removes them.
 
-use crate::agent::time::Nanos;
+use crate::agent::{data::Exit, time::Nanos};
 use crate::buffer::{Mapping, local};
 use crate::model::say;
+use crate::procfs::exits::ExitWatcher;
 use crate::procfs::pid::{self, ProcessId};
 use rustix::process::test_kill_process;
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,10 +23,20 @@ pub enum Event {
     /// A process's first buffer comes before its others.
     Attached(Arc<Mapping>, Option<ProcessId>),
     /// The process with this key has ended. All of its buffers have been attached.
-    Ended(u64),
+    Ended(u64, Option<Ending>),
+}
+
+/// How a process has ended, and when that was first noticed.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    pub time: Nanos,
+    pub exit: Exit,
 }
 
 pub struct Discovery {
+    exits: ExitWatcher,
+    /// The processes that have ended, and that their parents have yet to collect.
+    ended_at: BTreeMap<u64, Nanos>,
     folder: PathBuf,
     /// By the key of the process, and then by thread.
     found: BTreeMap<(u64, u64), FoundBuffer>,
@@ -82,7 +94,14 @@ impl FoundBuffer {
 impl Discovery {
     pub fn new(folder: &Path, now: Nanos) -> Self {
         let (found, seen) = Default::default();
-        Self { folder: folder.into(), found, seen, last_arrival: now }
+        Self {
+            exits: ExitWatcher::new(),
+            ended_at: BTreeMap::new(),
+            folder: folder.into(),
+            found,
+            seen,
+            last_arrival: now,
+        }
     }
 
     /// Whether no process that has a buffer is alive.
@@ -100,6 +119,9 @@ impl Discovery {
         let dead =
             self.found.iter().filter(|(_, it)| it.writer.as_ref().is_some_and(Writer::is_dead));
         let dead = Vec::from_iter(dead.map(|((process, _), _)| *process));
+        // Times a microsecond apart keep the order, even as seconds in a floating-point number.
+        let times = (0..).map(|place| now + Duration::from_micros(place));
+        self.ended_at.extend(self.exits.newly_ended().into_iter().zip(times));
         if !dead.is_empty() {
             // A process may have made another buffer between the scan and its end.
             self.scan(now);
@@ -112,14 +134,27 @@ impl Discovery {
                 self.seen.remove(&found.path);
             }
         }
-        events.extend(dead.into_iter().map(Event::Ended));
+        events.extend(dead.into_iter().map(|process| Event::Ended(process, self.ending(process))));
         events
+    }
+
+    fn ending(&mut self, process: u64) -> Option<Ending> {
+        let exit = self.exits.take_status(process).map_or(Exit::Unknown, |status| {
+            status.signal().map(Exit::Signal).or(status.code().map(Exit::Code)).unwrap_or_default()
+        });
+        Some(Ending { time: self.ended_at.remove(&process)?, exit })
     }
 
     /// For the agent's last round.
     pub fn attach_all(&mut self, now: Nanos) -> Vec<Event> {
         self.scan(now);
-        self.attach(|_, _| true)
+        let mut events = self.attach(|_, _| true);
+        // A launcher may end before it has collected its ranks.
+        let uncollected = Vec::from_iter(self.ended_at.keys().copied());
+        events.extend(
+            uncollected.into_iter().map(|process| Event::Ended(process, self.ending(process))),
+        );
+        events
     }
 
     fn scan(&mut self, now: Nanos) {
@@ -147,6 +182,7 @@ impl Discovery {
         let key = (tables.header.process.get(), tables.header.thread_index.get());
         let pid = tables.process.bridge.get_known().or(tables.process.pid.get_known());
         let (writer, mapping) = (pid.map(|pid| Writer::find(pid, &path)), Arc::new(mapping));
+        writer.as_ref().and_then(|it| self.exits.watch(key.0, it.id?.local()?));
         self.found
             .insert(key, FoundBuffer { path, mapping, writer, since: now, is_attached: false });
         self.last_arrival = now;

@@ -22,10 +22,10 @@ pub fn before(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Opt
         None
     };
     let (peer, holder) = match arguments.shape() {
-        Shape::Send => (3, (5, Kind::Communicator)),
+        Shape::Send => return point_to_point::publish_envelope(arguments, state, awaited),
         Shape::Receive => {
             want_status(arguments, state);
-            (3, (5, Kind::Communicator))
+            return point_to_point::publish_envelope(arguments, state, awaited);
         }
         Shape::SendReceive { source } => {
             want_status(arguments, state);
@@ -212,7 +212,10 @@ fn after_creating(
 #[cold]
 fn after_finalizing(arguments: Arguments, state: &mut State, recorder: &CallRecorder) {
     if arguments.shape() == Shape::Finalize {
-        recorder.writer().process.mpi.set(mpi_state::FINALIZED);
+        let (writer, call) = (recorder.writer(), &recorder.call);
+        let length = call.end.saturating_sub(call.start);
+        world::pass_boundary(&writer.process.work_end, writer, call.start, length);
+        writer.process.mpi.set(mpi_state::FINALIZED);
     }
     if !sessions::is_in_use(arguments.library) {
         // A hash table points into the middle of its memory, which Valgrind reports as a possible leak.

@@ -197,7 +197,8 @@ fn finish_unusual(
         let error = (code != 0).then(|| arguments.library.error_name(code));
         if let Some(error) = &error {
             dispatch::after_failure(arguments, state, &mut recorder, error);
-        } else if let Some(world) = world::discover(arguments, recorder.writer()) {
+        } else if let Some(world) = world::discover(arguments, recorder.writer(), recorder.call.end)
+        {
             dispatch::after_any(arguments, state, world, &mut recorder);
         }
         recorder.submit_any(&mut state.messages, error.as_deref());

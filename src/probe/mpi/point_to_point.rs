@@ -7,6 +7,7 @@ use super::library::Kind;
 use super::recorder::{CallRecorder, Transfer};
 use super::requests::{Pending, PersistentOperation, REQUESTS, ReceiveSelector};
 use super::world::World;
+use crate::buffer::layout::Awaited;
 use crate::lock::Key;
 use crate::model::{Direction, mpi::Mode};
 use std::sync::Arc;
@@ -24,6 +25,19 @@ pub fn known_peer(
         return None;
     }
     state.communicators.known(arguments.handle(holder, kind))?.world_rank(rank)
+}
+
+/// For a send or a receive: tells the agent its communicator and tag, and gives its peer.
+#[inline(always)]
+pub fn publish_envelope(arguments: Arguments, state: &mut State, awaited: &Awaited) -> Option<u32> {
+    let rank = arguments.int(3);
+    if rank < 0 {
+        return None;
+    }
+    let communicator = state.communicators.known(arguments.handle(5, Kind::Communicator))?;
+    let tag = arguments.int(4).wrapping_add(1) as u32;
+    awaited.communicator.set(u64::from(communicator.name) | u64::from(tag) << 32);
+    communicator.world_rank(rank)
 }
 
 #[inline(always)]

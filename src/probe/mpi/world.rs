@@ -3,9 +3,10 @@
 use super::arguments::Arguments;
 
 use super::{bypass, communicators, sessions};
-use crate::buffer::{layout::mpi_state, record::STREAMS, writer::Writer};
+use crate::buffer::layout::{Tables, WorkBoundary, mpi_state};
+use crate::buffer::{record::STREAMS, writer::Writer};
 use crate::lock;
-use crate::model::{Direction, mpi::Shape};
+use crate::model::{Category, Direction, mpi::Shape};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
@@ -24,18 +25,31 @@ pub fn known() -> Option<&'static World> {
     WORLD.get()
 }
 
+/// Notes that the rank's work has begun or ended at `time`. `later_ticks` is its time in the runtime since then.
+pub fn pass_boundary(boundary: &WorkBoundary, writer: &Writer<'_>, time: u64, later_ticks: u64) {
+    let Tables { header, activity, .. } = writer.buffer.tables;
+    boundary.thread_index.set(header.thread_index.get());
+    boundary.runtime_ticks.set(activity.runtime_ticks().saturating_sub(later_ticks));
+    boundary.time.publish(time);
+}
+
 /// Asks MPI for the rank and the world's size, after a call that succeeded. Usually that is `MPI_Init`,
 /// but another tool may hide it.
-pub fn discover(arguments: Arguments, writer: &Writer<'_>) -> Option<&'static World> {
+pub fn discover(arguments: Arguments, writer: &Writer<'_>, now: u64) -> Option<&'static World> {
     let library = arguments.library;
     if arguments.shape() == Shape::SessionInit {
         sessions::add(arguments);
     } else if library.has_world() {
+        if arguments.function().category == Category::Lifecycle {
+            pass_boundary(&writer.process.work_start, writer, now, 0);
+        }
         writer.process.mpi.set(mpi_state::INITIALIZED);
         communicators::add(library, library.abi.world, None);
     }
     let group = sessions::world_group(library)?;
     let (rank, size) = (group.own_rank()?, group.size()?);
+    let launched = writer.process.world_size.get_known().filter(|_| size == 1);
+    writer.process.launched_alone.set(launched.filter(|count| *count > 1).unwrap_or(0).into());
     writer.process.rank.set(rank.into());
     writer.process.world_size.set_known(Some(size));
     writer.process.provisional.publish(0);

@@ -10,7 +10,8 @@ use indicatif::HumanCount;
 
 const MOST_FAILURES: usize = 5;
 
-pub fn failed_calls(sampled: &Sampled) -> impl Iterator<Item = Finding> {
+/// The calls that never returned, and those that returned an error.
+pub fn failed_calls(sampled: &Sampled) -> (Option<Finding>, Option<Finding>) {
     let sentence = |failure: &&Failure| {
         let Failure { site, error, calls, .. } = failure;
         let ranks = words::ranks(failure.ranks.iter().copied());
@@ -19,19 +20,20 @@ pub fn failed_calls(sampled: &Sampled) -> impl Iterator<Item = Finding> {
             _ => format!("{site} failed with {error} on {ranks}, in {}.", counted(*calls, "call")),
         }
     };
-    [("unfinished_calls", true), ("failed_calls", false)].into_iter().filter_map(
-        move |(kind, is_open)| {
+    let [unfinished, failed] =
+        [("unfinished_calls", true), ("failed_calls", false)].map(|(kind, is_open)| {
             let chosen =
                 sampled.failures.iter().filter(|it| (&*it.error == names::UNFINISHED) == is_open);
             let chosen = largest_first(chosen, |failure| failure.calls as f64);
             let mut sentences = chosen.iter().map(sentence);
-            let finding = Finding::new(kind, Basis::Sampled, sentences.next()?);
+            let finding = Finding::new(kind, Basis::Sampled, sentences.next()?).at(&chosen[0].site);
+            let finding = finding.on(chosen.iter().flat_map(|failure| &failure.ranks).copied());
             let unlisted = chosen.len().checked_sub(MOST_FAILURES).filter(|more| *more > 0);
             let unlisted =
                 unlisted.map(|more| format!("And at {}.", counted(more as u64, "more site")));
             Some(finding.because(sentences.take(MOST_FAILURES - 1)).because(unlisted))
-        },
-    )
+        });
+    (unfinished, failed)
 }
 
 /// GASNet counts active messages at both ends, so with all ranks at hand the sums must agree.

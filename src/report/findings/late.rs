@@ -1,10 +1,11 @@
-//! The rank that the others wait for.
+//! The ranks that the others wait for.
 //!
-//! Waiting is time inside the runtime, so the late rank is the one with the most time outside it.
-//! The dashboards and the alert in `deploy/` use the same measure.
+//! Waiting is time in communication, so the late rank is the one with the most time outside of it.
+//! The dashboards and the alert in `deploy/` use nearly the same measure.
 
-use super::{Basis, Finding, cores};
+use super::{Basis, Diagnosis, Finding, Topic, waits};
 use crate::model::Category;
+use crate::report::account::{Account, RankTime};
 use crate::report::figures::Figures;
 use crate::report::numbers::{largest, mean, median, share};
 use crate::report::site::Site;
@@ -14,100 +15,211 @@ use std::collections::BTreeMap;
 
 /// A late rank's lead is also this much of the run, start-up included. Less is a short job's noise.
 const SHARE_OF_RUN: f64 = 0.03;
+/// Programs of one launch need not be equally busy, so they may waste this many times more than ranks.
+const PROGRAMS_TOLERANCE: f64 = 2.5;
 
 pub struct Balance {
     basis: Basis,
-    compute_seconds: BTreeMap<u32, f64>,
-    longest: (u32, f64),
-    /// The median compute time of the other ranks.
+    longest: RankTime,
+    /// The median time at work of the other ranks.
     usual_seconds: f64,
-    /// The smallest lead in compute time that makes a rank late.
+    /// The smallest lead that makes a rank late.
     least_lead: f64,
 }
 
 impl Balance {
     /// `None` for fewer than two ranks.
-    pub fn of(figures: &Figures, sampled: &Sampled) -> Option<Self> {
-        let (basis, compute_seconds) = if figures.has_metrics {
-            let ranks = figures.ranks.iter().filter(|(_, rank)| rank.elapsed_seconds > 0.0);
-            (Basis::Exact, ranks.map(|(number, rank)| (*number, rank.compute_seconds)).collect())
-        } else {
-            (Basis::Sampled, sampled.compute_seconds.clone())
-        };
-        let longest = largest(compute_seconds.clone())?;
-        let others = compute_seconds.iter().filter(|(rank, _)| **rank != longest.0);
-        let usual_seconds = median(others.map(|(_, seconds)| *seconds))?;
+    pub fn of(account: &Account, figures: &Figures) -> Option<Self> {
+        let (longest, _) = largest(account.ranks.iter().map(|time| (time, time.busy())))?;
+        let others = account.ranks.iter().filter(|time| time.rank != longest.rank);
+        let usual_seconds = median(others.map(RankTime::busy))?;
         let run = figures.ranks.values().map(|rank| rank.lifetime_seconds()).fold(0.0, f64::max);
         let least_lead = (LATE_LEAD * usual_seconds).max(SHARE_OF_RUN * run);
-        Some(Self { basis, compute_seconds, longest, usual_seconds, least_lead })
+        Some(Self { basis: account.basis, longest: longest.clone(), usual_seconds, least_lead })
     }
 
     pub fn late_rank(&self) -> Option<u32> {
-        let (rank, seconds) = self.longest;
-        (seconds - self.usual_seconds > self.least_lead).then_some(rank)
+        (self.longest.busy() - self.usual_seconds > self.least_lead).then_some(self.longest.rank)
     }
 
-    fn ranks_where(&self, holds: impl Fn(f64) -> bool) -> Vec<u32> {
-        let ranks = self.compute_seconds.iter().filter(|(_, seconds)| holds(**seconds));
-        ranks.map(|(rank, _)| *rank).collect()
+    fn spread(&self) -> String {
+        let (rank, longest, usual) =
+            (self.longest.rank, seconds(self.longest.busy()), seconds(self.usual_seconds));
+        format!(
+            "Computing took longest on rank {rank}, {longest}; the median of the others is {usual}."
+        )
     }
 
-    pub fn finding(&self, figures: &Figures, sampled: &Sampled) -> Finding {
-        let (rank, longest) = self.longest;
-        let spread = format!(
-            "Computing took longest on rank {rank}, {}; the median of the others is {}.",
-            seconds(longest),
-            seconds(self.usual_seconds)
-        );
-        if self.late_rank().is_none() {
-            let idle = self.ranks_where(|seconds| self.usual_seconds - seconds > self.least_lead);
-            let idle = (!idle.is_empty()).then(|| {
-                let least = self.compute_seconds.values().copied().fold(longest, f64::min);
-                format!("There is less work on {}, down to {}.", words::ranks(idle), seconds(least))
-            });
-            let finding =
-                Finding::new("no_late_rank", self.basis, "No rank stands out as late.".into());
-            return finding.because([spread]).because(idle);
+    pub fn none_is_late(&self) -> Option<Finding> {
+        let finding =
+            Finding::new("no_late_rank", self.basis, "No rank stands out as late.".into());
+        self.late_rank()
+            .is_none()
+            .then(|| Finding { topic: Topic::Unshown, ..finding.because([self.spread()]) })
+    }
+}
+
+/// What makes up a rank's lead over the punctual ranks.
+#[derive(Clone, Copy, PartialEq)]
+enum Reason {
+    Code,
+    Packing,
+    Files,
+    Blocked,
+}
+
+impl Reason {
+    fn seconds(self, time: &RankTime) -> f64 {
+        match self {
+            Self::Code => time.code,
+            Self::Packing => time.packing,
+            Self::Files => time.files,
+            Self::Blocked => time.blocked,
         }
-
-        let late = self.ranks_where(|seconds| seconds > longest.midpoint(self.usual_seconds));
-        let (lateness, punctual) =
-            (&sampled.lateness, |other: &u32| late.binary_search(other).is_err());
-        let late_steps: u64 = late.iter().filter_map(|rank| lateness.by_rank.get(rank)).sum();
-        let others = Vec::from_iter(self.compute_seconds.keys().copied().filter(punctual));
-        let host = figures.host(rank).map(|host| format!(" on {host}")).unwrap_or_default();
-        let (subject, them) = match late.len() {
-            1 => (format!("Rank {rank}{host} is late"), "it"),
-            _ => {
-                let all = capitalized(&words::ranks(late.iter().copied()));
-                (format!("{all}, most of all rank {rank}{host}, are late"), "them")
-            }
-        };
-        let are_all_kept = sampled.last_number.is_some_and(|last| last < sampled.steps);
-        let how_often = (lateness.steps > 1).then(|| {
-            let part = percent(share(late_steps as f64, lateness.steps as f64));
-            format!(" in {part} of {}", if are_all_kept { "steps" } else { "kept steps" })
-        });
-        let lost = longest - mean(others.iter().map(|other| self.compute_seconds[other]));
-        let place = where_others_wait(figures, rank, &others, lost);
-        let text = format!(
-            "{subject}{}; the others lose {} of their time waiting for {them}{}.",
-            how_often.as_deref().unwrap_or_default(),
-            percent(share(lost, figures.working_seconds().max(longest))),
-            place.map(|(site, _)| format!(", above all in {site}")).unwrap_or_default(),
-        );
-        let in_steps = how_often.map(|_| {
-            format!(
-                "{} computed clearly longest in {} of {} like \"{}\".",
-                if late.len() == 1 { "It" } else { "One of them" },
-                indicatif::HumanCount(late_steps),
-                counted(lateness.steps, "kept step"),
-                lateness.name
-            )
-        });
-        let finding = Finding::new("late_rank", self.basis, text).because([spread]);
-        finding.because(in_steps).because(cores::why_late(figures, rank))
     }
+
+    fn evidence_and_advice(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Code => (
+                "It was on a core in that time, so it has more work, or a slower core.",
+                "Spread the work more evenly. If it is even, try other cores.",
+            ),
+            Self::Packing => (
+                "It spends that time packing or reducing data.",
+                "Pack less on that rank, or send the data from where it lies.",
+            ),
+            Self::Files => {
+                ("It spends that time on files.", "Spread the reading and writing over all ranks.")
+            }
+            Self::Blocked => (
+                "It gave the core up itself in that time: it sleeps, or waits for a lock, a pipe or a device.",
+                "Find the call that waits, as with `strace -c -w -p PID`.",
+            ),
+        }
+    }
+}
+
+pub fn within_program(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
+    let Diagnosis { figures, sampled, account, .. } = &*diagnosis;
+    let balance = Balance::of(account, figures)?;
+    let (longest, even) = (&balance.longest, mean(account.ranks.iter().map(RankTime::busy)));
+    let lighter = median(account.ranks.iter().map(RankTime::busy).filter(|busy| *busy < even))?;
+    let (late, punctual): (Vec<_>, Vec<_>) =
+        account.ranks.iter().partition(|time| time.busy() > longest.busy().midpoint(lighter));
+    let is_notable = diagnosis.notable(longest.busy() - even).is_some();
+    // Where the late rank changes with each step, one is ahead in the end by chance.
+    let is_by_chance = super::communication::parts(diagnosis).moving > longest.busy() - even;
+    if (balance.late_rank().is_none() && !is_notable) || (is_by_chance && !is_notable) {
+        return None;
+    }
+
+    let lead = |reason: Reason| {
+        reason.seconds(longest) - mean(punctual.iter().map(|time| reason.seconds(time)))
+    };
+    let (reason, _) = largest(
+        [Reason::Code, Reason::Packing, Reason::Files, Reason::Blocked].map(|it| (it, lead(it))),
+    )?;
+    let lost = longest.busy() - mean(punctual.iter().map(|time| time.busy()));
+    let rank = figures.ranks.get(&longest.rank);
+    // Work can be spread over all ranks. A sleep or a packing that the others do not have can simply go.
+    let others_have_it =
+        mean(punctual.iter().map(|time| reason.seconds(time))) > lead(reason) / 10.0;
+    let gain = if reason == Reason::Code || others_have_it || late.len() > 1 {
+        longest.busy() - even
+    } else {
+        lost
+    };
+    let (why, advice) = reason.evidence_and_advice();
+    let packing = rank.filter(|_| reason == Reason::Packing).and_then(|rank| {
+        let (operation, _) = largest(
+            rank.operations
+                .iter()
+                .filter(|(site, _)| site.is_local())
+                .map(|(site, stats)| (site, stats.seconds)),
+        )?;
+        Some(figures.main_site(operation))
+    });
+    let why = packing
+        .map(|site| format!("It spends that time in {site}."))
+        .or_else(|| rank.is_some_and(|it| it.has_kernel_times()).then(|| why.into()));
+
+    let [late, punctual] =
+        [late, punctual].map(|times| Vec::from_iter(times.iter().map(|time| time.rank)));
+    let host = figures.host(longest.rank).map(|host| format!(" on {host}")).unwrap_or_default();
+    let (kind, subject, them) = match late.len() {
+        1 => ("late_rank", format!("Rank {}{host} is late", longest.rank), "it"),
+        _ => (
+            "imbalance",
+            format!(
+                "{}, most of all rank {}{host}, are late",
+                capitalized(&words::ranks(late.iter().copied())),
+                longest.rank
+            ),
+            "them",
+        ),
+    };
+    let (how_often, in_steps) = how_often(sampled, &late).unzip();
+    let place = where_others_wait(figures, longest.rank, &punctual, lost);
+    let text = format!(
+        "{subject}{}; the others lose {} of their time waiting for {them}{}.",
+        how_often.unwrap_or_default(),
+        percent(share(lost, figures.working_seconds().max(longest.busy()))),
+        place.map(|(site, _)| format!(", above all in {site}")).unwrap_or_default(),
+    );
+    let finding = Finding::new(kind, account.basis, text)
+        .because([balance.spread()])
+        .because(in_steps)
+        .because(why);
+    let finding =
+        finding.because(waits::evidence(sampled)).on(late).at(packing).saves(gain).advise(advice);
+    let (before, critical) =
+        (account.critical(), account.others.iter().map(RankTime::busy).fold(even, f64::max));
+    let own = Vec::from_iter(account.ranks.iter().map(|time| time.rank));
+    diagnosis.account.take_out(before - critical, |time| {
+        if own.binary_search(&time.rank).is_ok() {
+            *time = RankTime { rank: time.rank, code: even, ..RankTime::default() };
+        }
+    });
+    Some(finding)
+}
+
+/// The words for the finding's text, and a sentence of evidence.
+fn how_often(sampled: &Sampled, late: &[u32]) -> Option<(String, String)> {
+    let lateness = Some(&sampled.lateness).filter(|it| it.steps > 1)?;
+    let late_steps: u64 = late.iter().filter_map(|rank| lateness.by_rank.get(rank)).sum();
+    // Ranks that are late together do not stand out from each other, and a step's compute time lacks packing.
+    if late_steps == 0 || late.len() > 1 {
+        return None;
+    }
+    let are_all_kept = sampled.last_number.is_some_and(|last| last < sampled.steps);
+    let part = percent(share(late_steps as f64, lateness.steps as f64));
+    let (count, all) = (indicatif::HumanCount(late_steps), counted(lateness.steps, "kept step"));
+    Some((
+        format!(" in {part} of {}", if are_all_kept { "steps" } else { "kept steps" }),
+        format!("It computed clearly longest in {count} of {all} like \"{}\".", lateness.name),
+    ))
+}
+
+pub fn between_programs(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
+    let Diagnosis { figures, account, .. } = &*diagnosis;
+    let program = |time: &RankTime| figures.ranks.get(&time.rank)?.program.clone();
+    let (busiest, other) = (program(account.ranks.first()?)?, program(account.others.first()?)?);
+    let [own, others] =
+        [&account.ranks, &account.others].map(|times| mean(times.iter().map(RankTime::busy)));
+    let gain = own - mean(account.ranks.iter().chain(&account.others).map(RankTime::busy));
+    diagnosis.notable(gain / PROGRAMS_TOLERANCE)?;
+    let text = format!(
+        "The ranks of {busiest} have more work than those of {other}, which wait for them."
+    );
+    let evidence = format!(
+        "A rank of {busiest} is at work for {}, and one of the others for {}.",
+        seconds(own),
+        seconds(others)
+    );
+    let finding = Finding::new("imbalance", account.basis, text)
+        .because([evidence])
+        .on(account.ranks.iter().map(|time| time.rank));
+    Some(finding.saves(gain).advise(format!("Give {busiest} a larger share of the ranks.")))
 }
 
 /// The site at which the others spend most time beyond the late rank's own, if that is a good part

@@ -1,59 +1,78 @@
-//! Waiting and slow steps, as the kept steps show them.
+//! Steps that take longer than others of their kind: a few of them, or all from some time on.
 
-use super::{Basis, Finding};
-use crate::report::figures::Figures;
-use crate::report::steps::{Activity, Difference, Grown, Sampled, SlowStep, Wait, WaitKind};
-use crate::report::words::{counted, percent, seconds};
+use super::{Basis, Diagnosis, Finding};
+use crate::report::steps::{Difference, Grown, SlowStep};
+use crate::report::words::{counted, seconds};
 use std::fmt;
 
-/// Waiting at a site is worth a finding from this share of the ranks' time on.
-const NOTABLE_WAIT: f64 = 0.05;
-const MOST_WAITS: usize = 3;
-/// A step is slow at this many times the usual one, if it cost this share of the run...
+/// A step is slow at this many times the usual one, if there are this many to say what is usual.
 const SLOW: f64 = 3.0;
-const NOTABLE_STEP: f64 = 0.02;
-/// ...and if there are this many to say what is usual.
 const ENOUGH_STEPS: u64 = 4;
+/// Causes that show as longer steps.
+const CAUSES: [&str; 5] = ["cpu_starved", "shared_cores", "file_io", "tiny_writes", "slowdown"];
 
-pub fn waits(sampled: &Sampled) -> impl Iterator<Item = Finding> {
-    let notable = sampled.waits.iter().filter(|wait| wait.share >= NOTABLE_WAIT);
-    notable.take(MOST_WAITS).map(|wait| {
-        let Wait { site, rank, cause, origin, meanwhile, .. } = wait;
-        let (kind, awaited, late_for) = match wait.kind {
-            WaitKind::LateSender => ("late_sender", "a late sender", "sends late, in"),
-            WaitKind::LateReceiver => ("late_receiver", "a late receiver", "receives late, in"),
-            WaitKind::Collective => {
-                ("collective_wait", "the last to arrive", "is the last to call")
-            }
-        };
-        let text = format!(
-            "The ranks spend {} of their time waiting for {awaited} in {site}.",
-            percent(wait.share)
-        );
-        Finding::new(kind, Basis::Sampled, text).because([
-            format!("For {} of that, rank {rank} {late_for} {cause}.", percent(wait.rank_share)),
-            match origin == rank {
-                true => format!("Meanwhile it is mostly {meanwhile}."),
-                false => {
-                    format!("It waits in turn, for rank {origin}, which is mostly {meanwhile}.")
-                }
-            },
-            format!(
-                "The waits add up to {} in {}.",
-                seconds(wait.seconds),
-                counted(sampled.steps, "kept step")
-            ),
-        ])
-    })
+pub fn slowdown(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
+    let (name, found) = diagnosis.sampled.slowdown.as_ref()?;
+    let gain = diagnosis.notable(found.share * diagnosis.figures.working_seconds());
+    let gain = gain.filter(|gain| !diagnosis.is_explained(*gain, &CAUSES))?;
+    // What a rank has become late by is explained now. Without such a rank, all times shrink alike.
+    diagnosis.account.take_out(gain, |time| match found.rank {
+        Some(rank) => time.shorten(if rank == time.rank { gain } else { 0.0 }),
+        None => time.shorten(found.share * time.busy()),
+    });
+    let (first, last) = (seconds(found.first_seconds), seconds(found.last_seconds));
+    let text =
+        format!("The job slows down: a step took {first} at first, and takes {last} at the end.");
+    let evidence = [
+        format!(
+            "Half of the change has come by step {}. These are steps like \"{name}\".",
+            found.since_step
+        ),
+        found.rank.map_or("No single rank causes it.".into(), |rank| {
+            format!("Rank {rank} has become late.")
+        }),
+    ];
+    let advice = match found.rank {
+        Some(_) => {
+            "Balance the work again as the job runs, or see whether that rank's core slows down."
+        }
+        None => "Look for data that grows with each step, such as a list that is never emptied.",
+    };
+    Some(
+        Finding::new("slowdown", Basis::Sampled, text)
+            .because(evidence)
+            .on(found.rank)
+            .saves(gain)
+            .advise(advice),
+    )
 }
 
-pub fn slow(figures: &Figures, sampled: &Sampled) -> Option<Finding> {
+pub fn slow_step(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let is_slow = |step: &&SlowStep| {
-        step.compared_with >= ENOUGH_STEPS
+        step.is_isolated
+            && step.compared_with >= ENOUGH_STEPS
             && step.seconds >= SLOW * step.usual_seconds
-            && step.seconds - step.usual_seconds >= NOTABLE_STEP * figures.working_seconds()
     };
-    let mut slow = sampled.slowest.iter().filter(is_slow);
+    let all = Vec::from_iter(diagnosis.sampled.slowest.iter().filter(is_slow));
+    let extra = |step: &SlowStep| step.seconds - step.usual_seconds;
+    let gain = all.iter().map(|step| extra(step)).sum::<f64>();
+    // One slow step matters more than its share says, because it may come again.
+    diagnosis
+        .notable(2.0 * extra(all.first()?))
+        .filter(|_| !diagnosis.is_explained(gain, &CAUSES))?;
+    let late_rank = |step: &SlowStep| {
+        step.lead.filter(|(_, lead)| *lead >= extra(step) / 2.0).map(|(rank, _)| rank)
+    };
+    diagnosis.account.take_out(gain, |time| {
+        let is_own = |step: &&&SlowStep| {
+            late_rank(step).map_or(
+                !matches!(step.difference, Some(Difference { part: Grown::Call(_), .. })),
+                |rank| rank == time.rank,
+            )
+        };
+        time.shorten(all.iter().filter(is_own).map(|step| extra(step)).sum());
+    });
+    let mut slow = all.iter().copied();
     let sentence = |step: &SlowStep| {
         format!(
             "{} took {} where {} is usual{}.",
@@ -72,17 +91,11 @@ pub fn slow(figures: &Figures, sampled: &Sampled) -> Option<Finding> {
     let finding = Finding::new("slow_step", Basis::Sampled, sentence(slowest))
         .because([comparison])
         .because(slowest.trace_id.as_ref().map(|id| format!("Its trace is {id}.")))
-        .because(slow.map(sentence));
+        .because(slow.map(sentence))
+        .on(all.iter().filter_map(|step| late_rank(step)))
+        .saves(gain)
+        .advise("Compare that step with the usual one in the page that --html writes.");
     Some(finding)
-}
-
-impl<S: fmt::Display> fmt::Display for Activity<S> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ComputingBefore(site) => write!(out, "computing, before {site}"),
-            Self::In(site) => write!(out, "in {site}"),
-        }
-    }
 }
 
 impl fmt::Display for Difference {

@@ -1,9 +1,11 @@
 //! Joins what each node's agent saw of stuck ranks, since none sees beyond its own.
 
+use super::mismatch::{self, Mismatch};
 use super::{Basis, Finding};
 use crate::agent::cycles::{self, Needs};
 use crate::report::figures::{Figures, Stuck};
 use crate::report::numbers::largest_first;
+use crate::report::steps::Sampled;
 use crate::report::words::{self, capitalized, counted, seconds};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -98,28 +100,60 @@ impl<'a> StuckGroups<'a> {
         in_cycle.map(|(rank, _)| *rank).collect()
     }
 
-    pub fn findings(&self) -> Vec<Finding> {
-        let (deadlocked, others): (Vec<_>, Vec<_>) =
+    /// The longest that ranks were stuck without ever going on.
+    pub fn hung_seconds(&self) -> f64 {
+        self.groups
+            .iter()
+            .filter(|group| !group.has_recovered)
+            .map(Group::seconds)
+            .fold(0.0, f64::max)
+    }
+
+    pub fn findings(&self, figures: &Figures, sampled: &Sampled) -> Vec<Finding> {
+        let (deadlocked, mut others): (Vec<_>, Vec<_>) =
             self.groups.iter().partition(|group| group.is_deadlocked);
         let mut found = Vec::new();
         if !deadlocked.is_empty() {
             let cycle = self.deadlock();
             let wait = if cycle.len() == 1 { "waits for itself" } else { "wait for each other" };
-            let text = format!("Deadlock: {} {wait}.", words::ranks(cycle));
-            found.push(Finding::new("deadlock", Basis::Exact, text).because(describe(deadlocked)));
+            let text = format!("Deadlock: {} {wait}.", words::ranks(cycle.iter().copied()));
+            let finding = Finding::new("deadlock", Basis::Exact, text)
+                .on(cycle)
+                .at(&*deadlocked[0].first.site);
+            let advice = "Let one of these ranks make its calls in another order, or use non-blocking calls.";
+            // A rank that waits for a deadlocked one is a symptom.
+            let (behind, rest) = others.into_iter().partition(|group| {
+                !group.has_recovered
+                    && group.awaited.iter().any(|rank| finding.ranks.contains(rank))
+            });
+            found.push(
+                finding.because(describe(deadlocked)).because(describe(behind)).advise(advice),
+            );
+            others = rest;
         }
         let awaited: BTreeSet<_> = others.iter().flat_map(|group| &group.awaited).collect();
-        let free =
-            Vec::from_iter(awaited.into_iter().filter(|rank| !self.group_of.contains_key(rank)));
+        let free = Vec::from_iter(
+            awaited.into_iter().filter(|rank| !self.group_of.contains_key(rank)).copied(),
+        );
         let cause = (!free.is_empty()).then(|| {
             format!(
                 "Look at {}, not reported stuck in any call.",
-                words::ranks(free.into_iter().copied())
+                words::ranks(free.iter().copied())
             )
         });
         let mut sentences = describe(others).into_iter();
         let finding = sentences.next().map(|text| Finding::new("stuck", Basis::Exact, text));
-        found.extend(finding.map(|finding| finding.because(sentences).because(cause)));
+        let advice = "See what the awaited rank is doing, as with `gdb -p PID -batch -ex bt`.";
+        found.extend(
+            finding
+                .map(|finding| finding.because(sentences).because(cause).on(free).advise(advice)),
+        );
+        if let Some((first, Mismatch(sentence, advice))) =
+            found.first_mut().zip(mismatch::find(figures, sampled))
+        {
+            first.evidence.insert(0, sentence);
+            first.advice = Some(advice.into());
+        }
         found
     }
 }
@@ -134,7 +168,11 @@ pub fn suspended(figures: &Figures) -> Option<Finding> {
         seconds(longest)
     );
     let effect = "That is left out of a suspended rank's times. A rank that ran meanwhile may have waited for it.";
-    Some(Finding::new("suspended", Basis::Exact, text).because([effect]))
+    Some(
+        Finding::new("suspended", Basis::Exact, text)
+            .because([effect])
+            .on(suspended().map(|(number, _)| *number)),
+    )
 }
 
 impl Group<'_> {

@@ -7,6 +7,7 @@ mod heat;
 mod timeline;
 
 use super::{Analysis, basis::Basis, tables};
+use super::{Finding, Topic};
 use anyhow::Result;
 use heat::HeatMap;
 use serde_json::{Value, json};
@@ -36,6 +37,8 @@ impl Analysis {
         let changed = comparison.into_iter().flat_map(|comparison| comparison.tables());
         let tables = changed.chain(tables::all(report)).map(|table| table.cut_to(MOST_ROWS));
         let traffic = report.profile.traffic.iter().map(|row| (row.from, row.to, row.bytes));
+        let card = |it: &Finding| json!({"text": it.text, "basis": it.basis, "evidence": it.evidence, "remedy": it.remedy(report.seconds)});
+        let cards = |topic| Vec::from_iter(report.findings_on(topic).map(card));
         let data = json!({
             "headline": report.headline(),
             "run": report.run,
@@ -43,7 +46,9 @@ impl Analysis {
             "version": env!("CARGO_PKG_VERSION"),
             "lateRank": report.late_rank,
             "efficiency": report.profile.efficiency,
-            "findings": report.findings,
+            "verdict": report.verdict(),
+            "findings": cards(Topic::Job),
+            "gaps": cards(Topic::Data),
             "against": comparison.map(|it| json!({"headline": it.headline, "changes": it.changes})),
             "heat": heat,
             "timelines": timelines,

@@ -9,7 +9,8 @@ function tiles({ efficiency, lateRank }) {
   if (!efficiency) return null;
   const percent = (share) => `${Math.round(100 * share)}%`;
   const values = {
-    "late rank": String(lateRank ?? "none"),
+    "is late": lateRank === null ? "No rank" : `Rank ${lateRank}`,
+    ...("core_use" in efficiency && { "core use": percent(efficiency.core_use) }),
     "parallel efficiency": percent(efficiency.parallel),
     "load balance": percent(efficiency.load_balance),
     "communication efficiency": percent(efficiency.communication),
@@ -30,9 +31,10 @@ function card(text, basis, details) {
   );
 }
 
-function findings(all) {
-  const cards = all.map(({ text, basis, evidence }) => card(text, basis, evidence));
-  return section("Findings", null, cards.length > 0 ? cards : note("Nothing stands out."));
+function cards(all) {
+  return all.map(({ text, basis, evidence, remedy }) =>
+    card(text, basis, remedy ? [...evidence, remedy] : evidence),
+  );
 }
 
 function changes({ headline, changes: [first, ...others] }) {
@@ -49,7 +51,8 @@ const parts = [
   note(report.coverage.join(" ")),
   tiles(report),
   report.against && changes(report.against),
-  findings(report.findings),
+  section("Findings", null, report.verdict ? note(report.verdict) : cards(report.findings)),
+  report.gaps.length > 0 ? section("Gaps in the data", null, cards(report.gaps)) : null,
   heatMap(report.heat, report.lateRank),
   timeline(report.timelines, report.lateRank),
   matrix(report.traffic),

@@ -4,7 +4,7 @@
 //! zero again. An agent that takes over from a killed one goes on with the same process's counters.
 
 use super::attributes::Attributes;
-use super::metrics;
+use super::{metrics, usage};
 use crate::export::wire::{Resource, metrics::Metric};
 use crate::model::names;
 use crate::report::figures::{Figures, Rank};
@@ -30,15 +30,18 @@ impl Launches {
     pub fn add_resource(&mut self, resource: Option<&Resource>) -> Option<Process> {
         let (of, figures) = (Attributes::of(resource), &mut self.figures);
         let process = Process { rank: of.integer(names::RANK)?, pid: of.integer(names::PID) };
+        let program = of.text(names::SERVICE_NAME).filter(|name| *name != names::UNKNOWN_SERVICE);
         if self.processes.first_key_value().is_none_or(|(lowest, _)| process < *lowest) {
             figures.job = of.text(names::JOB).unwrap_or_default().into();
             figures.run = of.text(names::RUN).unwrap_or_default().into();
-            let program =
-                of.text(names::SERVICE_NAME).filter(|name| *name != names::UNKNOWN_SERVICE);
             figures.program = program.map(Into::into);
         }
         figures.world_size = figures.world_size.max(of.integer(names::WORLD_SIZE));
-        let known = || Rank { host: of.text(names::HOST).map(Into::into), ..Rank::default() };
+        let known = || Rank {
+            host: of.text(names::HOST).map(Into::into),
+            program: program.map(Into::into),
+            ..Rank::default()
+        };
         self.processes.entry(process).or_insert_with(known);
         Some(process)
     }
@@ -62,6 +65,7 @@ impl Launches {
         processes.sort_by_key(|(_, of)| of.history.intervals().next().map(|(time, _)| time.start));
         for (Process { rank, .. }, mut later) in processes {
             later.note_recovery();
+            usage::drop_ended_gauges(&mut later);
             let sum = match self.figures.ranks.remove(&rank) {
                 Some(earlier) => add_up(earlier, later),
                 None => later,
@@ -89,7 +93,12 @@ fn add_up(mut sum: Rank, later: Rank) -> Rank {
     merge(&mut sum.dropped_spans, later.dropped_spans, add_count);
     sum.unseen_libraries.extend(later.unseen_libraries);
     sum.history.append(&later.history, sum.compute_seconds);
+    sum.usage.add(&later.usage);
+    sum.io.iter_mut().zip(later.io).for_each(|(sum, more)| sum.add(more));
     Rank {
+        peak_memory_bytes: sum.peak_memory_bytes.max(later.peak_memory_bytes),
+        threads: sum.threads.max(later.threads),
+        death: sum.death.or(later.death),
         compute_seconds: sum.compute_seconds + later.compute_seconds,
         elapsed_seconds: sum.elapsed_seconds + later.elapsed_seconds,
         open_seconds: sum.open_seconds + later.open_seconds,

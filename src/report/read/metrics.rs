@@ -3,11 +3,12 @@
 //! Counters never fall, so a series' last value is its largest. The order of files and lines does
 //! not matter, and neither does reading one twice.
 
-use super::attributes::Attributes;
+use super::{attributes::Attributes, usage};
+use crate::agent::data::Exit;
 use crate::export::wire::metrics::{self as otlp, metric::Data, number_data_point::Value};
 use crate::model::{Direction, names};
-use crate::report::figures::{Cores, Figures, OperationStats, Rank, Stuck, TINY_BYTES};
-use crate::report::numbers::{to_seconds, total};
+use crate::report::figures::{Cores, Death, Figures, OperationStats, Rank, Stuck, TINY_BYTES};
+use crate::report::numbers::{raise, to_seconds, total};
 use crate::report::site::Sites;
 
 /// What concerns the whole run goes to `figures`.
@@ -26,12 +27,6 @@ pub fn add(metric: &otlp::Metric, rank: &mut Rank, figures: &mut Figures) {
             }
         }
         _ => {}
-    }
-}
-
-fn raise<T: PartialOrd>(known: &mut T, value: T) {
-    if value > *known {
-        *known = value;
     }
 }
 
@@ -107,10 +102,17 @@ fn add_number(
             communicator: of.text(names::COMMUNICATOR).map(Into::into),
             awaited: of.text(names::AWAITED).and_then(|list| list.parse().ok()).unwrap_or_default(),
             is_deadlocked: of.is_true(names::DEADLOCK),
+            tag: of.integer(names::TAG),
+            message_communicator: of.text(names::MESSAGE_COMMUNICATOR).map(Into::into),
             has_recovered: false,
             seconds: value,
             seen_at: time,
         });
+    } else if is(&names::DEATH) {
+        let signal = of.integer(names::EXIT_SIGNAL).map(Exit::Signal);
+        let exit = signal.or(of.integer(names::EXIT_CODE).map(Exit::Code)).unwrap_or_default();
+        let is_in_call = of.is_true(names::EXIT_IN_CALL);
+        rank.death = Some(Death { time: value, exit, last_call: site(), is_in_call });
     } else if is(&names::SUSPENDED_TIME) {
         raise(&mut rank.suspended_seconds, value);
     } else if is(&names::PENDING_AGE) {
@@ -123,6 +125,8 @@ fn add_number(
         raise(&mut rank.elapsed_seconds, to_seconds(time - start));
         rank.history.add(time, value);
         figures.has_metrics = true;
+    } else {
+        usage::add(name, of, (time, value), rank);
     }
     Some(())
 }

@@ -4,9 +4,8 @@ mod attributes;
 mod launches;
 mod metrics;
 mod spans;
-mod summary;
-
-pub use summary::summary;
+pub mod summary;
+mod usage;
 
 use super::coverage::SignalRecords;
 use super::figures::Figures;

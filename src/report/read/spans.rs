@@ -33,11 +33,12 @@ pub fn record(span: &Span, rank: u32, sites: &mut Sites) -> Option<Record> {
             thread: of.integer(names::THREAD),
             site: sites.id(of.site(&span.name)),
             peer: of.integer(names::PEER),
+            tag: of.integer(names::TAG),
             bytes: of.integer(names::BYTES),
             communicator: of.text(names::COMMUNICATOR).map(hash::text),
             sends: span.links.iter().filter_map(|link| span_id(&link.span_id)).collect(),
             error: error.map(Into::into),
-            handler: of.integer("gasnet.handler.id"),
+            handler: of.integer(names::GASNET_HANDLER),
         })
     } else if span.name.starts_with("rank ") {
         let compute_ns = of.float(names::STEP_COMPUTE_TIME).map(|seconds| (seconds * 1e9) as u64);

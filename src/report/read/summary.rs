@@ -1,36 +1,151 @@
-//! The figures of a run whose agent has just finished, from that agent's last snapshot.
+//! The figures and the kept steps of a run whose agent has just finished, from that agent's own data.
 
 use crate::agent::Summary;
-use crate::agent::data::{OperationCounters, RankSnapshot};
-use crate::model::attributes::Location;
-use crate::model::{Direction, Operation, histogram, names, series};
-use crate::report::figures::{Cores, Figures, OperationStats, Rank, TINY_BYTES};
-use crate::report::numbers::total;
+use crate::agent::data::{self, OperationCounters, RankSnapshot, Stall};
+use crate::model::attributes::{Location, Value};
+use crate::model::{Direction, Operation, hash, histogram, mpi, names, ranges::Ranges, series};
+use crate::report::figures::{Cores, Death, Figures, OperationStats, Rank, Stuck, TINY_BYTES};
+use crate::report::numbers::{to_seconds, total};
 use crate::report::site::{Site, Sites};
+use crate::report::steps::{Call, Part, Record, Root, Row, StepKey};
+use std::cmp::Reverse;
 
-pub fn summary(Summary { run, ranks, .. }: &Summary) -> Figures {
-    let identities = || ranks.iter().map(|rank| &rank.info.identity);
-    let program = identities().next().and_then(|first| run.attribute(first, names::SERVICE_NAME));
-    let mut sites = Sites::default();
-    Figures {
+pub fn figures(Summary { run, ranks, last_stuck, period, .. }: &Summary) -> Figures {
+    let mut figures = Figures {
         job: run.job.clone(),
         run: run.id.clone(),
-        program: program.filter(|name| name != names::UNKNOWN_SERVICE),
-        world_size: identities().filter_map(|identity| identity.world_size).max(),
         has_metrics: !ranks.is_empty(),
-        ranks: ranks.iter().map(|own| (own.rank(), rank(own, &mut sites))).collect(),
-        sites,
         ..Figures::default()
+    };
+    for snapshot in ranks {
+        let (identity, mut own) = (&snapshot.info.identity, rank(snapshot, &mut figures.sites));
+        let program = run.attribute(identity, names::SERVICE_NAME);
+        own.program = program.filter(|name| name != names::UNKNOWN_SERVICE).map(Into::into);
+        if own.usage.launched_alone.is_some() {
+            own.elapsed_seconds = to_seconds(period.end - period.start);
+        }
+        if let Some((time, then)) = last_stuck.get(&identity.rank) {
+            add_stall(&mut own, (*time, then), snapshot, &mut figures.sites);
+        }
+        figures.world_size = figures.world_size.max(identity.world_size);
+        figures.ranks.insert(identity.rank, own);
     }
+    figures.program = figures.programs().into_iter().next();
+    figures
+}
+
+/// A site as metrics and spans give it.
+fn site(operation: &Operation, location: &Location) -> Site {
+    let location = series::site_location(location).unwrap_or_default();
+    Site { operation: Operation { class: None, ..operation.clone() }, location }
+}
+
+/// `then` is the rank's snapshot when it was last reported stuck.
+fn add_stall(
+    rank: &mut Rank,
+    (time, then): (u64, &RankSnapshot),
+    last: &RankSnapshot,
+    sites: &mut Sites,
+) -> Option<()> {
+    let Stall { wait, awaited_ranks, is_deadlocked, .. } = then.stuck.first()?;
+    let communicator = wait.awaited.communicator_name();
+    let line = Location { function: None, ..wait.call.site.location.clone() };
+    rank.stuck = Some(Stuck {
+        site: sites.shared(site(&wait.call.site.operation, &line)),
+        peer: wait.call.peer.filter(|_| communicator.is_none()),
+        communicator,
+        awaited: Ranges::from_iter(awaited_ranks.iter().copied()),
+        tag: wait.envelope.and_then(|it| it.tag),
+        message_communicator: wait
+            .envelope
+            .and_then(|it| mpi::communicator_name(it.communicator))
+            .map(Into::into),
+        is_deadlocked: *is_deadlocked,
+        has_recovered: false,
+        seconds: wait.call.seconds,
+        seen_at: time,
+    });
+    for (operation, now) in &last.counters.operations {
+        if then.counters.operations.get(operation).is_none_or(|before| before.count < now.count) {
+            rank.completions.insert(
+                sites.shared(site(operation, &Location::default())),
+                (now.count, Reverse(u64::MAX)),
+            );
+        }
+    }
+    rank.note_recovery();
+    Some(())
+}
+
+/// The records that the step's spans would give.
+pub fn records(step: &data::Step, sites: &mut Sites) -> Vec<Record> {
+    let (mut records, threshold) = (Vec::new(), step.threshold.map(data::Threshold::value));
+    for trace in &step.traces {
+        let key = StepKey { number: None, id: trace.id.randomness() };
+        let mut add = |part| records.push(Record { step: key, part });
+        if trace.needs_root {
+            let is_exception = step.tail_reason.is_some() && threshold.is_none();
+            let (name, number) = (trace.name(), step.key.number);
+            add(Part::Root(Root {
+                name,
+                number,
+                trace: trace.id.0,
+                is_partial: trace.is_partial,
+                is_exception,
+            }));
+        }
+        for own in &trace.ranks {
+            let end = own.end.as_ref();
+            add(Part::Row(Row {
+                rank: own.rank,
+                start: own.time.start.0,
+                end: own.time.end.max(own.time.start).0,
+                id: trace.id.rank_span_id(own.rank),
+                compute_ns: end
+                    .and_then(|end| end.compute_seconds)
+                    .map(|seconds| (seconds * 1e9) as u64),
+                threshold: threshold.unwrap_or(0),
+                is_exception: threshold.is_none(),
+                is_suspended: end.is_some_and(|end| end.suspended_seconds > 0.0),
+            }));
+            for call in &own.calls {
+                let span = trace.id.call_span(own.rank, call);
+                let links = step.links.get(&span).into_iter().flatten();
+                add(Part::Call(Call {
+                    end: call.time.end.max(call.time.start).0,
+                    start: call.time.start.0,
+                    rank: own.rank,
+                    id: span.span,
+                    thread: call.thread,
+                    site: sites.id(site(&call.site.operation, &call.site.location)),
+                    peer: call.peer,
+                    tag: call.tag,
+                    bytes: call.bytes,
+                    communicator: mpi::communicator_name(call.communicator)
+                        .map(|name| hash::text(&name)),
+                    sends: links.map(|link| link.send.span).collect(),
+                    error: call.fields.get(names::ERROR_TYPE).map(|error| match error {
+                        Value::Text(name) => name.into(),
+                        _ => names::OTHER_ERROR.into(),
+                    }),
+                    handler: call.fields.get(names::GASNET_HANDLER).and_then(|id| match id {
+                        Value::Integer(id) => id.try_into().ok(),
+                        _ => None,
+                    }),
+                }));
+            }
+        }
+    }
+    records
 }
 
 fn rank(snapshot: &RankSnapshot, sites: &mut Sites) -> Rank {
-    let RankSnapshot { info, counters, losses, resources, .. } = snapshot;
+    let RankSnapshot { info, counters, losses, resources, usage, death, .. } = snapshot;
     let lifetime_seconds = counters.lifetime_seconds.max(f64::MIN_POSITIVE);
     let mut rank = Rank {
         host: info.identity.host.as_deref().map(Into::into),
         compute_seconds: counters.compute_seconds,
-        elapsed_seconds: lifetime_seconds,
+        elapsed_seconds: lifetime_seconds + counters.suspended_seconds,
         // A call that never returned is in no counter, so it is given whatever time is left.
         open_seconds: lifetime_seconds,
         suspended_seconds: counters.suspended_seconds,
@@ -41,19 +156,23 @@ fn rank(snapshot: &RankSnapshot, sites: &mut Sites) -> Rank {
             .map(|(why, spans)| (why.name().into(), *spans))
             .collect(),
         dropped_links: losses.links,
+        usage: usage.clone(),
         ..Rank::default()
     };
-    let mut site = |operation: &Operation, location| {
-        sites.shared(Site { operation: Operation { class: None, ..operation.clone() }, location })
-    };
+    let mut shared =
+        |operation: &Operation, location: &Location| sites.shared(site(operation, location));
     for (operation, own) in &counters.operations {
-        rank.operations.insert(site(operation, Location::default()), stats(own));
+        rank.operations.insert(shared(operation, &Location::default()), stats(own));
     }
     for (own, seconds) in &counters.site_seconds {
-        if let Some(location) = series::site_location(&own.location) {
-            *rank.site_seconds.entry(site(&own.operation, location)).or_default() += seconds;
-        }
+        *rank.site_seconds.entry(shared(&own.operation, &own.location)).or_default() += seconds;
     }
+    rank.death = death.as_ref().map(|death| Death {
+        time: to_seconds(death.time.0),
+        exit: death.exit,
+        last_call: death.last_call.as_ref().map(|it| shared(&it.operation, &it.location)),
+        is_in_call: death.is_in_call,
+    });
     for (peer, bytes) in &counters.peer_bytes {
         let moved = Direction::BOTH.into_iter().zip(*bytes).filter(|(_, bytes)| *bytes > 0);
         match peer {
@@ -64,6 +183,9 @@ fn rank(snapshot: &RankSnapshot, sites: &mut Sites) -> Rank {
     if let Some(resources) = resources {
         rank.cpu_seconds = Some(resources.cpu_seconds);
         rank.forced_switches = Some(resources.forced_switches);
+        (rank.peak_memory_bytes, rank.threads) =
+            (Some(resources.peak_bytes), Some(resources.threads));
+        rank.io = resources.io;
         let cores = resources.allowed_cores.as_ref();
         rank.cores = cores.map(|cores| Cores { list: cores.to_string(), seen_at: 0 });
         rank.unseen_libraries.extend(resources.untraced_libraries.iter().map(ToString::to_string));

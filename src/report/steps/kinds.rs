@@ -1,11 +1,13 @@
 //! Compares steps with others of their kind: those that end at the same call.
 
 use super::step::{RankStep, Step, StepKey};
+use super::trend::{self, Point, Slowdown};
 use crate::model::{Category, hash};
 use crate::report::numbers::{largest, largest_first, median, share};
 use crate::report::site::{Site, SiteId, Sites};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// To be late, a rank computes this much longer than the median of the others.
 pub const LATE_LEAD: f64 = 0.15;
@@ -15,6 +17,11 @@ const SAMPLES: usize = 255;
 const SLOWEST: usize = 5;
 /// The most sites that are remembered of a step.
 const SITES: usize = 8;
+/// With this many steps as long as itself, a step is one of a second kind that ends at the same call.
+const RECURRING: usize = 4;
+/// The main loop has begun after this many usual steps, or after this many steps of any length.
+const LOOP_STEPS: usize = 3;
+const SET_UP_STEPS: u64 = 1_000;
 
 #[derive(Default)]
 pub struct Kinds(BTreeMap<String, Kind>);
@@ -23,6 +30,7 @@ pub struct Kinds(BTreeMap<String, Kind>);
 struct Kind {
     lateness: Lateness,
     weighted_compute_seconds: f64,
+    weighted_seconds: f64,
     /// Keyed by a hash, so that the steps that are kept are a random sample.
     samples: BTreeMap<u64, StepSummary>,
     slowest: Vec<StepSummary>,
@@ -40,10 +48,13 @@ pub struct Lateness {
 struct StepSummary {
     key: StepKey,
     trace: Option<u128>,
+    start: u64,
     seconds: f64,
     weight: f64,
     /// The rank that computed longest, and for how long.
     latest: Option<(u32, f64)>,
+    /// The median compute time of the other ranks.
+    others_seconds: Option<f64>,
     /// A rank's mean time at the sites that took most.
     sites: Vec<(SiteId, f64)>,
 }
@@ -60,6 +71,12 @@ pub struct SlowStep {
     pub usual_seconds: f64,
     pub compared_with: u64,
     pub difference: Option<Difference>,
+    /// It lies within the main loop, and is no regular part of it.
+    #[serde(skip)]
+    pub is_isolated: bool,
+    /// The rank that computed longest in it, and by how much.
+    #[serde(skip)]
+    pub lead: Option<(u32, f64)>,
 }
 
 /// What grew most, against the usual step.
@@ -85,9 +102,7 @@ impl Kinds {
         if let Some((rank, seconds)) = digest.latest.filter(|_| lanes.len() > 1) {
             kind.weighted_compute_seconds += digest.weight * seconds;
             kind.lateness.steps += 1;
-            let others = lanes.iter().filter(|(other, _)| **other != rank);
-            let usual = median(others.filter_map(|(_, lane)| lane.compute_seconds));
-            if usual.is_some_and(|usual| seconds > (1.0 + LATE_LEAD) * usual) {
+            if digest.others_seconds.is_some_and(|usual| seconds > (1.0 + LATE_LEAD) * usual) {
                 *kind.lateness.by_rank.entry(rank).or_default() += 1;
             }
         }
@@ -97,6 +112,7 @@ impl Kinds {
             return;
         }
         if !step.roots.iter().any(|root| root.is_exception) {
+            kind.weighted_seconds += digest.weight * digest.seconds;
             let id = hash::mix(step.key.id, step.key.number.unwrap_or(0));
             kind.samples.insert(id, digest.clone());
             if kind.samples.len() > SAMPLES {
@@ -123,6 +139,25 @@ impl Kinds {
         self.main().map(named).unwrap_or_default()
     }
 
+    /// The largest slowdown of any kind, with that kind's name. Its share is of all steps' time.
+    pub fn slowdown(&self) -> Option<(String, Slowdown)> {
+        let whole = self.0.values().map(|kind| kind.weighted_seconds).sum();
+        let of_kinds = self.0.iter().filter_map(|(name, kind)| {
+            let point = |step: &StepSummary| {
+                Some(Point {
+                    number: step.key.number?,
+                    start: step.start,
+                    seconds: step.seconds,
+                    lead: step.lead(),
+                })
+            };
+            let found = trend::slowdown(kind.samples.values().filter_map(point).collect())?;
+            let lost = found.share * share(kind.weighted_seconds, whole);
+            Some(((name.clone(), Slowdown { share: lost, ..found }), lost))
+        });
+        largest(of_kinds).map(|(found, _)| found)
+    }
+
     pub fn usual_step(&self) -> Option<StepKey> {
         Some(self.main()?.1.usual()?.key)
     }
@@ -142,6 +177,8 @@ impl Kinds {
                 usual_seconds: usual.seconds,
                 compared_with: kind.samples.len() as u64,
                 difference: step.difference_from(usual, sites),
+                is_isolated: kind.is_isolated(step, usual),
+                lead: step.lead(),
             }));
         }
         let mut found = largest_first(found, |step| step.seconds - step.usual_seconds);
@@ -151,6 +188,24 @@ impl Kinds {
 }
 
 impl Kind {
+    fn is_isolated(&self, slow: &StepSummary, usual: &StepSummary) -> bool {
+        let all = || self.samples.values().chain(&self.slowest);
+        let numbers = |lasts: Range<f64>| {
+            let chosen = all().filter(|step| lasts.contains(&step.seconds));
+            Vec::from_iter(BTreeSet::from_iter(chosen.filter_map(|step| step.key.number)))
+        };
+        let (as_long, ordinary) = (
+            numbers(slow.seconds / 2.0..slow.seconds * 2.0),
+            numbers(usual.seconds / 2.0..usual.seconds * 2.0),
+        );
+        let is_periodic = matches!(as_long[..], [a, b, c] if b - a == c - b);
+        let number = slow.key.number.unwrap_or(0);
+        let earlier = ordinary.partition_point(|other| *other < number);
+        let is_in_loop =
+            (earlier >= LOOP_STEPS || number >= SET_UP_STEPS) && earlier < ordinary.len();
+        is_in_loop && as_long.len() < RECURRING && !is_periodic
+    }
+
     /// The step of median duration. Sampling may favour long steps, which their weights undo.
     fn usual(&self) -> Option<&StepSummary> {
         let shortest_first = largest_first(self.samples.values(), |step| -step.seconds);
@@ -172,14 +227,24 @@ impl StepSummary {
         sites.truncate(SITES);
         let computing =
             lanes.iter().filter_map(|(rank, lane)| Some((*rank, lane.compute_seconds?)));
+        let latest = largest(computing.clone());
+        let others = computing.filter(|(rank, _)| latest.is_some_and(|(late, _)| late != *rank));
         Self {
+            start: lanes.values().map(|lane| lane.time.start).min().unwrap_or(0),
+            others_seconds: median(others.map(|(_, seconds)| seconds)),
             key: step.key,
             trace: step.roots.last().map(|root| root.trace),
             seconds: lanes.values().map(RankStep::seconds).fold(0.0, f64::max),
             weight: step.weight(),
-            latest: largest(computing),
+            latest,
             sites,
         }
+    }
+
+    fn lead(&self) -> Option<(u32, f64)> {
+        self.latest
+            .zip(self.others_seconds)
+            .map(|((rank, seconds), others)| (rank, seconds - others))
     }
 
     fn difference_from(&self, usual: &Self, sites: &Sites) -> Option<Difference> {

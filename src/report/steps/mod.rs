@@ -8,15 +8,20 @@ mod clocks;
 mod delays;
 mod handlers;
 mod kinds;
+mod shares;
 mod sorter;
 mod step;
+mod trend;
+mod unreceived;
 mod waits;
 
 pub use clocks::{ClockOffset, Clocks};
 pub use delays::WaitKind;
 pub use kinds::{Difference, Grown, LATE_LEAD, Lateness, SlowStep};
+pub use shares::Split;
 pub use sorter::Sorter;
 pub use step::{Call, Part, RankStep, Record, Root, Row, Step, StepKey};
+pub use trend::Slowdown;
 pub use waits::{Activity, Wait};
 
 use super::figures::Figures;
@@ -26,8 +31,10 @@ use crate::model::Category;
 use anyhow::Result;
 use handlers::Handlers;
 use kinds::Kinds;
+use shares::StepShares;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use unreceived::Unreceived;
 use waits::Waits;
 
 /// A step with more calls is looked at in slices of time. Waits across their edges are missed.
@@ -51,6 +58,15 @@ pub struct Sampled {
     pub usual_step: Option<StepKey>,
     pub slowest: Vec<SlowStep>,
     pub waits: Vec<Wait>,
+    /// The share of the time in communication that is only waiting.
+    pub waiting_share: Option<f64>,
+    /// Of the time in which even the busiest rank waits.
+    pub split: Option<Split>,
+    /// The weighted time for which each rank was the busiest of its step.
+    pub critical_seconds: BTreeMap<u32, f64>,
+    /// With the name of its kind of step.
+    pub slowdown: Option<(String, Slowdown)>,
+    pub unreceived: Unreceived,
     pub failures: Vec<Failure>,
     pub handlers: Handlers,
 }
@@ -106,9 +122,12 @@ impl Steps {
             (Sampled::default(), Kinds::default(), Waits::default());
         let mut failures: BTreeMap<(SiteId, Box<str>), Failure> = BTreeMap::new();
         let (sites, mut rank_seconds) = (&figures.sites, 0.0);
+        let (mut shares, mut is_weighted) = (StepShares::default(), false);
         self.for_each(figures, |step| {
             let (lanes, weight) = (step.lanes(sites), step.weight());
             waits.add(step, &lanes, sites);
+            found.unreceived.add(step, figures);
+            is_weighted |= weight > 1.0;
             for call in &step.calls {
                 found.handlers.add(call, sites);
                 let Some(error) = call.error.clone() else { continue };
@@ -131,6 +150,7 @@ impl Steps {
             }
             if !step.is_suspended() {
                 kinds.add(step, &lanes, sites);
+                shares.add(step, &lanes, sites);
             }
             found.steps += 1;
             found.last_number = found.last_number.max(step.key.number);
@@ -145,11 +165,18 @@ impl Steps {
             }
             Ok(())
         })?;
+        let counted = figures.ranks.values().filter_map(|rank| rank.steps).max().unwrap_or(0);
+        let is_whole = !figures.has_metrics || (!is_weighted && found.steps >= counted);
+        let waiting_share = waits.share_of_communication();
         Ok(Sampled {
+            waiting_share: (found.steps > 0).then_some(waiting_share),
+            split: shares.split(waiting_share),
+            critical_seconds: shares.critical_by_rank,
+            slowdown: kinds.slowdown(),
             lateness: kinds.lateness(),
             usual_step: kinds.usual_step(),
             slowest: kinds.slowest(sites),
-            waits: waits.finish(rank_seconds, sites),
+            waits: waits.finish(is_whole.then_some(rank_seconds), figures),
             failures: failures.into_values().collect(),
             ..found
         })

@@ -66,6 +66,7 @@ pub struct Call {
     pub thread: Option<u32>,
     pub site: SiteId,
     pub peer: Option<u32>,
+    pub tag: Option<i32>,
     pub bytes: Option<u64>,
     /// A hash of the communicator's name.
     pub communicator: Option<u64>,
@@ -122,6 +123,12 @@ impl Step {
     pub fn weight(&self) -> f64 {
         let threshold = self.rows.iter().map(|row| row.threshold).min().unwrap_or(0);
         THRESHOLD_RANGE as f64 / THRESHOLD_RANGE.saturating_sub(threshold).max(1) as f64
+    }
+
+    /// One rank's spans, by their start.
+    pub fn rows_of(&self, rank: u32) -> &[Row] {
+        let first = self.rows.partition_point(|row| row.rank < rank);
+        &self.rows[first..self.rows.partition_point(|row| row.rank <= rank)]
     }
 
     /// Whether a rank was suspended while this call was open.

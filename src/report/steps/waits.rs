@@ -2,10 +2,13 @@
 
 use super::delays::{self, Delay, SEARCHED_CALLS, WaitKind};
 use super::step::{Call, RankStep, Step};
+use crate::model::attributes::Location;
+use crate::report::figures::{Figures, Rank};
 use crate::report::numbers::{largest, largest_first, share, to_seconds};
 use crate::report::site::{Site, SiteId, Sites};
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 /// How many ranks a delay is followed back through.
 const LONGEST_CHAIN: usize = 16;
@@ -39,7 +42,11 @@ pub enum Activity<S> {
 }
 
 #[derive(Default)]
-pub struct Waits(BTreeMap<(WaitKind, SiteId), Sum>);
+pub struct Waits {
+    sums: BTreeMap<(WaitKind, SiteId), Sum>,
+    /// The weighted time in the calls that could have waited.
+    call_seconds: BTreeMap<SiteId, f64>,
+}
 
 #[derive(Default)]
 struct Sum {
@@ -82,9 +89,16 @@ impl Waits {
         if step.is_suspended() {
             delays.retain(|_, delay| !step.is_suspended_in(delay.waiting));
         }
+        let calls = lanes
+            .values()
+            .flat_map(|lane| &lane.calls)
+            .filter(|call| sites[call.site].is_communication());
+        for call in calls.filter(|call| !step.is_suspended_in(call)) {
+            *self.call_seconds.entry(call.site).or_default() += weight * call.seconds();
+        }
         for delay in delays.values() {
             let (sum, seconds) = (
-                self.0.entry((delay.kind, delay.waiting.site)).or_default(),
+                self.sums.entry((delay.kind, delay.waiting.site)).or_default(),
                 to_seconds(delay.ns()),
             );
             sum.seconds += seconds;
@@ -93,8 +107,31 @@ impl Waits {
         }
     }
 
-    /// The waits, longest first. `rank_seconds` is the weighted time of all ranks in the kept steps.
-    pub fn finish(self, rank_seconds: f64, sites: &Sites) -> Vec<Wait> {
+    /// The share of the time in communication that is only waiting.
+    pub fn share_of_communication(&self) -> f64 {
+        let weighted =
+            self.sums.values().flat_map(|sum| sum.causes.values()).flat_map(BTreeMap::values);
+        share(weighted.sum(), self.call_seconds.values().sum()).min(1.0)
+    }
+
+    /// The waits, longest first. `whole_seconds` is the weighted time of all ranks in the kept steps, if
+    /// those stand for the run by themselves. Otherwise a wait is a share of its site's exact time.
+    pub fn finish(self, whole_seconds: Option<f64>, figures: &Figures) -> Vec<Wait> {
+        let (sites, lines, operations) =
+            (&figures.sites, figures.site_seconds(), figures.operations());
+        let working_seconds: f64 = figures.ranks.values().map(Rank::working_seconds).sum();
+        let share_of_run = |site: SiteId, seconds: f64| {
+            let Some(whole) = whole_seconds else {
+                let operation = Site { location: Location::default(), ..sites.owned(site) };
+                let exact = lines
+                    .get(&*sites[site])
+                    .copied()
+                    .or(operations.get(&Rc::new(operation)).map(|it| it.seconds));
+                let waiting = share(seconds, self.call_seconds.get(&site).copied().unwrap_or(0.0));
+                return share(waiting.min(1.0) * exact.unwrap_or(0.0), working_seconds);
+            };
+            share(seconds, whole)
+        };
         let wait = |((kind, site), Sum { seconds, causes }): (_, Sum)| {
             let by_rank = || causes.iter().map(|(rank, of)| (*rank, of.values().sum::<f64>()));
             let (all, (rank, its)) = (by_rank().map(|(_, its)| its).sum(), largest(by_rank())?);
@@ -103,7 +140,7 @@ impl Waits {
                 kind,
                 site: sites.owned(site),
                 seconds,
-                share: share(all, rank_seconds).min(1.0),
+                share: share_of_run(site, all).min(1.0),
                 rank,
                 rank_share: share(its, all),
                 cause: sites.owned(cause),
@@ -114,7 +151,7 @@ impl Waits {
                 },
             })
         };
-        largest_first(self.0.into_iter().filter_map(wait), |wait| wait.share)
+        largest_first(self.sums.into_iter().filter_map(wait), |wait| wait.share)
     }
 }
 

@@ -30,7 +30,7 @@ fn a_deadlock_that_no_agent_sees_is_found_in_their_folders() {
     assert_eq!(report.0["deadlock"], json!([0, 1, 2]));
     report
         .finds("deadlock", &["Rank 0 was stuck in MPI_Recv at scenarios.c:", "waiting for rank 1"])
-        .finds("stuck", &["Rank 3 was stuck in MPI_Barrier", "waiting for ranks 0-2"]);
+        .finds("deadlock", &["Rank 3 was stuck in MPI_Barrier", "waiting for ranks 0-2"]);
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn the_example_has_its_late_rank_and_lines_with_spans_and_without() {
     assert!(
         all.list("call_sites").is_sorted_by(|a, b| a["seconds"].as_f64() >= b["seconds"].as_f64())
     );
-    assert_eq!(all.kinds(), ["late_rank", "collective_wait"]);
+    assert_eq!(all.kinds(), ["late_rank"]);
     assert_eq!(off.kinds(), ["late_rank", "no_spans"]);
     let shown = text(&sandbox, "all");
     let place = |words| shown.find(words).unwrap_or_else(|| panic!("no `{words}` in {shown}"));
@@ -93,22 +93,23 @@ fn a_late_rank_is_named_with_the_lines_of_the_wait_and_its_cause(mpi: Mpi) {
     let sandbox = Sandbox::new();
     run_with("late", mpi, &sandbox)
         .says("Rank 1 on ")
-        .says(" is late;")
+        .says(" is late")
         .says("rankspan report late");
     let report = Report::of(&sandbox, "late");
     assert_eq!(report.0["late_rank"], 1);
     report
         .finds(
-            "late_sender",
+            "late_rank",
             &[
                 &format!("in MPI_Recv at {}", line("receive")),
                 &format!("rank 1 sends late, in MPI_Isend at {}", line("send")),
             ],
         )
         .finds(
-            "collective_wait",
+            "late_rank",
             &[&format!("in MPI_Barrier at {}", line("barrier")), "computing, before"],
         )
+        .lacks("late_sender")
         .lacks("tiny_messages")
         .lacks("lock_contention");
 }
@@ -141,8 +142,8 @@ fn each_trouble_of_a_real_job_is_found() {
     report("hiccup").finds("slow_step", &["Step 7 took", "rank 2 computed for"]);
     let posted = format!("rank 1 receives late, in MPI_Irecv at {}", line("post"));
     report("large")
-        .finds("late_receiver", &[&format!("in MPI_Send at {}", line("large send")), &posted])
-        .finds("late_receiver", &[&format!("in MPI_Wait at {}", line("large wait")), &posted]);
+        .finds("late_rank", &[&format!("in MPI_Send at {}", line("large send")), &posted])
+        .finds("late_rank", &[&format!("in MPI_Wait at {}", line("large wait")), &posted]);
     report("flood").finds("tiny_messages", &["12,000 tiny messages", &line("flood")]);
     report("lock").finds("lock_contention", &["MPI_Win_lock", &line("lock"), "48 calls"]);
     report("error").finds("failed_calls", &[&line("error"), "MPI_ERR_RANK on rank 1, in 12 calls"]);
@@ -171,8 +172,8 @@ fn the_time_of_a_hang_counts_although_its_calls_never_returned() {
     Scenario::start(&sandbox, "--stuck-after 2s --on-stuck abort", "-n 4 ./app cycle").wait();
     let report = Report::of(&sandbox, "job");
     report
-        .finds("deadlock", &["ranks 0-2"])
-        .finds("unfinished_calls", &["Rank 0 never returned from MPI_Recv"]);
+        .finds("deadlock", &["ranks 0-2", "Rank 0 never returned from MPI_Recv"])
+        .lacks("rank_died");
     let inside =
         report.list("rank_times").iter().map(|rank| rank["runtime_seconds"].as_f64().unwrap());
     assert_eq!(inside.filter(|seconds| *seconds > 1.9).count(), 4, "{:#}", report.0["rank_times"]);

@@ -1,6 +1,7 @@
 //! `rankspan report`: its findings, its folders, and each of its forms.
 
 mod as_root;
+mod causes;
 mod findings;
 mod folders;
 mod format1;

@@ -81,9 +81,7 @@ fn a_real_job_keeps_its_findings_when_a_clock_is_off_and_drifts() {
     split(&sandbox, "late", |time| time + 40 * SECOND + time.saturating_sub(began) / 100);
     let report = Report::of(&sandbox, "a b");
     assert!((39.9..41.0).contains(&offset_of_b(&report)));
-    report
-        .finds("late_sender", &["rank 1 sends late"])
-        .finds("late_rank", &["Rank 1 on a is late"]);
+    report.finds("late_rank", &["rank 1 sends late"]).finds("late_rank", &["Rank 1 on a is late"]);
 }
 
 /// Each entry is a rank, the second at which it was last seen stuck for five, and its attributes.
@@ -128,7 +126,8 @@ fn a_cycle_through_several_nodes_is_a_deadlock_and_those_behind_it_are_only_stuc
                 "Rank 2 was stuck in MPI_Recv at ring.c:9 for 5.00 s, waiting for rank 5",
             ],
         )
-        .finds("stuck", &["Rank 1 was stuck"]);
+        .finds("deadlock", &["Rank 1 was stuck"])
+        .lacks("stuck");
     stuck(&[(0, 20, receive_from(2)), (2, 30, receive_from(0))]).lacks("deadlock");
 }
 

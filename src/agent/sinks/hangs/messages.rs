@@ -43,7 +43,7 @@ pub fn describe(stalls: &[Stall], deadlocked: &Ranges) -> Vec<String> {
 }
 
 fn describe_wait(
-    Stall { wait: Wait { call, awaited, is_polling }, awaited_ranks, .. }: &Stall,
+    Stall { wait: Wait { call, awaited, is_polling, .. }, awaited_ranks, .. }: &Stall,
 ) -> String {
     let (how, ranks) = (
         if *is_polling { "polling with" } else { "in" },

@@ -112,7 +112,7 @@ mod tests {
     fn waiting(rank: u32, name: &str, awaited: Awaited) -> RankActivity {
         let call = PendingCall { site: Site::of_mpi(name), peer: None, seconds: 9.0 };
         RankActivity {
-            wait: Some(Wait { call, awaited, is_polling: false }),
+            wait: Some(Wait { call, awaited, is_polling: false, envelope: None }),
             ..computing(rank, 9.0)
         }
     }

@@ -107,6 +107,7 @@ impl Series {
         }
         if self.scope != Scope::NodeSum {
             state::waits(rank, &mut points);
+            rank.death.as_ref().inspect(|death| state::death(death, &mut points));
             // Reading a running rank's counters is not one instant, and a counter must never fall.
             self.compute_seconds = self.compute_seconds.max(counters.compute_seconds);
             points.seconds(&names::COMPUTE_TIME, [], self.compute_seconds);

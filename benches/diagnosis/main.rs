@@ -1,0 +1,103 @@
+//! Runs jobs with one planted cause each, and healthy ones, and compares the findings with the truth.
+//!
+//! It needs two idle cores. Words after `--` choose the jobs whose names hold one of them.
+
+mod cases;
+#[path = "../support/mod.rs"]
+mod support;
+
+use cases::Case;
+use serde_json::Value;
+use std::path::Path;
+use support::commands::{Result, command, output};
+
+/// An estimate is right if it is within this share of the measured saving.
+const TOLERANCE: f64 = 0.2;
+/// The findings that tell of the data, and not of the job.
+const OF_DATA: [&str; 3] = ["no_late_rank", "dropped_spans", "dropped_links"];
+
+fn prepare(folder: &Path) -> Result<()> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files =
+        root.join("benches/diagnosis/programs").read_dir()?.flatten().map(|entry| entry.path());
+    let sources = files.filter(|path| path.extension().is_some_and(|it| it == "c"));
+    output(command(folder, "mpicc.openmpi -g -O1 -fopenmp -o cases").args(sources));
+    std::fs::copy(folder.join("cases"), folder.join("coupler"))?;
+    let slab = std::fs::read_to_string(root.join("examples/slab.lmp"))?;
+    Ok(std::fs::write(folder.join("slab.lmp"), slab.replace("run 1000", "run 400"))?)
+}
+
+/// The job's report, and its closing summary. `line` may begin with variables.
+fn run(folder: &Path, line: &str, busy_cores: &[u32]) -> Result<(Value, String)> {
+    let words = Vec::from_iter(
+        line.split(' ').map(|word| if word == "MPI" { "mpiexec.openmpi" } else { word }),
+    );
+    let (variables, words) =
+        words.split_at(words.iter().take_while(|word| word.contains('=')).count());
+    let out = tempfile::tempdir_in(folder)?;
+    let mut job = command(folder, &format!("rankspan run --out {} --", out.path().display()));
+    job.args(words).envs(variables.iter().filter_map(|pair| pair.split_once('=')));
+    let spin = |core| {
+        command(folder, &format!("taskset -c {core} sh -c")).arg("while :; do :; done").spawn()
+    };
+    let others = busy_cores.iter().map(spin).collect::<std::io::Result<Vec<_>>>()?;
+    let finished = job.output();
+    for mut other in others {
+        other.kill().and_then(|()| other.wait())?;
+    }
+    let report = output(command(folder, "rankspan report --json").arg(out.path()));
+    Ok((serde_json::from_str(&report)?, String::from_utf8(finished?.stderr)?))
+}
+
+/// Prints the job's row. Says whether its cause was right, and whether its saving was.
+fn measure(folder: &Path, case: &Case) -> Result<(bool, Option<bool>)> {
+    let (report, summary) = run(folder, &case.command, case.busy_cores)?;
+    let all = report["findings"].as_array().ok_or("no findings")?;
+    let findings =
+        Vec::from_iter(all.iter().filter(|it| !OF_DATA.iter().any(|kind| it["kind"] == *kind)));
+    let first = findings.first().copied().unwrap_or(&Value::Null);
+    let agrees = summary.contains(first["text"].as_str().unwrap_or("The job is healthy"));
+    let is_right = first["kind"].as_str() == case.cause && first.to_string().contains(case.phrase);
+    let kinds = Vec::from_iter(findings.iter().filter_map(|it| it["kind"].as_str())).join(", ");
+    print!("{:26} {:5} {kinds:34}", case.name, if is_right { "right" } else { "WRONG" });
+
+    let mut is_near = None;
+    if let Some(fixed) = &case.fixed {
+        let key = if case.cause == Some("startup") { "seconds" } else { "working_seconds" };
+        let seconds = |report: &Value| report[key].as_f64().ok_or("no length");
+        // Two processes that both are rank 0 have their work added up.
+        let processes = if case.cause == Some("wrong_launcher") { 2.0 } else { 1.0 };
+        let saved = seconds(&report)? / processes - seconds(&run(folder, fixed, &[])?.0)?;
+        let estimate = first["gain_seconds"].as_f64().unwrap_or(0.0);
+        is_near = Some((estimate / saved - 1.0).abs() <= TOLERANCE);
+        print!(" {estimate:5.2} s of {saved:5.2} s, {:+4.0}%", 100.0 * (estimate / saved - 1.0));
+    }
+    println!("{}", if agrees { "" } else { "  The summary differs." });
+    if !is_right {
+        println!("{first}");
+    }
+    Ok((is_right, is_near))
+}
+
+fn main() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    prepare(folder.path())?;
+    let wanted = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
+    let (mut causes, mut healthy, mut savings) = (Vec::new(), Vec::new(), Vec::new());
+    for case in cases::all()
+        .filter(|it| wanted.is_empty() || wanted.iter().any(|word| it.name.contains(word)))
+    {
+        let (is_right, is_near) = measure(folder.path(), &case)?;
+        if case.cause.is_some() { &mut causes } else { &mut healthy }.push(is_right);
+        savings.extend(is_near);
+    }
+    let totals = [
+        ("first finding is the cause", causes),
+        ("healthy with no finding", healthy),
+        ("saving within 20%", savings),
+    ];
+    for (name, results) in totals {
+        println!("{name:28} {} of {}", results.iter().filter(|it| **it).count(), results.len());
+    }
+    Ok(())
+}

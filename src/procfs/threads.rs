@@ -1,0 +1,107 @@
+//! What each thread of a process has used, and what it is doing now.
+
+use super::resources::{CpuUse, IoUse, field, number};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+/// A thread, by its names in `/proc`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ThreadId {
+    pub process: u32,
+    pub thread: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum ThreadState {
+    #[default]
+    Runnable,
+    /// It waits for a disk or a file server.
+    InFiles,
+    /// It waits for anything else, such as a timer, a lock or a pipe.
+    Asleep,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ThreadUse {
+    pub cpu: CpuUse,
+    pub state: ThreadState,
+    /// The part of its time on a core that was in the kernel.
+    pub system_seconds: f64,
+    /// How often it gave its core up.
+    pub voluntary_switches: u64,
+    /// Reading and writing together.
+    pub io: IoUse,
+}
+
+/// The scheduler's figures for each of a process's threads.
+pub fn cpu_by_thread(process: u32) -> BTreeMap<u32, CpuUse> {
+    let entries = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let of_entry = |entry: fs::DirEntry| {
+        Some((entry.file_name().to_str()?.parse().ok()?, CpuUse::in_folder(&entry.path())?))
+    };
+    entries.filter_map(of_entry).collect()
+}
+
+/// How long ago a process was started.
+pub fn age_seconds(process: u32) -> Option<f64> {
+    let started = ThreadId { process, thread: process }.stat(|fields| seconds(fields.get(19)?))?;
+    let uptime = fs::read_to_string("/proc/uptime").ok()?;
+    Some(uptime.split(' ').next()?.parse::<f64>().ok()? - started)
+}
+
+fn seconds(clock_ticks: &str) -> Option<f64> {
+    Some(clock_ticks.parse::<f64>().ok()? / rustix::param::clock_ticks_per_second() as f64)
+}
+
+impl ThreadState {
+    fn of(letter: &str) -> Self {
+        match letter {
+            "R" => Self::Runnable,
+            "D" => Self::InFiles,
+            _ => Self::Asleep,
+        }
+    }
+}
+
+impl ThreadId {
+    /// The thread that knows itself as `own_id`, which in a PID namespace is not its name in `/proc`.
+    pub fn find(process: u32, own_id: u32) -> Option<Self> {
+        let is_it = |id: &Self| {
+            let status = id.read("status").unwrap_or_default();
+            let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+            let last = ids.map_or(field(&status, "Pid:"), |ids| ids.split_whitespace().next_back());
+            last == Some(&own_id.to_string())
+        };
+        let named = |thread| Self { process, thread };
+        let likely = [own_id, process].map(named).into_iter().find(is_it);
+        likely.or_else(|| cpu_by_thread(process).into_keys().map(named).find(is_it))
+    }
+
+    fn folder(self) -> PathBuf {
+        format!("/proc/{}/task/{}", self.process, self.thread).into()
+    }
+
+    fn read(self, file: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs::read(self.folder().join(file)).ok()?).into())
+    }
+
+    /// `parse` gets the fields after the program's name, which is in brackets and may hold anything.
+    fn stat<T>(self, parse: impl FnOnce(&[&str]) -> Option<T>) -> Option<T> {
+        parse(&Vec::from_iter(self.read("stat")?.rsplit_once(") ")?.1.split(' ')))
+    }
+
+    pub fn state(self) -> Option<ThreadState> {
+        self.stat(|fields| Some(ThreadState::of(fields.first()?)))
+    }
+
+    pub fn usage(self) -> Option<ThreadUse> {
+        let cpu = CpuUse::in_folder(&self.folder())?;
+        let (state, system_seconds) = self
+            .stat(|fields| Some((ThreadState::of(fields.first()?), seconds(fields.get(12)?)?)))?;
+        let [mut io, reading] = IoUse::of(self.folder().join("io"));
+        io.add(reading);
+        let voluntary_switches = number(&self.read("status")?, "voluntary_ctxt_switches:");
+        Some(ThreadUse { cpu, state, system_seconds, voluntary_switches, io })
+    }
+}
