@@ -36,8 +36,8 @@ pub struct Pipeline {
     sites: SiteRegistry,
     /// An import has none.
     budgets: Option<Budgets>,
-    /// By the key that their buffers share.
-    processes: FxHashMap<u64, Process>,
+    /// By the key that their buffers share. Each is taken out for its turn, which a box makes cheap.
+    processes: FxHashMap<u64, Box<Process>>,
     worlds: Worlds,
     ledger: Ledger,
     allocation: Option<Allocation>,
@@ -75,13 +75,14 @@ impl Pipeline {
         selection::catch_up(&source, &self.first_settings, &self.settings);
         self.ledger.add_rank(source.info(&self.clock)).inspect(|info| self.sinks.add_rank(info));
         let world = self.worlds.join(&source, &self.settings);
-        self.processes.insert(key, Process::new(source, world));
+        self.processes.insert(key, Box::new(Process::new(source, world)));
     }
 
     /// Moves each process that was attached with its launcher's guess to the rank that MPI has given it since.
     pub fn confirm_ranks(&mut self, now: Now) {
         let mut moved = Vec::new();
-        for (key, Process { source, world, .. }) in &mut self.processes {
+        for (key, process) in &mut self.processes {
+            let Process { source, world, .. } = &mut **process;
             let guess = source.rank;
             moved.extend(source.confirm_rank().then_some((*key, *world, guess)));
         }
@@ -94,7 +95,7 @@ impl Pipeline {
                 process.world = self.worlds.join(&process.source, &self.settings);
             }
         }
-        for Process { source, .. } in self.processes.values().filter(|_| !moved.is_empty()) {
+        for source in self.processes.values().map(|it| &it.source).filter(|_| !moved.is_empty()) {
             self.ledger
                 .add_rank(source.info(&self.clock))
                 .inspect(|info| self.sinks.add_rank(info));

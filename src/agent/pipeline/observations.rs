@@ -24,7 +24,7 @@ impl Pipeline {
         };
         self.processes
             .values()
-            .map(of)
+            .map(|process| of(process))
             .chain(self.ledger.period.as_ref().map(|it| it.end))
             .max()
             .unwrap_or_default()
@@ -87,7 +87,7 @@ impl Pipeline {
     pub fn observe_suspensions(&mut self, due: Option<Option<Range<Ticks>>>, now: Now) {
         let mut by_world: BTreeMap<u64, Range<Ticks>> = BTreeMap::new();
         for process in self.processes.values_mut() {
-            let Process { source, suspensions, segmenter, world, .. } = process;
+            let Process { source, suspensions, segmenter, world, .. } = &mut **process;
             let Some(id) = source
                 .id
                 .filter(|_| source.is_running() && (due.is_some() || suspensions.is_stopped()))
@@ -145,7 +145,7 @@ impl Pipeline {
         let (_, stalls) = self.observe_waits(now);
         // A runtime's own trace stands for a rank only where that has no buffer of its own.
         let is_trace = |process: &Process| process.source.kind == SourceKind::RuntimeTrace;
-        let shows_traces = self.processes.values().all(is_trace);
+        let shows_traces = self.processes.values().all(|process| is_trace(process));
         let shown = self
             .processes
             .values_mut()
@@ -183,6 +183,6 @@ impl Pipeline {
 
     /// The share of its fullest ring that any rank has written since this was last asked.
     pub fn ring_growth(&mut self) -> f64 {
-        self.processes.values_mut().map(Process::ring_growth).fold(0.0, f64::max)
+        self.processes.values_mut().map(|process| process.ring_growth()).fold(0.0, f64::max)
     }
 }

@@ -62,7 +62,7 @@ impl Pipeline {
         process.segmenter.begin_round(&process.source);
         process.is_behind = self.pass_steps(&mut process, now);
         let Process { source, segmenter, sampler, decoder, sites, changes, is_behind, .. } =
-            &mut process;
+            &mut *process;
         // This also reads the files of a process in a container, which are within reach only while it lives.
         let has_all_sites = self.sites.update(sites, source, now.wall);
         changes.finish(source, decoder.oldest_step().unwrap_or(segmenter.current_step()), now.wall);

@@ -12,7 +12,7 @@ use crate::control::{Control, Event};
 use crate::export::{Exporter, Outcome, milliseconds};
 use crate::model::{names, say};
 use rustix::process::Signal;
-use schedule::{FillRate, LONGEST_SLEEP, Timer};
+use schedule::{FillRate, Timer};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -20,6 +20,8 @@ use suspension_notice::SuspensionNotice;
 
 /// How long [`Service::work_a_while`] takes, and so how soon the end of a process is noticed.
 const A_WHILE: Duration = Duration::from_millis(100);
+/// How long the buffers are read before anything else gets a turn.
+const LONGEST_READING: Duration = Duration::from_millis(25);
 const HANG_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const SPAN_FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 const METRICS_INTERVAL: Duration = Duration::from_secs(5);
@@ -69,12 +71,17 @@ impl Service {
             }
             self.agent.pipeline.sample_thread_states();
             let mut has_more = self.agent.poll();
-            while has_more && self.agent.last_round.since(now.wall) < LONGEST_SLEEP {
+            while has_more && self.agent.last_round.since(now.wall) < LONGEST_READING {
                 has_more = self.agent.poll();
             }
             now = self.agent.now();
             self.do_what_is_due(now);
-            let sleep = self.fill_rate.sleep_time(self.agent.pipeline.ring_growth(), now.wall);
+            let pipeline = &mut self.agent.pipeline;
+            let sleep = self.fill_rate.sleep_time(
+                pipeline.ring_growth(),
+                pipeline.process_count(),
+                now.wall,
+            );
             self.listen(if has_more { Duration::ZERO } else { sleep });
             now = self.agent.now();
         }

@@ -30,17 +30,19 @@ impl StepReservoir {
     }
 
     pub fn add(&mut self, step: Step) {
+        if spans(&step) > MOST_SPANS {
+            return;
+        }
         if step.tail_reason.is_some() {
             self.exception_spans += spans(&step);
             self.exceptions.push_back(step);
-            while self.exception_spans > MOST_SPANS && self.exceptions.len() > 1 {
+            while self.exception_spans > MOST_SPANS {
                 self.exception_spans -= self.exceptions.pop_front().as_ref().map_or(0, spans);
             }
         } else if Self::admits(self.threshold(), &step) {
             self.ordinary_spans += spans(&step);
             self.ordinary.push(step);
         }
-        // All traces of one step have the same randomness, so a step that is too large goes too.
         while self.ordinary_spans > MOST_SPANS && self.halvings < 56 {
             self.halvings += 1;
             let threshold = self.threshold();

@@ -109,7 +109,7 @@ pub fn within_program(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let is_notable = diagnosis.notable(longest.busy() - even).is_some();
     // Where the late rank changes with each step, one is ahead in the end by chance.
     let is_by_chance = super::communication::parts(diagnosis).moving > longest.busy() - even;
-    if (balance.late_rank().is_none() && !is_notable) || (is_by_chance && !is_notable) {
+    if (is_by_chance || balance.late_rank().is_none()) && !is_notable {
         return None;
     }
 
