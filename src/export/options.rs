@@ -50,7 +50,8 @@ impl Pace {
     pub(super) fn folder_timeout(self) -> Option<Duration> {
         match self {
             Self::Wait | Self::Follow => None,
-            Self::Live => Some(Duration::from_secs(10)),
+            // `run` waits ten seconds for an agent that does nothing.
+            Self::Live => Some(Duration::from_secs(7)),
             Self::Lossless => Some(Duration::from_secs(60)),
         }
     }

@@ -64,7 +64,7 @@ impl Textfile {
                 if !metrics.is_empty()
                     && let Err(error) = replace(&folder, &path, &render(&metrics))
                 {
-                    warnings.note(exprometheus_name(&folder, error.kind()));
+                    warnings.note(explain(&folder, error.kind()));
                 }
             }
         })?;
@@ -87,12 +87,12 @@ impl Textfile {
     pub fn finish(self) {
         drop(self.wake);
         if self.running.recv_timeout(LAST_WRITE_TIMEOUT) == Err(mpsc::RecvTimeoutError::Timeout) {
-            self.warnings.note(exprometheus_name(&self.folder, io::ErrorKind::TimedOut));
+            self.warnings.note(explain(&self.folder, io::ErrorKind::TimedOut));
         }
     }
 }
 
-fn exprometheus_name(folder: &Path, error: io::ErrorKind) -> String {
+fn explain(folder: &Path, error: io::ErrorKind) -> String {
     format!(
         "cannot write in {} ({error}); name node_exporter's textfile folder in --textfile",
         folder.display()

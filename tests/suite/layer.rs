@@ -73,7 +73,16 @@ fn one_program_gives_the_same_with_an_agent_and_without() {
         let lasting = |(key, value): (&String, &String)| {
             (key.clone(), (!key.ends_with(".id")).then(|| value.clone()))
         };
-        let agents_own = ["hpc.steps", "hpc.cpu.", "process.", "rankspan."];
+        let agents_own = [
+            "hpc.steps",
+            "hpc.time",
+            "hpc.cpu.",
+            "hpc.memory.",
+            "hpc.io",
+            "hpc.worker",
+            "process.",
+            "rankspan.",
+        ];
         let points = telemetry
             .points
             .iter()

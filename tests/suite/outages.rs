@@ -301,7 +301,7 @@ mod as_root {
         let (sandbox, receiver) = (steady(), Receiver::accepting());
         let finished = with_mount(
             &sandbox,
-            "size=100k",
+            "size=300k",
             "$0 run --sample all --out small -- ./app 200 && cp -r small copy",
         );
         finished.says_once("its share of the free space").says("thinned out of the folder");

@@ -21,9 +21,10 @@ void compute(double milliseconds) {
 void exchange_with_neighbours(int bytes) {
     static char out[1 << 24], in[1 << 24];
     MPI_Request requests[2];
+    MPI_Status statuses[2];
     MPI_Irecv(in, bytes, MPI_CHAR, (rank + ranks - 1) % ranks, 0, WORLD, &requests[0]);
     MPI_Isend(out, bytes, MPI_CHAR, (rank + 1) % ranks, 0, WORLD, &requests[1]);
-    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Waitall(2, requests, statuses);
 }
 
 void sum_up(void) {

@@ -79,7 +79,7 @@ impl Pipeline {
     }
 
     /// Moves each process that was attached with its launcher's guess to the rank that MPI has given it since.
-    pub fn confirm_ranks(&mut self, now: Now) {
+    fn confirm_ranks(&mut self, now: Now) {
         let mut moved = Vec::new();
         for (key, process) in &mut self.processes {
             let Process { source, world, .. } = &mut **process;

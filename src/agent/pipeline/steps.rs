@@ -25,6 +25,7 @@ const RETIREMENT_DELAY: Duration = Duration::from_secs(3);
 impl Pipeline {
     /// Gives each process a turn, and exports the steps that are ready. Says whether there is more.
     pub fn run_round(&mut self, since_last: Duration, now: Now) -> bool {
+        self.confirm_ranks(now);
         if let Some(budgets) = &mut self.budgets {
             budgets.refill(since_last.as_secs_f64(), self.processes.len(), self.settings.sample);
         }
@@ -60,7 +61,8 @@ impl Pipeline {
     fn take_turn(&mut self, key: u64, now: Now) -> bool {
         let Some(mut process) = self.processes.remove(&key) else { return false };
         process.segmenter.begin_round(&process.source);
-        process.is_behind = self.pass_steps(&mut process, now);
+        // Its calls must not be read under the rank that its launcher guessed.
+        process.is_behind = process.source.has_new_rank() || self.pass_steps(&mut process, now);
         let Process { source, segmenter, sampler, decoder, sites, changes, is_behind, .. } =
             &mut *process;
         // This also reads the files of a process in a container, which are within reach only while it lives.

@@ -91,7 +91,6 @@ impl Service {
         let stuck_after = self.agent.pipeline.settings.stuck_after.0.unwrap_or(Duration::MAX);
         let events = self.discovery.update(now.wall, stuck_after);
         self.apply(events);
-        self.agent.pipeline.confirm_ranks(now);
         // Attaching takes time, and the kernel's figures are compared with the clock.
         let now = self.agent.now();
         self.agent.pipeline.observe_resources(false, now);
@@ -197,7 +196,6 @@ impl Service {
         self.update_processes(now);
         let events = self.discovery.attach_all(now.wall);
         self.apply(events);
-        self.agent.pipeline.confirm_ranks(now);
         self.control.stop();
         self.notice.into_iter().for_each(SuspensionNotice::stop);
         self.agent.finish(exit_code, close)

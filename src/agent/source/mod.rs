@@ -110,9 +110,14 @@ impl Source {
         hash::mix(self.header().launch.get(), kind)
     }
 
-    /// Takes the rank that MPI has given since the process was attached. Says whether there is one.
+    /// Whether MPI has given it a rank since it was attached.
+    pub fn has_new_rank(&self) -> bool {
+        self.is_provisional && self.header().provisional.acquire() == 0
+    }
+
+    /// Takes that rank. Says whether there is one.
     pub fn confirm_rank(&mut self) -> bool {
-        let is_new = self.is_provisional && self.header().provisional.acquire() == 0;
+        let is_new = self.has_new_rank();
         if is_new {
             (self.is_provisional, self.rank) = (false, self.header().rank.get() as u32);
         }

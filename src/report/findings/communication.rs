@@ -33,11 +33,13 @@ pub fn parts(diagnosis: &Diagnosis<'_>) -> Split {
         diagnosis.sampled.split.unwrap_or(Split { moving: 0.0, serial: 0.0, transfer: 1.0 });
     let whole = if diagnosis.figures.ranks.len() > 1 { diagnosis.account.remainder() } else { 0.0 };
     let transfer = (shares.transfer * whole).min(most_transfer_seconds(diagnosis.figures));
-    Split {
-        moving: shares.moving * whole,
-        serial: (1.0 - shares.moving) * whole - transfer,
-        transfer,
-    }
+    // Working at once can save no more than the other ranks' work.
+    let account = &diagnosis.account;
+    let others_work = account.ranks.iter().chain(&account.others).map(RankTime::busy).sum::<f64>()
+        - account.critical();
+    let moving = shares.moving * whole;
+    let serial = (whole - moving - transfer).min(others_work);
+    Split { moving, serial, transfer: whole - moving - serial }
 }
 
 pub fn moving_imbalance(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {

@@ -111,9 +111,13 @@ fn subject(ranks: &[u32]) -> (String, &'static str) {
 }
 
 fn lost_time(Facts { figures, sampled, account, .. }: Facts<'_>) -> Vec<Finding> {
-    let is_live = figures.ranks.values().any(|rank| rank.has_time_classes());
+    // A short recording's work may be little more than what is nested in the runtime's start.
+    let is_noisy = figures.ranks.values().any(|rank| {
+        rank.has_time_classes() || rank.lifecycle_seconds() > NOTABLE * rank.working_seconds()
+    });
     let diagnose = |notable: f64| {
-        let least_gain = (notable * account.seconds).max(if is_live { LEAST_SECONDS } else { 0.0 });
+        let least_gain =
+            (notable * account.seconds).max(if is_noisy { LEAST_SECONDS } else { 0.0 });
         let mut diagnosis =
             Diagnosis { figures, sampled, account: account.clone(), least_gain, found: Vec::new() };
         for rule in RULES {
