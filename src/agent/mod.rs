@@ -140,10 +140,19 @@ impl Agent {
         self.pipeline.latest(now).0
     }
 
+    fn observe_resources(&mut self, may_be_early: bool) {
+        for _ in 0..self.pipeline.process_count() {
+            let now = self.now();
+            if !self.pipeline.observe_resources(may_be_early, now) {
+                break;
+            }
+        }
+    }
+
     /// `stalls` are those of the hang detector's last look.
     pub fn export_metrics(&mut self, stalls: &[Stall]) {
+        self.observe_resources(true);
         let now = self.now();
-        self.pipeline.observe_resources(true, now);
         let snapshot = self.pipeline.snapshot(stalls, now);
         self.pipeline.sinks.add_snapshot(&snapshot, self.pipeline.settings.series);
     }

@@ -40,9 +40,9 @@ pub struct ResourceObserver {
 }
 
 impl ResourceObserver {
-    /// A look may come early where that saves another soon after, as when metrics are exported.
-    pub fn is_due(&self, now: Nanos, may_be_early: bool) -> bool {
-        now >= if may_be_early { self.last_look + SHORTEST_INTERVAL } else { self.due }
+    pub fn is_due(&self, now: Nanos, least_gap: Duration, may_be_early: bool) -> bool {
+        let earliest = self.last_look + least_gap.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+        now >= earliest && (may_be_early || now >= self.due)
     }
 
     /// With `has_mpi_io`, some of the rank's file accesses are inside the runtime.

@@ -12,8 +12,11 @@ use crate::procfs::pid::ProcessId;
 use crate::procfs::{resources::Resources, scheduling::Scheduling};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 const STATE_SAMPLES_A_ROUND: usize = 4;
+/// A look at a process's resources reads several files, so a node with many ranks has them less often.
+const LOOK_GAP_A_PROCESS: Duration = Duration::from_millis(16);
 
 impl Pipeline {
     /// The latest time that any rank has reached.
@@ -57,17 +60,19 @@ impl Pipeline {
         }
     }
 
-    /// See [`crate::agent::observe::resources::ResourceObserver::is_due`].
-    pub fn observe_resources(&mut self, may_be_early: bool, now: Now) {
-        for process in self.processes.values_mut() {
-            if process.source.is_running()
-                && process.source.id.is_some()
-                && process.resources.is_due(now.wall, may_be_early)
-            {
-                self.sites.update(&mut process.sites, &process.source, now.wall);
-                process.observe_resources(now);
-            }
-        }
+    /// Looks at one process whose turn it is, so that `now` is as fresh as the kernel's figures. Says
+    /// whether there was one. A look may come early where that saves another soon after.
+    pub fn observe_resources(&mut self, may_be_early: bool, now: Now) -> bool {
+        let least_gap = LOOK_GAP_A_PROCESS.mul_f64(self.processes.len() as f64);
+        let is_due = |it: &&mut Box<Process>| {
+            it.source.is_running()
+                && it.source.id.is_some()
+                && it.resources.is_due(now.wall, least_gap, may_be_early)
+        };
+        let Some(process) = self.processes.values_mut().find(is_due) else { return false };
+        self.sites.update(&mut process.sites, &process.source, now.wall);
+        process.observe_resources(now);
+        true
     }
 
     /// Looks at the next few ranks that have been blocked lately.

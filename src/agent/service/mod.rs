@@ -91,9 +91,7 @@ impl Service {
         let stuck_after = self.agent.pipeline.settings.stuck_after.0.unwrap_or(Duration::MAX);
         let events = self.discovery.update(now.wall, stuck_after);
         self.apply(events);
-        // Attaching takes time, and the kernel's figures are compared with the clock.
-        let now = self.agent.now();
-        self.agent.pipeline.observe_resources(false, now);
+        self.agent.observe_resources(false);
     }
 
     fn apply(&mut self, events: Vec<discovery::Event>) {
