@@ -31,6 +31,8 @@ pub struct Budget {
     /// The bytes that all buffers in the folder may take, and those that they have.
     total: u64,
     claimed: u64,
+    /// How many buffers have claimed those bytes.
+    claims: u64,
     /// The bytes that one buffer may add to this process's address space.
     mappable: u64,
 }
@@ -38,20 +40,23 @@ pub struct Budget {
 impl Budget {
     pub fn of(folder: &Path) -> io::Result<Self> {
         let sizes = folder.read_dir()?.flatten().filter_map(|entry| claimed_bytes(&entry.path()));
-        let (claimed, folder) = (sizes.fold(0, u64::saturating_add), File::open(folder)?);
+        let add = |(sum, count): (u64, u64), bytes| (sum.saturating_add(bytes), count + 1);
+        let ((claimed, claims), folder) = (sizes.fold((0, 0), add), File::open(folder)?);
         let share = |free: u64| free.saturating_add(claimed) / FREE_MEMORY_DIVISOR;
         let free = [system::free_space(&folder), system::free_quota(&folder), headroom::of_node()];
         let of_limit = |left: Option<u64>| left.map_or(u64::MAX, |left| left / LIMIT_DIVISOR);
         let shares = free.into_iter().flatten().map(share);
         let total = shares.fold(of_limit(headroom::of_control_groups()), u64::min);
-        Ok(Self { total, claimed, mappable: of_limit(headroom::of_address_space()) })
+        Ok(Self { total, claimed, claims, mappable: of_limit(headroom::of_address_space()) })
     }
 
-    /// The largest capacity up to `wanted` of which the budget has room for `buffers`.
+    /// The largest capacity up to `wanted` of which the budget has room for `expected` buffers. Once
+    /// there are more than that, as many again are expected, so that the last do not get tiny ones.
     ///
     /// If not even the smallest fits, it may exceed the budget up to twice, so that the metrics stay
     /// complete.
-    pub fn choose(self, wanted: Capacity, buffers: u64) -> Option<Capacity> {
+    pub fn choose(self, wanted: Capacity, expected: u64) -> Option<Capacity> {
+        let buffers = if self.claims < expected { expected } else { 2 * self.claims };
         let left = self.total.saturating_sub(self.claimed);
         let fits = |capacity: &Capacity| {
             capacity.used_bytes() <= left.min(self.total / buffers.max(1))
@@ -114,10 +119,10 @@ mod tests {
 
     /// The bytes that each of these ranks gets, one after another.
     fn sizes(total: u64, expected: u64, ranks: usize) -> Vec<u64> {
-        let mut budget = Budget { total, claimed: 0, mappable: u64::MAX };
+        let mut budget = Budget { total, claimed: 0, claims: 0, mappable: u64::MAX };
         let next = || {
             let bytes = budget.choose(Capacity::FIRST, expected)?.used_bytes();
-            budget.claimed += bytes;
+            (budget.claimed, budget.claims) = (budget.claimed + bytes, budget.claims + 1);
             Some(bytes)
         };
         std::iter::from_fn(next).take(ranks).collect()
@@ -134,5 +139,6 @@ mod tests {
     fn more_ranks_than_expected_never_take_over_twice_the_budget() {
         let all = sizes(8 * MIB, 2, 1_000);
         assert!(all.len() > 16 && all.iter().sum::<u64>() <= 16 * MIB, "{all:?}");
+        assert!(sizes(3_000 * MIB, 4, 256).iter().all(|bytes| *bytes > 4 * MIB));
     }
 }
