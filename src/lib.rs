@@ -72,6 +72,10 @@ mod procfs;
 mod report;
 #[cfg(feature = "sdk")]
 mod sdk;
+#[cfg(feature = "cli")]
+mod stacks;
+#[cfg(feature = "cli")]
+mod symbols;
 
 /// The probe shares `buffer` with this crate, and the layer writes the probe's buffers.
 const IS_PROBE: bool = false;

@@ -23,6 +23,7 @@ fn prepare(folder: &Path) -> Result<()> {
     let sources = files.filter(|path| path.extension().is_some_and(|it| it == "c"));
     output(command(folder, "mpicc.openmpi -g -O1 -fopenmp -o cases").args(sources));
     std::fs::copy(folder.join("cases"), folder.join("coupler"))?;
+    support::applications::prepare(folder)?;
     let slab = std::fs::read_to_string(root.join("examples/slab.lmp"))?;
     Ok(std::fs::write(folder.join("slab.lmp"), slab.replace("run 1000", "run 400"))?)
 }
@@ -49,8 +50,8 @@ fn run(folder: &Path, line: &str, busy_cores: &[u32]) -> Result<(Value, String)>
     Ok((serde_json::from_str(&report)?, String::from_utf8(finished?.stderr)?))
 }
 
-/// Prints the job's row. Says whether its cause was right, and whether its saving was.
-fn measure(folder: &Path, case: &Case) -> Result<(bool, Option<bool>)> {
+/// Prints the job's row. Says whether its cause was right, its saving, and its function.
+fn measure(folder: &Path, case: &Case) -> Result<(bool, Option<bool>, Option<bool>)> {
     let (report, summary) = run(folder, &case.command, case.busy_cores)?;
     let all = report["findings"].as_array().ok_or("no findings")?;
     let findings =
@@ -72,29 +73,33 @@ fn measure(folder: &Path, case: &Case) -> Result<(bool, Option<bool>)> {
         is_near = Some((estimate / saved - 1.0).abs() <= TOLERANCE);
         print!(" {estimate:5.2} s of {saved:5.2} s, {:+4.0}%", 100.0 * (estimate / saved - 1.0));
     }
+    let is_named = case.function.map(|function| first["function"] == function);
+    print!("  {}", first["function"].as_str().unwrap_or_default());
     println!("{}", if agrees { "" } else { "  The summary differs." });
-    if !is_right {
+    if !is_right || is_named == Some(false) {
         println!("{first}");
     }
-    Ok((is_right, is_near))
+    Ok((is_right, is_near, is_named))
 }
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     prepare(folder.path())?;
     let wanted = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
-    let (mut causes, mut healthy, mut savings) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut causes, mut healthy, mut savings, mut functions] = [const { Vec::new() }; 4];
     for case in cases::all()
         .filter(|it| wanted.is_empty() || wanted.iter().any(|word| it.name.contains(word)))
     {
-        let (is_right, is_near) = measure(folder.path(), &case)?;
+        let (is_right, is_near, is_named) = measure(folder.path(), &case)?;
         if case.cause.is_some() { &mut causes } else { &mut healthy }.push(is_right);
         savings.extend(is_near);
+        functions.extend(is_named);
     }
     let totals = [
         ("first finding is the cause", causes),
         ("healthy with no finding", healthy),
         ("saving within 20%", savings),
+        ("planted function is named", functions),
     ];
     for (name, results) in totals {
         println!("{name:28} {} of {}", results.iter().filter(|it| **it).count(), results.len());

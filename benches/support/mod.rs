@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub mod applications;
 pub mod commands;
 pub mod sink;
 

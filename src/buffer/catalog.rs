@@ -23,7 +23,7 @@ pub struct Site<'a> {
 
 impl<'a> Site<'a> {
     #[inline(always)]
-    pub(super) fn numbered(tables: &'a Tables, id: u16) -> Self {
+    pub fn numbered(tables: &'a Tables, id: u16) -> Self {
         let entry = &tables.sites[usize::from(id) % layout::SITES];
         let description = entry.description.get();
         let operation = &tables.operations[description as u16 as usize % layout::OPERATIONS];

@@ -20,6 +20,8 @@ pub const FOLDER_VARIABLE: &str = "RANKSPAN_BUFFERS";
 pub use budget::FILE_EXTENSION;
 /// A file in the agent's folder which shows that a `rankspan run` on this node supervises the agent.
 pub const RUN_COMMAND_FILE: &str = "run-command";
+/// The file in that folder with a line for each agent: its process id, and its PID namespace.
+pub const AGENTS_FILE: &str = "agents";
 /// A file in the agent's folder which shows that a process has told the user why it is not traced.
 pub const EXPLAINED_FILE: &str = "explained";
 

@@ -159,6 +159,26 @@ impl Buffer<'_> {
         marks.drain(before..before + overwritten as usize);
     }
 
+    /// The number of the step that was under way at this time, or of the oldest that still has its mark.
+    pub fn step_at(&self, ticks: u64) -> u64 {
+        let ring = self.mark_ring();
+        let (mark, readable) = (|at| Mark::unpack(record::load(ring.slot(at))), ring.readable());
+        // The time is recent, so the search goes back from the newest mark in growing strides.
+        let (mut first_later, mut stride) = (readable.end, 1);
+        while first_later > readable.start && stride > 0 {
+            let earlier = first_later.saturating_sub(stride).max(readable.start);
+            (first_later, stride) = if mark(earlier).end > ticks {
+                (earlier, stride * 2)
+            } else {
+                (first_later, stride / 2)
+            };
+        }
+        match first_later.checked_sub(1) {
+            Some(last) if first_later == readable.end => mark(last).step.saturating_add(1),
+            _ => mark(first_later).step,
+        }
+    }
+
     pub fn end_of_records(&self) -> Position {
         let activity = &self.tables.activity;
         Position { slot: activity.record_head.acquire(), number: activity.records.get() as u32 }

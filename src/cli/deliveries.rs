@@ -1,7 +1,7 @@
 //! Tells the user where the output went.
 
-use crate::export::Outcome;
 use crate::export::endpoint::{Endpoint, Endpoints, Protocol};
+use crate::export::{Outcome, Signal};
 use indicatif::HumanCount;
 
 /// Where each signal went, and how to deliver what is left.
@@ -50,16 +50,17 @@ fn receiver_options(endpoints: &Endpoints) -> Vec<String> {
     let own = |endpoint: &Endpoint| {
         [format!("--{}-endpoint", endpoint.signal.name()), endpoint.to_string()]
     };
-    let bases = Vec::from_iter(endpoints.values().map(|endpoint| endpoint.as_ref().map(base)));
+    let stored = || Signal::STORED.iter().map(|signal| &endpoints[*signal]);
+    let bases = Vec::from_iter(stored().map(|endpoint| endpoint.as_ref().map(base)));
     let mut words = match &bases[0] {
         None if bases.iter().all(Option::is_none) => vec!["--endpoint".into(), "URL".into()],
         Some(Some(url)) if bases.iter().all(|other| *other == bases[0]) => {
             vec!["--endpoint".into(), url.clone()]
         }
-        _ => endpoints.values().flatten().flat_map(own).collect(),
+        _ => stored().flatten().flat_map(own).collect(),
     };
     // Two different protocols come from the ports or from variables, which `send` reads too.
-    let named = || endpoints.values().flatten();
+    let named = || stored().flatten();
     if let Some(unusual) =
         named().find(|endpoint| endpoint.protocol != Protocol::usual_for(&endpoint.url))
         && named().all(|endpoint| endpoint.protocol == unusual.protocol)

@@ -21,6 +21,9 @@ pub struct Endpoints {
     /// Receiver for metrics alone, used as given, such as http://prometheus:9090/api/v1/otlp/v1/metrics
     #[arg(long, value_name = "URL")]
     metrics_endpoint: Option<String>,
+    /// Receiver for stack samples as OTLP profiles, used as given. Without it none are sent
+    #[arg(long, value_name = "URL")]
+    profiles_endpoint: Option<String>,
     /// grpc, http/protobuf or http/json [default: grpc for port 4317, else http/protobuf]
     #[arg(long)]
     protocol: Option<Protocol>,
@@ -56,6 +59,7 @@ impl Endpoints {
             by_signal: PerSignal::from_fn(|signal| match signal {
                 Signal::Traces => self.traces_endpoint.clone(),
                 Signal::Metrics => self.metrics_endpoint.clone(),
+                Signal::Profiles => self.profiles_endpoint.clone(),
             }),
             protocol: self.protocol,
         };

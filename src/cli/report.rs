@@ -4,7 +4,7 @@ use super::print;
 use crate::model::{printable, say};
 use crate::report::tables::{self, Cell, Table};
 use crate::report::{Analysis, Comparison, Finding, Report, Topic, words};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -36,10 +36,13 @@ pub struct Arguments {
     /// Also write the kept steps for Perfetto's viewer
     #[arg(long, value_name = "FILE")]
     perfetto: Option<PathBuf>,
+    /// Also write the stack samples for `go tool pprof`
+    #[arg(long, value_name = "FILE")]
+    pprof: Option<PathBuf>,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { folders, run, against, json, html, perfetto } = arguments;
+    let Arguments { folders, run, against, json, html, perfetto, pprof } = arguments;
     let mut analysis = Analysis::of_folders(folders, run.as_deref())?;
     if let Some(earlier) = against {
         let others = &analysis.report.other_runs;
@@ -54,6 +57,13 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
     }
     if let Some(path) = perfetto {
         write_file(path, |out| analysis.write_perfetto(out))?;
+    }
+    if let Some(path) = pprof {
+        ensure!(
+            analysis.report.stack_samples.is_some(),
+            "this run has no stack samples; they need `rankspan run` without --stacks off, and `rankspan doctor` says what else"
+        );
+        write_file(path, |out| analysis.write_pprof(out))?;
     }
     let unreadable = analysis.report.findings.iter().find(|it| it.kind == "unreadable_lines");
     if let Some(finding) = unreadable.filter(|_| *json) {

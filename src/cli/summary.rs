@@ -10,6 +10,8 @@ use std::io::Write;
 
 /// Rows under each heading.
 const TOP: usize = 3;
+/// A function is listed from this share of the samples on.
+const LEAST_SHARE: f64 = 0.02;
 const FAULTS: [&str; 3] = ["rank_died", "deadlock", "stuck"];
 
 /// With `is_quiet`, only what ended or hung the job, and what was not delivered.
@@ -30,6 +32,7 @@ pub fn print(summary: &Summary, notes: &[String], is_quiet: bool) {
         ("findings", findings(&report, Topic::Job)),
         ("gaps", findings(&report, Topic::Data)),
         ("efficiency", efficiency(&report)),
+        ("functions", functions(&report)),
         ("time", time(&report)),
         ("bytes", payload(&report)),
         ("lines", source_lines(&report)),
@@ -82,6 +85,22 @@ fn efficiency(report: &Report) -> Vec<String> {
     cores.into_iter().chain((report.ranks > 1).then_some(factors)).collect()
 }
 
+fn functions(report: &Report) -> Vec<String> {
+    let own = report.functions.iter().filter(|row| {
+        row.share >= LEAST_SHARE && row.is_outside_runtime()
+    });
+    let rows = own.take(TOP).map(|row| {
+        let place = row.place().map(|place| format!(" at {place}")).unwrap_or_default();
+        format!(
+            "{:>10}  {}{place} ({} of the samples)",
+            seconds(row.self_seconds),
+            row.function,
+            percent(row.share)
+        )
+    });
+    rows.collect()
+}
+
 fn time(report: &Report) -> Vec<String> {
     let timed = report.profile.operations.iter().filter(|row| row.seconds > 0.0);
     let rows = timed.take(TOP).map(|row| {
@@ -122,8 +141,9 @@ fn report_command(summary: &Summary) -> Option<String> {
     let has_all = summary
         .outcome
         .counts
-        .values()
-        .all(|counts| counts.stored + counts.thinned >= counts.delivered);
+        .iter()
+        .filter(|(signal, _)| signal.is_stored())
+        .all(|(_, counts)| counts.stored + counts.thinned >= counts.delivered);
     let has_any = summary.outcome.counts.values().any(|counts| counts.stored > 0);
     let folder = summary.outcome.destination.folder.as_ref().filter(|_| has_all && has_any)?;
     Some(format!("rankspan report {}", shlex::try_quote(&folder.to_string_lossy()).ok()?))

@@ -162,6 +162,10 @@ impl RetryingClient {
                 "Jaeger takes only traces: give it as --traces-endpoint. Prometheus needs \
                  --web.enable-otlp-receiver, and --metrics-endpoint http://prometheus:9090/api/v1/otlp/v1/metrics."
             }
+            (FailureKind::NotServed, Signal::Profiles) => {
+                "A Collector needs a profiles pipeline and --feature-gates=service.profilesSupport. \
+                 Over HTTP, --profiles-endpoint needs the whole path, such as http://collector:4318/v1development/profiles."
+            }
             _ if OLD.iter().any(|words| failure.message.contains(words)) => {
                 "Prometheus refuses samples older than those it has: add --start now."
             }

@@ -48,9 +48,15 @@ impl EndpointOptions {
         // A general endpoint is a base, to which HTTP adds the signal's path.
         let (text, is_base) = match (own, &self.general, variable(&name("ENDPOINT"))) {
             (Some(own), ..) => (own.clone(), false),
-            (_, Some(general), _) => (general.clone(), true),
+            // OTLP's profiles are still alpha, so they go only where they are asked for.
+            _ if signal == Signal::Profiles
+                && name("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT" =>
+            {
+                return Ok(None);
+            }
+            (_, Some(general), _) if signal != Signal::Profiles => (general.clone(), true),
             (.., Some(standard)) => (standard, name("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT"),
-            (None, None, None) => return Ok(None),
+            (.., None) => return Ok(None),
         };
         let insecure =
             variable(&name("INSECURE")).is_some_and(|value| value.eq_ignore_ascii_case("true"));

@@ -3,11 +3,13 @@
 use super::batch::Batch;
 use super::client::{Deadline, RetryingClient};
 use super::counts::{ItemCounts, Warnings};
+use super::direct::DirectRoute;
 use super::limits::LimitOptions;
 use super::protobuf::{Span, SpanHead};
 use super::route::{Route, RouteOptions};
 use super::segment::FileNames;
 use super::snapshot::{self, SnapshotSchedule};
+use super::stacks_file::{Encode, StacksFile};
 use super::textfile::Textfile;
 use super::wire::{Resource, metrics::Metric};
 use super::{Destination, EncodedRequest, MetricsTarget, Pace, PerSignal, Signal, request};
@@ -19,6 +21,8 @@ use std::time::{Duration, Instant};
 
 /// How long delivery may go on after a live job has ended.
 const DELIVERY_AFTER_END: Duration = Duration::from_secs(6);
+/// How long the end of a job waits for the last stack samples to be sent and saved.
+const STACKS_AFTER_END: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Outcome {
@@ -39,6 +43,9 @@ pub struct Exporter {
     /// `None` if every snapshot of the metrics is sent or stored.
     schedule: Option<SnapshotSchedule>,
     textfile: Option<Textfile>,
+    profiles: Option<DirectRoute>,
+    /// `None` unless the folder is one for `report`.
+    stacks_file: Option<StacksFile>,
 }
 
 impl Outcome {
@@ -54,7 +61,9 @@ impl Exporter {
         let Destination { endpoints, folder, full_copy, limit, textfile } = &destination;
         let limits = LimitOptions { bytes: *limit, is_beside_job: pace != Pace::Wait };
         let routes = PerSignal::try_from_fn(|signal| {
-            let Some(folder) = folder.as_ref().filter(|_| signal.is_enabled()) else {
+            let Some(folder) =
+                folder.as_ref().filter(|_| signal.is_stored() && signal.is_enabled())
+            else {
                 return anyhow::Ok(None);
             };
             let endpoint = endpoints[signal].clone();
@@ -64,6 +73,22 @@ impl Exporter {
             let options = RouteOptions { signal, names, limits, pace, full_copy: *full_copy };
             Ok(Some(Route::start(options, client, warnings.clone())?))
         })?;
+        let profiles = endpoints[Signal::Profiles]
+            .clone()
+            .filter(|_| pace.is_live() && Signal::Profiles.is_enabled());
+        let profiles = profiles.map(|it| {
+            anyhow::Ok(DirectRoute::start(
+                RetryingClient::new(it, deadline.clone())?,
+                warnings.clone(),
+            )?)
+        });
+        let profiles = profiles.transpose()?;
+        let is_for_report =
+            routes.values().flatten().any(|route| *full_copy || !route.has_endpoint());
+        let stacks_file = folder.as_ref().filter(|_| pace.is_live() && is_for_report);
+        let stacks_file = stacks_file
+            .map(|it| StacksFile::start(it, writer, limits, warnings.clone()))
+            .transpose()?;
         let textfile = textfile.as_ref().filter(|_| Signal::Metrics.is_enabled());
         let textfile =
             textfile.map(|folder| Textfile::start(folder, writer, warnings)).transpose()?;
@@ -80,6 +105,8 @@ impl Exporter {
             metrics: MetricsTarget::ALL.map(|_| Batch::new(Signal::Metrics)),
             schedule: is_scheduled.then(SnapshotSchedule::default),
             textfile,
+            profiles,
+            stacks_file,
         })
     }
 
@@ -103,6 +130,18 @@ impl Exporter {
 
     fn is_sent(&self, signal: Signal) -> bool {
         self.routes[signal].as_ref().is_some_and(Route::has_endpoint)
+            || (signal == Signal::Profiles && self.profiles.is_some())
+    }
+
+    pub fn profiles(&mut self, request: EncodedRequest) {
+        if let Some(route) = &mut self.profiles {
+            route.send(request);
+        }
+    }
+
+    /// `prepare` is called only if the folder is to have stack samples.
+    pub fn save_stacks(&self, prepare: impl FnOnce() -> Encode) {
+        self.stacks_file.as_ref().inspect(|file| file.replace(prepare()));
     }
 
     /// All of a rank's metrics for one moment. Prometheus needs them in one request.
@@ -143,6 +182,7 @@ impl Exporter {
                 }
             }
             Signal::Metrics => self.flush_metrics(),
+            Signal::Profiles => {}
         }
     }
 
@@ -182,19 +222,27 @@ impl Exporter {
             && self.routes[Signal::Traces].as_ref().is_some_and(Route::is_backed_up)
     }
 
-    fn close(mut self) -> (Destination, PerSignal<Option<Route>>) {
+    /// The counts that it gives are those of the signals without a route.
+    fn close(mut self) -> (Outcome, PerSignal<Option<Route>>) {
         self.hurry();
         Signal::all().for_each(|signal| self.flush(signal));
         // All routes are closed before any is waited for, so that their last tries run side by side.
         self.routes.values().flatten().for_each(Route::close);
         self.textfile.into_iter().for_each(Textfile::finish);
-        (self.destination, self.routes)
+        let (mut outcome, deadline) = (
+            Outcome { destination: self.destination, ..Outcome::default() },
+            Instant::now() + STACKS_AFTER_END,
+        );
+        self.stacks_file.into_iter().for_each(|file| file.finish(deadline));
+        outcome.counts[Signal::Profiles] =
+            self.profiles.map(|route| route.finish(deadline)).unwrap_or_default();
+        (outcome, self.routes)
     }
 
     pub fn finish(self) -> Outcome {
-        let (destination, mut routes) = self.close();
+        let (Outcome { destination, counts }, mut routes) = self.close();
         let counts = PerSignal::from_fn(|signal| {
-            routes[signal].take().map(Route::finish).unwrap_or_default()
+            routes[signal].take().map_or(counts[signal].clone(), Route::finish)
         });
         Outcome { destination, counts }
     }
@@ -202,10 +250,12 @@ impl Exporter {
     /// Returns once an endpoint stops answering and the folder has the rest. The function that it
     /// gives waits for the last tries, which may still deliver what the outcome calls undelivered.
     pub fn finish_early(self) -> (Outcome, impl FnOnce()) {
-        let ((destination, mut routes), since) = (self.close(), Instant::now());
+        let (since, (Outcome { destination, counts }, mut routes)) = (Instant::now(), self.close());
         let counts = PerSignal::from_fn(|signal| {
             let stored = routes[signal].as_ref().and_then(|route| route.store_rest(since));
-            stored.or_else(|| routes[signal].take().map(Route::finish)).unwrap_or_default()
+            stored
+                .or_else(|| routes[signal].take().map(Route::finish))
+                .unwrap_or(counts[signal].clone())
         });
         let finish = move || {
             Signal::all().filter_map(|signal| routes[signal].take()).for_each(|it| _ = it.finish());

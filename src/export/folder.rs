@@ -15,6 +15,9 @@ use std::path::{Path, PathBuf};
 /// No request of ours comes near this, and no receiver takes one that does.
 pub(super) const LONGEST_LINE: u64 = 64 << 20;
 
+/// The beginning and the end of the name of a file with stack samples. The run's id follows the beginning.
+pub(super) const STACKS: [&str; 2] = ["stacks-", ".json.gz"];
+
 const TORN: &str = "it is torn, as when its writer is killed; the lines before it are whole";
 
 /// A line of a file, not yet parsed.
@@ -56,6 +59,25 @@ pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
     let written = file.set_len(0).and_then(|()| file.write_all(content));
     let renamed = written.and_then(|()| std::fs::rename(&draft, path));
     renamed.inspect_err(|_| drop(std::fs::remove_file(&draft))).map(|()| file)
+}
+
+/// The words are the same for all files, so that the error is reported once.
+pub(super) fn explain_write(folder: &Path, error: &io::Error) -> String {
+    format!(
+        "cannot write in {}: {error}; name a folder with room, that you may write to, in --out",
+        folder.display()
+    )
+}
+
+/// The files in a folder and below it that may hold this run's stack samples.
+pub fn stacks_files(folder: &Path, run: &str) -> impl Iterator<Item = PathBuf> {
+    let start = format!("{}{}", STACKS[0], file_name(run));
+    let entries = walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten();
+    let is_wanted = move |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.file_type().is_file() && name.starts_with(&start) && name.ends_with(STACKS[1])
+    };
+    entries.filter(is_wanted).map(walkdir::DirEntry::into_path)
 }
 
 /// Text made safe to be part of a file's name.

@@ -22,7 +22,10 @@ const SHRINK_DIVISOR: u64 = 20;
 /// The size of the folder is estimated from this many files. Every node asks, and a parallel file
 /// system answers slowly.
 const MEASURED_FILES: usize = 32;
-const SIGNALS: u64 = Signal::ALL.len() as u64;
+const SIGNALS: u64 = Signal::STORED.len() as u64;
+/// The file of stack samples may take this part of `--out-limit`, and this part of the free space.
+const STACKS_DIVISOR: u64 = 32;
+const STACKS_SPACE_DIVISOR: u64 = 1_000;
 
 #[derive(Clone, Copy)]
 pub struct LimitOptions {
@@ -51,6 +54,19 @@ pub struct Limits {
     bytes_until_measuring: u64,
     /// This writer's size when a write failed for want of space, as under a quota that cannot be read.
     full_at: Option<u64>,
+}
+
+impl LimitOptions {
+    /// The most bytes that one node's file of stack samples may have.
+    pub fn for_stacks(self, folder: &File) -> u64 {
+        let by_space = space::free_bytes(folder).map(|free| free / STACKS_SPACE_DIVISOR);
+        let limits = [
+            self.bytes.map(|limit| limit / STACKS_DIVISOR),
+            getrlimit(Resource::Fsize).current,
+            by_space,
+        ];
+        limits.into_iter().flatten().min().unwrap_or(u64::MAX)
+    }
 }
 
 impl Limits {
@@ -95,7 +111,7 @@ impl Limits {
         };
         let by_option = self.options.bytes.map(|limit| {
             let name = format!("its limit of {} for this run and node", BinaryBytes(limit));
-            budget(usable(limit / SIGNALS), name, "raise --out-limit")
+            budget(usable((limit - limit / STACKS_DIVISOR) / SIGNALS), name, "raise --out-limit")
         });
         let by_ulimit = getrlimit(Resource::Fsize).current.map(|limit| {
             let name = format!("the limit of {} on a file's size", BinaryBytes(limit));

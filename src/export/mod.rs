@@ -19,6 +19,8 @@ mod counts;
 #[cfg(feature = "cli")]
 mod delta;
 #[cfg(feature = "cli")]
+mod direct;
+#[cfg(feature = "cli")]
 mod exporter;
 #[cfg(feature = "cli")]
 pub mod folder;
@@ -50,6 +52,8 @@ mod snapshot;
 mod space;
 #[cfg(feature = "cli")]
 mod spool;
+#[cfg(feature = "cli")]
+mod stacks_file;
 #[cfg(feature = "cli")]
 mod store;
 #[cfg(feature = "cli")]

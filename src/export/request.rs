@@ -3,6 +3,7 @@
 use super::Signal;
 use super::wire::metrics::{Exemplar, Metric, metric::Data};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 
@@ -27,6 +28,9 @@ impl EncodedRequest {
         let json = match self.signal {
             Signal::Traces => super::json::of_traces(&self.protobuf),
             Signal::Metrics => ExportMetricsServiceRequest::decode(&self.protobuf[..])
+                .ok()
+                .and_then(|request| serde_json::to_vec(&request).ok()),
+            Signal::Profiles => ExportProfilesServiceRequest::decode(&self.protobuf[..])
                 .ok()
                 .and_then(|request| serde_json::to_vec(&request).ok()),
         };

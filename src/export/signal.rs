@@ -7,6 +7,7 @@ use std::ops::{Index, IndexMut};
 pub enum Signal {
     Traces,
     Metrics,
+    Profiles,
 }
 
 #[derive(Clone, Default)]
@@ -14,16 +15,23 @@ pub struct PerSignal<T>([T; Signal::ALL.len()]);
 
 impl Signal {
     /// In the order of declaration, which [`PerSignal`] relies on.
-    pub const ALL: &[Self] = &[Self::Traces, Self::Metrics];
+    pub const ALL: &[Self] = &[Self::Traces, Self::Metrics, Self::Profiles];
+    /// The signals that a general endpoint gets, and that the folder keeps as requests.
+    pub const STORED: &[Self] = &[Self::Traces, Self::Metrics];
 
     pub fn all() -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied()
+    }
+
+    pub fn is_stored(self) -> bool {
+        Self::STORED.contains(&self)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Traces => "traces",
             Self::Metrics => "metrics",
+            Self::Profiles => "profiles",
         }
     }
 
@@ -38,6 +46,7 @@ impl Signal {
         match self {
             Self::Traces => "spans",
             Self::Metrics => "metric points",
+            Self::Profiles => "stacks",
         }
     }
 

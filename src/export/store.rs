@@ -314,11 +314,7 @@ impl Store {
         self.explain(error)
     }
 
-    /// The words are the same for all signals, so that the error is reported once.
     fn explain(&self, error: &io::Error) -> anyhow::Error {
-        anyhow!(
-            "cannot write in {}: {error}; name a folder with room, that you may write to, in --out",
-            self.names.folder.display()
-        )
+        anyhow!(folder::explain_write(&self.names.folder, error))
     }
 }

@@ -9,6 +9,7 @@ use crate::model::{
     settings::{Settings, WhenFull},
 };
 use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use std::fs::File;
 use std::io;
@@ -30,6 +31,7 @@ pub(super) fn start(
     // send to the job.
     let mut agent =
         command.stdin(lock).stdout(Stdio::null()).stderr(log).process_group(0).spawn()?;
+    let _ = run_dir.announce_agent(agent.id());
     let run_dir = run_dir.clone();
     let collect = move || {
         // With these codes the agent has reported an error, which another agent would only repeat.
@@ -49,13 +51,15 @@ pub fn serve(
     report: impl FnOnce(&Summary),
 ) -> Result<()> {
     detach()?;
+    // Each sampled thread takes a descriptor.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let (run_dir, writer) = (
         NodeRunDir::of_run(&run.id),
         format!("{}-{}", run.id, launcher::host_name().unwrap_or_default()),
     );
     // If shared memory is full, there will be nothing to recover either.
     let _ = AgentConfig::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&run_dir);
-    let _ = run_dir.announce_agent();
     let pace = if settings.when_full == WhenFull::Wait { Pace::Lossless } else { Pace::Live };
     let exporter = Exporter::start(destination, &writer, pace)?;
     let shared = super::probe::relay_folder();

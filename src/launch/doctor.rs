@@ -42,9 +42,11 @@ pub fn examine(program: Option<&Path>, endpoints: Endpoints) -> Vec<(&'static st
         ("clock", clock()),
         ("probe", probe_loads()),
     ]);
+    findings.extend(stacks().into_iter().map(|finding| ("stacks", finding)));
     findings.extend(
         endpoints
             .iter()
+            .filter(|(signal, endpoint)| signal.is_stored() || endpoint.is_some())
             .map(|(signal, endpoint)| (signal.name(), receiver(signal, endpoint.clone()))),
     );
     findings
@@ -135,6 +137,16 @@ fn clock() -> Finding {
     }
     let text = "the cycle counter is not invariant, or RANKSPAN_CLOCK rules it out, so the slower system clock is used; a virtual machine may have to expose invtsc";
     (Verdict::Note, text.into())
+}
+
+fn stacks() -> Vec<Finding> {
+    let notes =
+        Vec::from_iter(crate::stacks::obstacles().into_iter().map(|text| (Verdict::Note, text)));
+    if notes.is_empty() {
+        vec![(Verdict::Fine, "perf_event_open works, so functions can be named".into())]
+    } else {
+        notes
+    }
 }
 
 fn probe_loads() -> Finding {

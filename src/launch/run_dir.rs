@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | `members` | Each `run` or host holds a shared lock, and adds its task's process id and PID namespace. The agent takes the exclusive lock to close the folder |
 //! | `agent` | The agent holds its lock. A member that can take it starts one. Its size counts those starts |
-//! | `agents` | Each agent adds its process id and PID namespace |
+//! | `agents` | Whoever starts an agent adds its process id and PID namespace |
 //! | `log` | A pipe with the agent's messages. It has no standard error of its own, because launchers wait for that to close |
 //! | `exit` | A line for each member that has left, with its exit code if it knows one |
 //! | `run-command` | A `run` is here, so the ranks need no host |
@@ -137,14 +137,14 @@ impl NodeRunDir {
     }
 
     /// Records the agent's process id, so that the members can see whether it runs.
-    pub(super) fn announce_agent(&self) -> io::Result<()> {
-        let line = format!("{} {}\n", std::process::id(), pid::own_namespace());
-        self.open("agents")?.write_all(line.as_bytes())
+    pub(super) fn announce_agent(&self, agent: u32) -> io::Result<()> {
+        let line = format!("{agent} {}\n", pid::own_namespace());
+        self.open(local::AGENTS_FILE)?.write_all(line.as_bytes())
     }
 
     /// The latest agent's process id and PID namespace.
     pub(super) fn agent(&self) -> Option<(u32, u64)> {
-        parse_process(self.read("agents").lines().next_back()?)
+        parse_process(self.read(local::AGENTS_FILE).lines().next_back()?)
     }
 
     pub(super) fn has_agent(&self) -> bool {

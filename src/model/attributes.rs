@@ -118,6 +118,9 @@ impl Location {
     }
 }
 
+const COPY_SUFFIXES: [&str; 6] =
+    ["._omp_fn.", ".omp_outlined", ".constprop.", ".isra.", ".part.", ".cold"];
+
 /// A C++ or Rust function's name without its arguments, its template's arguments and its return type.
 pub fn short_function(name: &str) -> String {
     let name = name.replace("(anonymous namespace)::", "");
@@ -135,6 +138,9 @@ pub fn short_function(name: &str) -> String {
     let mut words = short.split(' ').filter(|word| !["", "const", "&", "&&"].contains(word));
     let own = words.rfind(|word| !word.starts_with(['[', '.']) && !word.ends_with(']'));
     let operator = operator.rsplit_once('(').map_or(operator, |(name, _)| name);
+    // A compiler names its copies of a function, and the bodies of its parallel regions, after it.
+    let copy = |own: &str| COPY_SUFFIXES.iter().filter_map(|suffix| own.find(suffix)).min();
+    let own = own.map(|own| &own[..copy(own).unwrap_or(own.len())]);
     own.map_or(name.clone(), |own| own.trim_start_matches("::").to_owned() + operator)
 }
 
@@ -157,6 +163,7 @@ mod tests {
             ("void Foam::reduce<double, Foam::sumOp<double> >(double&, int) const", "Foam::reduce"),
             ("ns::Grid<3>::operator()(int)", "ns::Grid::operator()"),
             ("(anonymous namespace)::step(int) [clone .isra.0]", "step"),
+            ("relax._omp_fn.0", "relax"),
             ("libapp.so+0x1a2b", "libapp.so+0x1a2b"),
         ];
         names.into_iter().for_each(|(long, short)| assert_eq!(super::short_function(long), short));

@@ -14,6 +14,15 @@ pub enum Sample {
     Ratio(f64),
 }
 
+/// How often each thread's stack is sampled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stacks {
+    Auto,
+    Off,
+    /// Samples a second.
+    Rate(f64),
+}
+
 /// How long a rank may make no progress before it is reported, if it ever is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StuckThreshold(pub Option<Duration>);
@@ -66,6 +75,32 @@ impl fmt::Display for Sample {
             Self::AUTO => out.write_str("auto"),
             Self::Rate(rate) => write!(out, "{rate}/s"),
             Self::Ratio(ratio) => ratio.fmt(out),
+        }
+    }
+}
+
+impl FromStr for Stacks {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let word = text.trim().to_ascii_lowercase();
+        match (word.as_str(), word.trim_end_matches("/s").parse::<f64>()) {
+            ("auto", _) => Ok(Self::Auto),
+            ("off", _) | (_, Ok(0.0)) => Ok(Self::Off),
+            (_, Ok(rate)) if (0.1..=1_000.0).contains(&rate) => Ok(Self::Rate(rate)),
+            _ => Err(format!(
+                "`{text}` is no rate for stacks; use auto, off, or samples a second from 0.1 to 1000, such as 97"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Stacks {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => out.write_str("auto"),
+            Self::Off => out.write_str("off"),
+            Self::Rate(rate) => rate.fmt(out),
         }
     }
 }

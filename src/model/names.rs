@@ -79,6 +79,7 @@ pub const OPERATION_DURATION: Metric =
 pub const OPERATION_SIZE: Metric =
     metric("hpc.operation.size", "By", "Payload of single operations");
 pub const SITE_TIME: Metric = metric("hpc.site.time", "s", "Time in operations, by source line");
+pub const FUNCTION_TIME: Metric = metric("hpc.function.time", "s", "Sampled time, by function");
 pub const PEER_IO: Metric = metric("hpc.peer.io", "By", "Payload moved, by the other rank");
 pub const COMPUTE_TIME: Metric = metric("hpc.compute.time", "s", "Time outside the runtime");
 pub const SUSPENDED_TIME: Metric =

@@ -2,7 +2,7 @@
 //!
 //! Options, variables, `rankspan.toml` and `ctl set` all end in [`Settings::set`].
 
-pub use super::choices::{OnStuck, Sample, StrategySource, StuckThreshold};
+pub use super::choices::{OnStuck, Sample, Stacks, StrategySource, StuckThreshold};
 pub use super::vocabulary::{SeriesBy, WhenFull};
 use super::{Level, Operation, mask::Mask, rules::Rules, say, variable};
 use std::time::Duration;
@@ -84,6 +84,8 @@ settings! {
     rules: Rules = Rules::all(), "rule" "RULES", Selection, live: true;
     /// Whether an endpoint gets each rank's metrics or each node's sum: rank or node [default: rank up to 256 ranks]
     series: SeriesBy = SeriesBy::Auto, "series" "WHOSE", Selection, live: false;
+    /// Stack samples a second for each thread: auto, off, or a rate such as 97
+    stacks: Stacks = Stacks::Auto, "stacks" "RATE", Job, live: true;
     /// Poll this for Jaeger's sampling strategies, such as http://jaeger:5778/sampling
     strategies: StrategySource = StrategySource(None), "sampling-endpoint" "URL", Job, live: false;
     /// What a rank does when its ring is full: overwrite, or wait for the agent
@@ -172,7 +174,8 @@ mod tests {
 
     #[test]
     fn every_setting_reads_back_and_a_bad_value_changes_nothing() {
-        let values = "20/s|put|-lock|verbose|ranks=1|node|http://jaeger:5778|wait|90s|echo stuck";
+        let values =
+            "20/s|put|-lock|verbose|ranks=1|node|97|http://jaeger:5778|wait|90s|echo stuck";
         assert_eq!(values.split('|').count(), KEYS.len());
         let mut settings = Settings::default();
         for (key, value) in KEYS.iter().zip(values.split('|')) {

@@ -14,6 +14,9 @@ const UNTRACED_LIBRARIES: [(&str, &str); 7] = [
     ("/liboshmem.so", "OpenSHMEM"),
     ("/libsma.so", "OpenSHMEM"),
 ];
+/// Upper bounds on the kernel's time for a read or a write, and for each of its bytes.
+const SECONDS_A_CALL: f64 = 20e-6;
+const SECONDS_A_BYTE: f64 = 5e-9;
 const OPENMP_LIBRARIES: [&str; 5] = ["/libgomp", "/libomp", "/libiomp", "/libnvomp", "/libcraymp"];
 
 #[derive(Clone, Default)]
@@ -95,6 +98,10 @@ impl Resources {
     }
 }
 
+pub fn own_resident_bytes() -> u64 {
+    number(&fs::read_to_string("/proc/self/status").unwrap_or_default(), "VmRSS:") * 1024
+}
+
 /// The first word after `name` on its line of a kernel's file.
 pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
@@ -112,6 +119,19 @@ impl IoUse {
             let [calls, bytes, storage_bytes] = names.map(|name| number(&text, name));
             Self { calls, bytes, storage_bytes }
         })
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            calls: self.calls.saturating_sub(earlier.calls),
+            bytes: self.bytes.saturating_sub(earlier.bytes),
+            storage_bytes: self.storage_bytes.saturating_sub(earlier.storage_bytes),
+        }
+    }
+
+    /// The most time in the kernel that these calls are taken to cost.
+    pub fn most_kernel_seconds(self) -> f64 {
+        self.calls as f64 * SECONDS_A_CALL + self.bytes as f64 * SECONDS_A_BYTE
     }
 
     pub fn add(&mut self, more: Self) {

@@ -12,7 +12,20 @@ pub struct ThreadId {
     pub thread: u32,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum ThreadState {
     #[default]
     Runnable,
@@ -78,7 +91,7 @@ impl ThreadId {
         likely.or_else(|| cpu_by_thread(process).into_keys().map(named).find(is_it))
     }
 
-    fn folder(self) -> PathBuf {
+    pub fn folder(self) -> PathBuf {
         format!("/proc/{}/task/{}", self.process, self.thread).into()
     }
 
@@ -95,11 +108,33 @@ impl ThreadId {
         self.stat(|fields| Some(ThreadState::of(fields.first()?)))
     }
 
+    /// A thread that a signal or a debugger has stopped has none.
+    pub fn state_unless_stopped(self) -> Option<ThreadState> {
+        self.stat(|fields| {
+            Some(ThreadState::of(fields.first().filter(|it| !["T", "t"].contains(it))?))
+        })
+    }
+
+    /// False once its process has begun to exit.
+    pub fn has_memory(self) -> bool {
+        self.read("status").is_some_and(|status| field(&status, "VmRSS:").is_some())
+    }
+
+    /// Its time on a core in the kernel.
+    pub fn system_seconds(self) -> Option<f64> {
+        self.stat(|fields| seconds(fields.get(12)?))
+    }
+
+    /// Writing, and then reading.
+    pub fn io(self) -> [IoUse; 2] {
+        IoUse::of(self.folder().join("io"))
+    }
+
     pub fn usage(self) -> Option<ThreadUse> {
         let cpu = CpuUse::in_folder(&self.folder())?;
         let (state, system_seconds) = self
             .stat(|fields| Some((ThreadState::of(fields.first()?), seconds(fields.get(12)?)?)))?;
-        let [mut io, reading] = IoUse::of(self.folder().join("io"));
+        let [mut io, reading] = self.io();
         io.add(reading);
         let voluntary_switches = number(&self.read("status")?, "voluntary_ctxt_switches:");
         Some(ThreadUse { cpu, state, system_seconds, voluntary_switches, io })

@@ -11,6 +11,8 @@ pub enum Basis {
     Partial,
     /// From the steps that were kept as spans.
     Sampled,
+    /// From samples of the ranks' stacks.
+    Stacks,
 }
 
 impl Basis {
@@ -19,6 +21,7 @@ impl Basis {
             Self::Exact => "exact",
             Self::Partial => "partial",
             Self::Sampled => "from kept steps",
+            Self::Stacks => "from stack samples",
         }
     }
 }

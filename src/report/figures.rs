@@ -6,6 +6,7 @@ use crate::agent::data::{ClassSeconds, Exit, Usage};
 use crate::model::mpi::{self, Shape::Complete, Shape::Probe};
 use crate::model::{Category, Direction, TimeClass, ranges::Ranges};
 use crate::procfs::resources::IoUse;
+use crate::stacks::profile::StackProfile;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -27,6 +28,7 @@ pub struct Figures {
     pub sample: Option<String>,
     pub ranks: BTreeMap<u32, Rank>,
     pub sites: Sites,
+    pub stacks: StackProfile,
 }
 
 #[derive(Default)]
@@ -44,6 +46,8 @@ pub struct Rank {
     pub steps: Option<u64>,
     pub operations: BTreeMap<Rc<Site>, OperationStats>,
     pub site_seconds: BTreeMap<Rc<Site>, f64>,
+    /// The same, with the sites in libraries divided among their callers in the user's code. `None` if that changes nothing.
+    pub caller_seconds: Option<BTreeMap<Rc<Site>, f64>>,
     pub peer_bytes: BTreeMap<(u32, Direction), u64>,
     /// What was counted past the agent's budgets, without a site or a peer.
     pub unplaced_seconds: f64,
@@ -139,7 +143,7 @@ impl Figures {
     /// All ranks' time at each call site.
     pub fn site_seconds(&self) -> BTreeMap<&Site, f64> {
         let mut sums: BTreeMap<&Site, f64> = BTreeMap::new();
-        for (site, seconds) in self.ranks.values().flat_map(|rank| &rank.site_seconds) {
+        for (site, seconds) in self.ranks.values().flat_map(Rank::seconds_by_caller) {
             *sums.entry(site).or_default() += seconds;
         }
         sums
@@ -199,6 +203,10 @@ impl Rank {
         };
         let mut completions = self.completions.iter().filter(|(site, _)| !is_poll(site));
         stuck.has_recovered = completions.any(|(_, (_, Reverse(time)))| *time > stuck.seen_at);
+    }
+
+    pub fn seconds_by_caller(&self) -> &BTreeMap<Rc<Site>, f64> {
+        self.caller_seconds.as_ref().unwrap_or(&self.site_seconds)
     }
 
     pub fn seconds_in(&self, counts: impl Fn(&Site) -> bool) -> f64 {

@@ -13,6 +13,7 @@
 //! Memory grows with the ranks and their series, and not with the length of the run.
 
 mod account;
+mod attribution;
 mod basis;
 mod comparison;
 mod coverage;
@@ -24,6 +25,7 @@ mod perfetto;
 mod profile;
 mod read;
 mod site;
+mod stacks;
 mod steps;
 pub mod tables;
 pub mod words;
@@ -42,6 +44,7 @@ use findings::{Balance, Facts, StuckGroups};
 use numbers::to_seconds;
 use profile::Profile;
 use read::{Recording, UnreadableLines};
+use stacks::{FunctionTime, SampleCounts};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -74,6 +77,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     #[serde(flatten)]
     pub profile: Profile,
+    pub functions: Vec<FunctionTime>,
+    pub stack_samples: Option<SampleCounts>,
     pub waits: Vec<Wait>,
     pub slowest_steps: Vec<SlowStep>,
     pub clock_offsets: Vec<ClockOffset>,
@@ -96,8 +101,9 @@ pub struct Analysis {
 impl Analysis {
     /// Reads the run with this id, or else the newest run.
     pub fn of_folders(folders: &[PathBuf], run: Option<&str>) -> Result<Self> {
-        let Recording { figures, records, unreadable, signals, other_runs } =
+        let Recording { mut figures, records, unreadable, signals, other_runs } =
             read::folders(folders, run)?;
+        attribution::attribute_to_callers(&mut figures);
         let mut steps = Steps::assemble(
             records,
             &figures,
@@ -119,6 +125,10 @@ impl Analysis {
             sampled_period,
         })
     }
+
+    pub fn write_pprof(&self, out: &mut dyn std::io::Write) -> Result<()> {
+        stacks::write_pprof(&self.figures.stacks, out)
+    }
 }
 
 impl Report {
@@ -130,6 +140,7 @@ impl Report {
                 .into_iter()
                 .try_for_each(|record| records.push(record))?;
         }
+        attribution::attribute_to_callers(&mut figures);
         let mut steps = Steps::assemble(records, &figures, &[])?;
         let report = Self::new(&figures, steps.analyse(&figures)?, &steps, None);
         let seconds = to_seconds(summary.period.end - summary.period.start).max(report.seconds);
@@ -185,6 +196,8 @@ impl Report {
             deadlock: stuck_groups.deadlock(),
             findings,
             profile: Profile::of(figures, sampled.waiting_share),
+            functions: FunctionTime::all(&figures.stacks),
+            stack_samples: SampleCounts::of(&figures.stacks),
             waits: sampled.waits,
             slowest_steps: sampled.slowest,
             clock_offsets,
@@ -211,7 +224,8 @@ impl Report {
 
     /// What period the data covers, and what it lacks.
     pub fn coverage_sentences(&self) -> Vec<String> {
-        self.coverage.iter().flat_map(Coverage::sentences).collect()
+        let of_stacks = self.stack_samples.iter().map(SampleCounts::sentence);
+        self.coverage.iter().flat_map(Coverage::sentences).chain(of_stacks).collect()
     }
 
     /// `halo, job 4711: 8 ranks, 900 steps (71 kept) in 3.20 s on 2 nodes`

@@ -20,6 +20,8 @@ pub struct Profile {
     pub categories: Vec<CategoryTime>,
     pub operations: Vec<OperationTotal>,
     pub call_sites: Vec<CallSite>,
+    /// Whether the time of sites in libraries is divided among their callers, as the stack samples show them.
+    pub call_sites_by_stacks: bool,
     pub rank_times: Vec<RankTime>,
     pub traffic: Vec<Traffic>,
 }
@@ -111,6 +113,7 @@ impl Profile {
             categories: categories(figures, whole),
             operations: operations(figures, whole),
             call_sites: call_sites(figures, whole),
+            call_sites_by_stacks: figures.ranks.values().any(|rank| rank.caller_seconds.is_some()),
             rank_times: rank_times(figures),
             traffic: traffic(figures),
         }

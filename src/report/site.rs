@@ -104,6 +104,13 @@ impl Sites {
         self[id].clone()
     }
 
+    /// From now on, the ids of the sites that `other` gives a value for stand for that value.
+    pub fn replace_each(&mut self, other: impl Fn(&Site) -> Option<Site>) {
+        for site in &mut self.all {
+            *site = other(site).map_or(site.clone(), Rc::new);
+        }
+    }
+
     pub fn owned(&self, id: SiteId) -> Site {
         Site::clone(&self[id])
     }

@@ -82,8 +82,39 @@ fn if_known<T>(value: Option<T>, cell: impl FnOnce(T) -> Cell) -> Cell {
 
 /// The report's tables that have rows.
 pub fn all(report: &Report) -> Vec<Table> {
-    let tables = from_metrics(report).into_iter().chain(sampled(report));
-    tables.filter(|table| !table.rows.is_empty()).collect()
+    let mut tables = Vec::from_iter(from_metrics(report).into_iter().chain(sampled(report)));
+    tables.insert(2, functions(report));
+    tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
+}
+
+fn functions(report: &Report) -> Table {
+    Table::new(
+        ("Functions outside the runtime", Basis::Stacks),
+        [
+            "function",
+            "place",
+            "own time",
+            "share",
+            "with callees",
+            "least on a rank",
+            "most",
+            "on rank",
+        ],
+        report.functions.iter().filter(|row| row.is_outside_runtime()),
+        |row| {
+            let most_rank = row.most_rank.filter(|_| report.ranks > 1);
+            [
+                text(&row.function),
+                if_known(row.place(), text),
+                seconds(row.self_seconds),
+                percent(row.share),
+                seconds(row.total_seconds),
+                if_known(most_rank, |_| seconds(row.least_seconds)),
+                if_known(most_rank, |_| seconds(row.most_seconds)),
+                if_known(most_rank, number),
+            ]
+        },
+    )
 }
 
 fn from_metrics(Report { profile, basis, programs, .. }: &Report) -> [Table; 8] {
@@ -147,7 +178,7 @@ fn from_metrics(Report { profile, basis, programs, .. }: &Report) -> [Table; 8] 
             },
         ),
         Table::new(
-            titled("Call sites"),
+            ("Call sites", if profile.call_sites_by_stacks { Basis::Stacks } else { *basis }),
             ["time", "share", "operation", "place"],
             &profile.call_sites,
             |row| {

@@ -123,9 +123,11 @@ fn endpoints() -> Result<Endpoints, String> {
         protocol: choice("RANKSPAN_PROTOCOL", str::parse),
     };
     let endpoints = PerSignal::try_from_fn(|signal| {
-        if signal.is_enabled() { options.resolve(signal) } else { Ok(None) }
+        if signal.is_stored() && signal.is_enabled() { options.resolve(signal) } else { Ok(None) }
     })?;
-    if endpoints.values().all(Option::is_none) && Signal::all().any(Signal::is_enabled) {
+    if endpoints.values().all(Option::is_none)
+        && Signal::STORED.iter().any(|signal| signal.is_enabled())
+    {
         return Err("start it with `rankspan run`, or set OTEL_EXPORTER_OTLP_ENDPOINT".into());
     }
     Ok(endpoints)

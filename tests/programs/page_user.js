@@ -43,6 +43,17 @@ function useTimeline() {
   return { tip, whole: whole.status, zoomed: zoomed.status, isRedrawn };
 }
 
+/** Points at every row of a flame graph, and zooms in and out again. */
+function useFlame(canvas) {
+  const places = Array.from({ length: 200 }, (_, n) => [(n % 10) / 10 + 0.05, Math.floor(n / 10) / 20]);
+  const tips = [...new Set(places.map(([across, down]) => pointAt(canvas, across, down)))];
+  const [whole, { left, top }] = [canvas.toDataURL(), canvas.getBoundingClientRect()];
+  canvas.dispatchEvent(new MouseEvent("click", { clientX: left + 400, clientY: top + 50 }));
+  const zoomed = canvas.toDataURL();
+  press(canvas.parentElement, "Whole graph");
+  return { tips, zooms: zoomed !== whole && canvas.toDataURL() === whole };
+}
+
 function useTable() {
   const ranks = titled("Ranks");
   const first = () => ranks.querySelector("td").textContent;
@@ -64,6 +75,7 @@ const seen = {
   colours: [...document.querySelectorAll("canvas")].map(colourCount),
   heatTip: pointAt(document.querySelector(".heat"), 0.5, 0.5),
   timeline: useTimeline(),
+  flames: [...document.querySelectorAll(".flame")].map(useFlame),
   table: useTable(),
 };
 document.documentElement.replaceChildren(`seen:${encodeURIComponent(JSON.stringify(seen))}:seen`);

@@ -11,7 +11,7 @@ struct program {
     const char *name;
     void (*run)(void);
 };
-extern const struct program balance[], communication[], resources[], endings[], healthy[];
+extern const struct program balance[], communication[], resources[], endings[], functions[], healthy[];
 
 /* With `is_fixed`, a program leaves its fault out. */
 extern int rank, ranks, is_fixed;

@@ -33,7 +33,7 @@ void sum_up(void) {
 }
 
 int main(int argc, char **argv) {
-    const struct program *tables[] = {balance, communication, resources, endings, healthy}, *found = NULL;
+    const struct program *tables[] = {balance, communication, resources, endings, functions, healthy}, *found = NULL;
     for (size_t table = 0; table < sizeof tables / sizeof *tables; table++)
         for (const struct program *each = tables[table]; each->name; each++)
             if (strcmp(each->name, argv[1]) == 0) found = each;

@@ -114,7 +114,15 @@ def ranks() -> list[AnyPanel]:
 def time() -> list[AnyPanel]:
     in_runtime = q.rate(q.TIME, RUN, q.IN_RUNTIME)
     by_line = time_by_line(50)
+    sampled = q.total("hpc_function_time_seconds_total", RUN, 'otel_metric_overflow=""')
     return [
+        bars(
+            "Functions",
+            "The own time of all ranks together, from stack samples.",
+            "s",
+            "{{code_function_name}}",
+            f"topk(12, sum by (code_function_name) ({sampled}))",
+        ).span(24),
         stacked(
             lines(
                 "Time by category",

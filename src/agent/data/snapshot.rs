@@ -33,6 +33,8 @@ pub struct RankSnapshot {
     pub losses: Losses,
     pub resources: Option<Resources>,
     pub usage: Usage,
+    /// Sampled seconds by function. `None` stands for all that have no series of their own.
+    pub function_seconds: BTreeMap<Option<String>, f64>,
     /// That of its first process to die.
     pub death: Option<Death>,
     /// One for each thread that is in a call or a polling loop.
@@ -113,6 +115,9 @@ impl RankSnapshot {
             self.resources.get_or_insert_default().add(more.clone());
         }
         self.usage.add(&other.usage);
+        for (function, seconds) in &other.function_seconds {
+            *self.function_seconds.entry(function.clone()).or_default() += seconds;
+        }
         let deaths = self.death.take().into_iter().chain(other.death.clone());
         self.death = deaths.min_by_key(|death| death.time);
         self.pending.extend_from_slice(&other.pending);

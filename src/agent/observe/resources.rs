@@ -33,6 +33,8 @@ pub struct ResourceObserver {
     threads: Vec<(u32, Option<ThreadId>)>,
     /// The index of the driving thread, while the work is under way.
     driver: Option<usize>,
+    /// The same thread with its name in `/proc`, also before and after the work.
+    pub driving_thread: Option<(usize, ThreadId)>,
     classifier: TimeClassifier,
     workers: WorkerObserver,
     memory: MemoryTrend,
@@ -59,6 +61,8 @@ impl ResourceObserver {
         (self.last_look, self.due) = (now.wall, now.wall + interval);
         self.driver = work.is_under_way.then_some(work.driver);
         self.find_threads(source, in_proc);
+        self.driving_thread =
+            self.threads.get(work.driver).and_then(|it| Some((work.driver, it.1?)));
         let driver = self.driver.and_then(|index| self.threads.get(index)?.1);
         driver
             .and_then(ThreadId::usage)

@@ -15,9 +15,6 @@ const SHORTEST_INTERVAL_SECONDS: f64 = 0.04;
 const NOTABLY_BLOCKED: f64 = 0.01;
 /// How much the samples of earlier intervals still count in the next one.
 const SAMPLE_DECAY: f64 = 0.7;
-/// The most kernel time that a read or write is taken to cost, and each of its bytes.
-const SECONDS_A_CALL: f64 = 20e-6;
-const SECONDS_A_BYTE: f64 = 5e-9;
 
 #[derive(Default)]
 pub struct TimeClassifier {
@@ -117,7 +114,7 @@ impl TimeClassifier {
         let is_own = stored >= bytes / 2.0 && !has_mpi_io;
         let system =
             now.system_seconds - before.system_seconds - if is_own { 0.0 } else { running_inside };
-        let most = grown(|it| it.io.calls) * SECONDS_A_CALL + bytes * SECONDS_A_BYTE;
+        let most = now.io.since(before.io).most_kernel_seconds();
         let running_in_files = system.min(most).min(running_outside).max(0.0);
 
         let mut classes = ClassSeconds::default();

@@ -20,6 +20,7 @@ use crate::buffer::Mapping;
 use crate::export::{Exporter, Outcome};
 use crate::model::settings::Settings;
 use crate::procfs::pid::ProcessId;
+use crate::stacks::Sampler;
 use ledger::Ledger;
 use process::Process;
 use rustc_hash::FxHashMap;
@@ -43,6 +44,8 @@ pub struct Pipeline {
     allocation: Option<Allocation>,
     /// The key of the process whose thread's state was sampled last.
     last_sampled: u64,
+    /// An import has none.
+    stack_sampler: Option<Sampler>,
     pub sinks: Sinks,
 }
 
@@ -53,6 +56,7 @@ impl Pipeline {
             clock,
             shift,
             first_settings: settings.clone(),
+            stack_sampler: shift.is_none().then(|| Sampler::start(settings.stacks)),
             settings,
             sites: SiteRegistry::new(),
             budgets: shift.is_none().then(Budgets::new),
@@ -105,6 +109,7 @@ impl Pipeline {
     /// `ending` is `None` where the kernel has not told of it.
     pub fn end_process(&mut self, key: u64, ending: Option<Ending>, now: Now) {
         let Some(process) = self.processes.get_mut(&key) else { return };
+        self.stack_sampler.as_ref().inspect(|sampler| sampler.forget(key));
         process.source.note_end(now, self.clock.start());
         let time = process.source.wall_time(process.source.latest(now), &self.clock);
         process.ending = Some(ending.unwrap_or(Ending { time, exit: Exit::Unknown }));
@@ -133,6 +138,7 @@ impl Pipeline {
     /// Has all ranks record by both the old and the new settings. [`Self::finish_settings_change`] follows.
     pub fn begin_settings_change(&mut self, new: Settings, now: Now) {
         let old = std::mem::replace(&mut self.settings, Arc::new(new));
+        self.stack_sampler.as_ref().inspect(|sampler| sampler.set(self.settings.stacks));
         self.processes
             .values_mut()
             .for_each(|it| it.changes.begin(&it.source, &old, &self.settings, now.wall));
@@ -159,6 +165,7 @@ impl Pipeline {
         close: impl FnOnce(Exporter) -> Outcome,
     ) -> Summary {
         self.release(Release::Everything, now);
+        self.sinks.add_stacks(self.stack_sampler.iter_mut().flat_map(Sampler::finish), Nanos(0));
         let (last, period) =
             (self.snapshot(&[], now), self.ledger.period.clone().unwrap_or_default());
         let end = RunEnd { period, exit_code, speaks_for_run: self.worlds.speaks_for_run };

@@ -10,6 +10,7 @@ use crate::control::proto::Status;
 use crate::export::resource::RankIdentity;
 use crate::procfs::pid::ProcessId;
 use crate::procfs::{resources::Resources, scheduling::Scheduling};
+use crate::stacks::Sampler;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
@@ -17,6 +18,8 @@ use std::time::Duration;
 const STATE_SAMPLES_A_ROUND: usize = 4;
 /// A look at a process's resources reads several files, so a node with many ranks has them less often.
 const LOOK_GAP_A_PROCESS: Duration = Duration::from_millis(16);
+/// A stack that is older than this says nothing of what a rank does now.
+const CURRENT_STACK_NS: i64 = 20_000_000_000;
 
 impl Pipeline {
     /// The latest time that any rank has reached.
@@ -41,7 +44,10 @@ impl Pipeline {
             ranks.entry(process.source.rank).and_modify(|rank| rank.add(&own));
         }
         let cores = self.allocation.map(|allocation| allocation.share(ranks.len()));
-        ranks.values_mut().for_each(|rank| rank.usage.allocated_cores = cores);
+        for (number, rank) in &mut ranks {
+            rank.usage.allocated_cores = cores;
+            rank.function_seconds = self.sinks.stacks.function_seconds(*number);
+        }
         for stall in stalls.iter().filter(|stall| stall.is_stuck) {
             ranks.entry(stall.rank).and_modify(|rank| rank.stuck.push(stall.clone()));
         }
@@ -64,15 +70,24 @@ impl Pipeline {
     /// whether there was one. A look may come early where that saves another soon after.
     pub fn observe_resources(&mut self, may_be_early: bool, now: Now) -> bool {
         let least_gap = LOOK_GAP_A_PROCESS.mul_f64(self.processes.len() as f64);
-        let is_due = |it: &&mut Box<Process>| {
+        let is_due = |(_, it): &(&u64, &mut Box<Process>)| {
             it.source.is_running()
                 && it.source.id.is_some()
                 && it.resources.is_due(now.wall, least_gap, may_be_early)
         };
-        let Some(process) = self.processes.values_mut().find(is_due) else { return false };
+        let Some((key, process)) = self.processes.iter_mut().find(is_due) else { return false };
         self.sites.update(&mut process.sites, &process.source, now.wall);
         process.observe_resources(now);
+        if let Some((sampler, target)) =
+            self.stack_sampler.as_ref().zip(process.changed_stack_target())
+        {
+            sampler.watch(*key, target);
+        }
         true
+    }
+
+    pub fn collect_stacks(&mut self, now: Now) {
+        self.sinks.add_stacks(self.stack_sampler.iter().flat_map(Sampler::rounds), now.wall);
     }
 
     /// Looks at the next few ranks that have been blocked lately.
@@ -148,6 +163,8 @@ impl Pipeline {
 
     pub fn status(&mut self, now: Now) -> Status {
         let (_, stalls) = self.observe_waits(now);
+        self.collect_stacks(now);
+        let recently = now.wall.shifted(-CURRENT_STACK_NS);
         // A runtime's own trace stands for a rank only where that has no buffer of its own.
         let is_trace = |process: &Process| process.source.kind == SourceKind::RuntimeTrace;
         let shows_traces = self.processes.values().all(|process| is_trace(process));
@@ -160,7 +177,7 @@ impl Pipeline {
             let pid = process.source.id.map(|id| id.in_proc).or(header.pid.get_known());
             status::of_rank(
                 rank,
-                pid,
+                (pid, self.sinks.stacks.current_function(rank, recently)),
                 &process.counters(now),
                 stalls.iter().find(|stall| stall.rank == rank),
             )

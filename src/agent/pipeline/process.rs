@@ -12,6 +12,8 @@ use crate::agent::sites::SiteTable;
 use crate::agent::source::{Source, discovery::Ending, selection::SelectionChanges};
 use crate::agent::time::{Nanos, Now, Periods};
 use crate::model::Category;
+use crate::procfs::threads::ThreadId;
+use crate::stacks::Target;
 
 pub struct Process {
     /// The key of its world.
@@ -25,6 +27,8 @@ pub struct Process {
     pub suspensions: Suspensions,
     pub resources: ResourceObserver,
     waits: WaitObserver,
+    /// The rank and the driving thread that the stack sampler was last told of.
+    sampled_as: Option<(u32, ThreadId)>,
     /// Its last turn left something to read.
     pub is_behind: bool,
     /// Known once the process is gone.
@@ -48,6 +52,7 @@ impl Process {
             suspensions: Suspensions::default(),
             resources: ResourceObserver::default(),
             waits: WaitObserver::default(),
+            sampled_as: None,
             is_behind: false,
             ending: None,
             finished_at: None,
@@ -110,6 +115,21 @@ impl Process {
         let mut sites = self.sites.of_thread(work.driver);
         let has_mpi_io = sites.any(|(_, known)| known.site.operation.category == Category::Io);
         self.resources.look(&self.source, work, has_mpi_io, now)
+    }
+
+    /// What the stack sampler needs to know, unless it knows that already.
+    pub fn changed_stack_target(&mut self) -> Option<Target> {
+        let ((index, driver), source) = (self.resources.driving_thread?, &self.source);
+        let has_changed =
+            self.sampled_as.replace((source.rank, driver)) != Some((source.rank, driver));
+        let local_id = source.id?.local().map(|pid| pid.as_raw_pid() as u32);
+        has_changed.then(|| Target {
+            rank: source.rank,
+            driver,
+            is_local: local_id == Some(driver.process),
+            first_buffer: source.mapping(0),
+            driver_buffer: source.mapping(index),
+        })
     }
 
     fn death(&self, work: Work, now: Now) -> Option<Death> {

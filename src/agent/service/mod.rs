@@ -123,10 +123,11 @@ impl Service {
 
     /// Says whether the set of stuck ranks has changed.
     fn check_for_hangs(&mut self, now: Now) -> bool {
+        self.agent.pipeline.collect_stacks(now);
         let running;
         (running, self.stalls) = self.agent.pipeline.observe_waits(now);
         self.share_suspensions(&running, now);
-        let pipeline = &self.agent.pipeline;
+        let pipeline = &mut self.agent.pipeline;
         let policy = (pipeline.settings.stuck_after.0, &pipeline.settings.on_stuck);
         let events = self.alarm.look(&self.stalls, &running, policy, now.wall);
         for event in &events {
@@ -139,7 +140,19 @@ impl Service {
                 AlarmEvent::RunCommand { line, ranks } => {
                     start_command(line, &pipeline.sinks.run().job, ranks)
                 }
-                AlarmEvent::Changed => {}
+                AlarmEvent::Changed => {
+                    let ages =
+                        self.stalls.iter().filter(|it| it.is_stuck).map(|it| it.wait.call.seconds);
+                    let since =
+                        ages.reduce(f64::min).map(|age| now.wall.shifted(-(age * 1e9) as i64));
+                    let lines = since
+                        .map(|since| pipeline.sinks.stacks.note_stuck(since))
+                        .unwrap_or_default();
+                    if !lines.is_empty() && !self.alarm.is_silenced() {
+                        say("the ranks' stacks, from the outermost function inward:");
+                        lines.iter().for_each(|line| say(format_args!("  {line}")));
+                    }
+                }
             }
         }
         events.contains(&AlarmEvent::Changed)

@@ -5,6 +5,7 @@ mod metrics;
 mod reservoir;
 mod resources;
 mod spans;
+mod stacks;
 pub mod status;
 pub mod summary;
 
@@ -13,10 +14,12 @@ use super::time::Nanos;
 use crate::export::resource::Run;
 use crate::export::{Exporter, Outcome};
 use crate::model::settings::{SeriesBy, Settings};
+use crate::stacks::Round;
 use metrics::MetricsSink;
 use reservoir::StepReservoir;
 use resources::RankResources;
 use spans::SpanSink;
+use stacks::StackSink;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use summary::{StepCounter, Summary};
@@ -29,6 +32,7 @@ pub struct Sinks {
     steps: StepCounter,
     reservoir: StepReservoir,
     last_stuck: BTreeMap<u32, (u64, RankSnapshot)>,
+    pub stacks: StackSink,
     pub exporter: Exporter,
 }
 
@@ -44,7 +48,7 @@ impl Sinks {
     pub fn new(run: Run, settings: &Settings, exporter: Exporter) -> Self {
         let (spans, metrics, steps) =
             (SpanSink::new(&run, settings), MetricsSink::default(), StepCounter::default());
-        let (reservoir, last_stuck) = Default::default();
+        let (reservoir, last_stuck, stacks) = Default::default();
         Self {
             resources: RankResources::new(run),
             spans,
@@ -52,6 +56,7 @@ impl Sinks {
             steps,
             reservoir,
             last_stuck,
+            stacks,
             exporter,
         }
     }
@@ -74,6 +79,11 @@ impl Sinks {
         self.metrics.add_step(&step);
         self.steps.add_step(&step);
         self.reservoir.add(step);
+    }
+
+    pub fn add_stacks(&mut self, rounds: impl Iterator<Item = Round>, now: Nanos) {
+        rounds.for_each(|round| self.stacks.add(round, &self.exporter));
+        self.stacks.export(now, false, &self.resources, &mut self.exporter);
     }
 
     pub fn add_snapshot(&mut self, snapshot: &Snapshot, by: SeriesBy) {
@@ -104,7 +114,9 @@ impl Sinks {
         // Spans go first, so that an exemplar never points at a trace that has not arrived.
         self.exporter.flush(crate::export::Signal::Traces);
         self.metrics.export(&last, (by, true), &self.resources, &mut self.exporter);
+        self.stacks.export(last.time, true, &self.resources, &mut self.exporter);
         Summary {
+            stacks: self.stacks.profile,
             run: self.resources.run,
             ranks: last.ranks,
             kept_steps: self.steps.kept_steps(),

@@ -27,6 +27,10 @@ impl RankResources {
         &self.by_rank[&rank]
     }
 
+    pub fn get(&self, rank: u32) -> Option<&Arc<Resource>> {
+        self.by_rank.get(&rank)
+    }
+
     /// The resource of a node's sum: that of its first rank, less what only that rank is.
     pub fn of_node(&self, first: &RankIdentity) -> Arc<Resource> {
         let mut resource = Resource::clone(self.of(first.rank));

@@ -6,7 +6,7 @@ use crate::model::Category;
 
 pub fn of_rank(
     rank: u32,
-    pid: Option<u32>,
+    (pid, function): (Option<u32>, Option<String>),
     counters: &Counters,
     stall: Option<&Stall>,
 ) -> RankStatus {
@@ -19,6 +19,7 @@ pub fn of_rank(
     RankStatus {
         rank,
         pid,
+        function,
         operation: call.map(|call| call.site.operation.name.clone()),
         peer: call.and_then(|call| call.peer),
         place: call.and_then(|call| call.site.location.short()),

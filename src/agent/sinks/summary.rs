@@ -3,6 +3,7 @@
 use crate::agent::data::{RankSnapshot, SourceKind, Step};
 use crate::export::Outcome;
 use crate::export::resource::Run;
+use crate::stacks::profile::StackProfile;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ pub struct Summary {
     pub sampled_steps: Vec<Step>,
     /// For each rank that was reported stuck, the last time of that and its snapshot then.
     pub last_stuck: BTreeMap<u32, (u64, RankSnapshot)>,
+    pub stacks: StackProfile,
     /// From the first rank's start to the last one's end, in nanoseconds since 1970.
     pub period: Range<u64>,
     pub outcome: Outcome,

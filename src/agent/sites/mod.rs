@@ -1,6 +1,5 @@
 //! Gives the call sites in a process's buffers their operations and source lines.
 
-mod debug_info;
 mod symbolizer;
 
 use super::data::Site;
@@ -8,6 +7,7 @@ use super::source::Source;
 use super::time::Nanos;
 use crate::buffer::layout::Buffer;
 use crate::model::{Level, Operation, Place, attributes::Location};
+use crate::symbols::Origin;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -89,7 +89,7 @@ impl SiteRegistry {
     fn read(&mut self, buffer: Buffer<'_>, id: u16) -> Option<(BufferSite, Option<Code>)> {
         let (operation, place, level) = buffer.site(id)?;
         let (location, code) = match place {
-            Place::Code { module, address } if !debug_info::is_runtime(&module) => {
+            Place::Code { module, address } if !Origin::of_module(&module.path).is_mpi() => {
                 (Location::default(), Some((module, address)))
             }
             other => (Location::of(other), None),

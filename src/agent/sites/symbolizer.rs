@@ -1,8 +1,8 @@
 //! Looks source lines up on a thread of its own, because debug information may be large, or lie on a
 //! file system that hangs.
 
-use super::debug_info::DebugInfo;
 use crate::model::{Module, attributes::Location, say};
+use crate::symbols::{DebugInfo, Origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -91,10 +91,10 @@ impl OpenModules {
     }
 
     fn look_up(&mut self, (module, address): &Code, process: Option<u32>) -> Location {
-        if let Some((_, info)) = self.open.iter().find(|(known, _)| known == module) {
-            return info.locate(*address);
+        if let Some((_, info)) = self.open.iter_mut().find(|(known, _)| known == module) {
+            return caller_at(info, *address);
         }
-        let Some(info) = DebugInfo::of(module, process) else {
+        let Some(mut info) = DebugInfo::of(module, process) else {
             if self.reported.insert(module.path.clone()) {
                 say(format_args!(
                     "calls from {} have no source lines: that file was replaced or removed after it was loaded, \
@@ -104,9 +104,16 @@ impl OpenModules {
             }
             return Location::default();
         };
-        let location = info.locate(*address);
+        let location = caller_at(&mut info, *address);
         self.open.drain(..self.open.len().saturating_sub(OPEN_MODULES - 1));
         self.open.push_back((module.clone(), info));
         location
     }
+}
+
+/// Where functions were inlined at the address, it gives the innermost that is no part of a binding or
+/// of a standard library.
+fn caller_at(info: &mut DebugInfo, address: u64) -> Location {
+    let is_caller = |frame: &Location| Origin::Program.of_function(frame) <= Origin::Library;
+    info.frames(address).into_iter().find(is_caller).unwrap_or_default()
 }

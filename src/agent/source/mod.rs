@@ -62,6 +62,10 @@ impl Source {
         self.mappings[thread].buffer()
     }
 
+    pub fn mapping(&self, thread: usize) -> Arc<Mapping> {
+        self.mappings[thread].clone()
+    }
+
     pub fn buffers(
         &self,
     ) -> impl DoubleEndedIterator<Item = Buffer<'_>> + ExactSizeIterator + Clone {

@@ -93,6 +93,7 @@ fn snapshot(status: &Status) -> serde_json::Value {
             "operation": rank.operation,
             "peer": rank.peer,
             "place": rank.place,
+            "function": rank.function,
             "seconds": rank.seconds,
             "polling": rank.is_polling,
             "stuck": rank.is_stuck,

@@ -29,17 +29,17 @@ const fn column(
     Column { title, width, is_number, drop_order, text }
 }
 
-const COLUMNS: [Column; 12] = [
+const COLUMNS: [Column; 13] = [
     column("RANK", 5, true, 0, |row| row.now.rank.to_string()),
-    column("PID", 8, true, 11, |row| row.now.pid.map(|pid| pid.to_string()).unwrap_or_default()),
+    column("PID", 8, true, 12, |row| row.now.pid.map(|pid| pid.to_string()).unwrap_or_default()),
     column("RUNTIME", 7, true, 2, |row| format!("{:.0}%", 100.0 * row.runtime_share())),
-    column("", 10, false, 8, |row| "█".repeat((10.0 * row.runtime_share()).round() as usize)),
-    column("STEPS/S", 7, true, 7, |row| count(row.rate(|rank| rank.steps))),
-    column("CALLS/S", 7, true, 5, |row| count(row.rate(|rank| rank.operations))),
-    column("SENT/S", 11, true, 9, |row| {
+    column("", 10, false, 9, |row| "█".repeat((10.0 * row.runtime_share()).round() as usize)),
+    column("STEPS/S", 7, true, 8, |row| count(row.rate(|rank| rank.steps))),
+    column("CALLS/S", 7, true, 7, |row| count(row.rate(|rank| rank.operations))),
+    column("SENT/S", 11, true, 10, |row| {
         BinaryBytes(row.rate(|rank| rank.sent_bytes) as u64).to_string()
     }),
-    column("RECEIVED/S", 11, true, 10, |row| {
+    column("RECEIVED/S", 11, true, 11, |row| {
         BinaryBytes(row.rate(|rank| rank.received_bytes) as u64).to_string()
     }),
     column("CALL", 16, false, 1, Row::call),
@@ -48,6 +48,9 @@ const COLUMNS: [Column; 12] = [
     }),
     column("WAITS FOR", 9, false, 4, Row::awaited),
     column("AT", 16, false, 6, |row| printable(row.now.place.as_deref().unwrap_or_default())),
+    column("FUNCTION", 14, false, 5, |row| {
+        printable(row.now.function.as_deref().unwrap_or_default())
+    }),
 ];
 
 /// The columns that fit into this width, in their order.

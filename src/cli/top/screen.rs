@@ -125,7 +125,7 @@ impl Screen {
         });
         // Names take what room is left.
         let width = |column: &&Column| match column.title {
-            "CALL" | "AT" => Constraint::Min(column.width),
+            "CALL" | "AT" | "FUNCTION" => Constraint::Min(column.width),
             _ => Constraint::Length(column.width),
         };
         Table::new(rows, columns.iter().map(width))

@@ -19,7 +19,7 @@ pub trait Filter {
 /// `is_start` says that the requests are the oldest of their run.
 pub fn filter_for(signal: Signal, is_start: bool) -> Box<dyn Filter> {
     match signal {
-        Signal::Traces => Box::new(traces::StepFilter::default()),
         Signal::Metrics => Box::new(metrics::SnapshotFilter::new(is_start)),
+        _ => Box::new(traces::StepFilter::default()),
     }
 }

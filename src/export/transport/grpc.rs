@@ -34,6 +34,9 @@ impl Client {
         let path = PathAndQuery::from_static(match request.signal {
             Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
             Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+            Signal::Profiles => {
+                "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export"
+            }
         });
         let message = tonic::Request::from_parts(
             self.metadata.clone(),

@@ -25,6 +25,7 @@ mod targets;
 mod thread;
 mod wide_fortran;
 mod world;
+mod yama;
 
 use crate::buffer::writer::Entered;
 use crate::buffer::{local, thread_state};

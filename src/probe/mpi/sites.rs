@@ -1,7 +1,7 @@
 //! Call sites, by return address.
 
 use super::symbol::Symbol;
-use super::{library::Library, wide_fortran};
+use super::{library::Library, wide_fortran, world, yama};
 use crate::buffer::{Site, SiteDescription, local, writer::Writer};
 use crate::model::{Level, Operation, Runtime, hash};
 use crate::modules::{self, Modules};
@@ -64,6 +64,10 @@ fn look_up(
     // An entry with another address is never found again, so each call from Fortran comes here.
     let address = wide_fortran::take_caller(symbol).unwrap_or(address);
     *entry = local::writer_ref().zip(Library::loaded()).map(|(writer, library)| {
+        let is_init = matches!(symbol.function.name, "MPI_Init" | "MPI_Init_thread");
+        if is_init && world::known().is_none() && !library.has_world() {
+            yama::allow_agent();
+        }
         // The return address may be on the next line already. The byte before it is in the call.
         let (unloads, code) = (modules::unloads(), modules.locate(address - 1));
         let site = writer.site(hash::mix(code.key(), ptr::from_ref(symbol) as u64), || {

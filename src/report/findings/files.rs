@@ -1,6 +1,6 @@
 //! Time in files, through MPI-IO or not.
 
-use super::{Basis, Diagnosis, Finding, subject, waits};
+use super::{Basis, Diagnosis, Finding, places, subject, waits};
 use crate::model::{Category, Direction};
 use crate::report::figures::{Figures, Rank};
 use crate::report::numbers::{largest, total};
@@ -95,5 +95,6 @@ pub fn file_io(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let finding = Finding::new(if is_tiny { "tiny_writes" } else { "file_io" }, Basis::Exact, text)
         .because(amount);
     let waits = waits::evidence(diagnosis.sampled).filter(|_| !ranks.is_empty());
-    Some(finding.because(Vec::from_iter(waits)).on(ranks).at(site).saves(gain).advise(advice))
+    let finding = finding.at(site).in_function(places::of_files(figures, &ranks).as_ref());
+    Some(finding.because(Vec::from_iter(waits)).on(ranks).saves(gain).advise(advice))
 }

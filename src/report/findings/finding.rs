@@ -1,9 +1,10 @@
 //! One thing that a person should know about a run.
 
-use crate::model::attributes::short_function;
+use crate::model::attributes::{Location, short_function};
 use crate::report::basis::Basis;
 use crate::report::numbers::share;
 use crate::report::site::Site;
+use crate::report::stacks::Departure;
 use crate::report::words::{percent, seconds};
 use serde::Serialize;
 
@@ -69,7 +70,22 @@ impl Finding {
     }
 
     pub(super) fn at<'a>(self, site: impl Into<Option<&'a Site>>) -> Self {
-        let Some(Site { location, .. }) = site.into() else { return self };
+        self.at_location(site.into().map(|site| &site.location))
+    }
+
+    /// Names the function that the stack samples show, in a sentence of its own.
+    pub(super) fn in_function(mut self, place: Option<&Departure>) -> Self {
+        self.text.extend(place.map(|place| format!(" The stacks show {}.", place.phrase())));
+        self.at_departure(place)
+    }
+
+    pub(super) fn at_departure(self, place: Option<&Departure>) -> Self {
+        self.because(place.and_then(Departure::detail))
+            .at_location(place.map(Departure::location).as_ref())
+    }
+
+    pub(super) fn at_location(self, location: Option<&Location>) -> Self {
+        let Some(location) = location else { return self };
         let function = location.function.as_deref().map(short_function);
         Self { function, file: location.file.clone(), line: location.line, ..self }
     }

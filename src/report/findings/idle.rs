@@ -1,6 +1,6 @@
 //! Cores that the job has, and does not use.
 
-use super::{Basis, Diagnosis, Finding, subject};
+use super::{Basis, Diagnosis, Finding, places, subject};
 use crate::report::account::RankTime;
 use crate::report::numbers::mean;
 use crate::report::words::counted;
@@ -25,10 +25,15 @@ pub fn sleeping(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
         diagnosis.percent(most)
     );
     let causes = "That is a sleep, or a wait for a lock, a pipe, a device or another process.";
-    let advice = "Find the call that waits, as with `strace -c -w -p PID`, or ask for fewer cores.";
+    let place = places::of_sleep(figures, &ranks);
+    let advice = match place {
+        Some(_) => "Take that wait out, or compute meanwhile, or ask for fewer cores.",
+        None => "Find the call that waits, as with `strace -c -w -p PID`, or ask for fewer cores.",
+    };
     Some(
         Finding::new("idle_cores", Basis::Exact, text)
             .because([causes])
+            .in_function(place.as_ref())
             .on(ranks)
             .saves(gain)
             .advise(advice),

@@ -3,7 +3,7 @@
 //! Waiting is time in communication, so the late rank is the one with the most time outside of it.
 //! The dashboards and the alert in `deploy/` use nearly the same measure.
 
-use super::{Basis, Diagnosis, Finding, Topic, waits};
+use super::{Basis, Diagnosis, Finding, Topic, places, waits};
 use crate::model::Category;
 use crate::report::account::{Account, RankTime};
 use crate::report::figures::Figures;
@@ -17,6 +17,8 @@ use std::collections::BTreeMap;
 const SHARE_OF_RUN: f64 = 0.03;
 /// Programs of one launch need not be equally busy, so they may waste this many times more than ranks.
 const PROGRAMS_TOLERANCE: f64 = 2.5;
+/// With fewer steps, a mean over them says nothing.
+const SEVERAL_STEPS: u64 = 5;
 
 pub struct Balance {
     basis: Basis,
@@ -143,6 +145,17 @@ pub fn within_program(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
         .map(|site| format!("It spends that time in {site}."))
         .or_else(|| rank.is_some_and(|it| it.has_kernel_times()).then(|| why.into()));
 
+    let function = places::of_lateness(figures, &late, &punctual);
+    let advice = match (&function, reason) {
+        (Some(place), Reason::Code) => {
+            format!("Spread the work of `{}` more evenly over the ranks.", place.frame.function)
+        }
+        (Some(place), Reason::Blocked) => format!(
+            "Take the wait out of `{}`, or let the rank compute meanwhile.",
+            place.frame.function
+        ),
+        _ => advice.into(),
+    };
     let [late, punctual] =
         [late, punctual].map(|times| Vec::from_iter(times.iter().map(|time| time.rank)));
     let host = figures.host(longest.rank).map(|host| format!(" on {host}")).unwrap_or_default();
@@ -160,18 +173,26 @@ pub fn within_program(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     };
     let (how_often, in_steps) = how_often(sampled, &late).unzip();
     let place = where_others_wait(figures, longest.rank, &punctual, lost);
-    let text = format!(
-        "{subject}{}; the others lose {} of their time waiting for {them}{}.",
-        how_often.unwrap_or_default(),
+    let loss = format!(
+        "others lose {} of their time waiting for {them}{}.",
         percent(share(lost, figures.working_seconds().max(longest.busy()))),
         place.map(|(site, _)| format!(", above all in {site}")).unwrap_or_default(),
     );
+    let text = match &function {
+        Some(place) => format!(
+            "{subject} by {}, {}. The {loss}",
+            lead_a_step(lost, rank.and_then(|it| it.steps)),
+            place.phrase()
+        ),
+        None => format!("{subject}{}; the {loss}", how_often.unwrap_or_default()),
+    };
     let finding = Finding::new(kind, account.basis, text)
         .because([balance.spread()])
         .because(in_steps)
-        .because(why);
-    let finding =
-        finding.because(waits::evidence(sampled)).on(late).at(packing).saves(gain).advise(advice);
+        .because(why)
+        .at(packing)
+        .at_departure(function.as_ref());
+    let finding = finding.because(waits::evidence(sampled)).on(late).saves(gain).advise(advice);
     let (before, critical) =
         (account.critical(), account.others.iter().map(RankTime::busy).fold(even, f64::max));
     let own = Vec::from_iter(account.ranks.iter().map(|time| time.rank));
@@ -181,6 +202,13 @@ pub fn within_program(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
         }
     });
     Some(finding)
+}
+
+fn lead_a_step(lead_seconds: f64, steps: Option<u64>) -> String {
+    match steps.filter(|steps| *steps >= SEVERAL_STEPS) {
+        Some(steps) => format!("{} a step", seconds(lead_seconds / steps as f64)),
+        None => format!("{} in all", seconds(lead_seconds)),
+    }
 }
 
 /// The words for the finding's text, and a sentence of evidence.
@@ -234,7 +262,7 @@ fn where_others_wait<'a>(
     let weights = others.iter().map(|other| (other, 1.0 / others.len() as f64));
     for (number, weight) in weights.chain([(&late, -1.0)]) {
         let rank = figures.ranks.get(number)?;
-        for (site, seconds) in &rank.site_seconds {
+        for (site, seconds) in rank.seconds_by_caller() {
             *by_line.entry(&**site).or_default() += weight * seconds;
         }
         for (operation, stats) in &rank.operations {

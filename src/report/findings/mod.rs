@@ -15,6 +15,7 @@ mod launch;
 mod memory;
 mod mismatch;
 mod overhead;
+mod places;
 mod starvation;
 mod steps;
 mod stuck;

@@ -1,6 +1,6 @@
 //! Steps that take longer than others of their kind: a few of them, or all from some time on.
 
-use super::{Basis, Diagnosis, Finding};
+use super::{Basis, Diagnosis, Finding, places};
 use crate::report::steps::{Difference, Grown, SlowStep};
 use crate::report::words::{counted, seconds};
 use std::fmt;
@@ -41,6 +41,7 @@ pub fn slowdown(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     Some(
         Finding::new("slowdown", Basis::Sampled, text)
             .because(evidence)
+            .in_function(places::of_slowdown(diagnosis.figures, found).as_ref())
             .on(found.rank)
             .saves(gain)
             .advise(advice),
@@ -90,6 +91,7 @@ pub fn slow_step(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     );
     let finding = Finding::new("slow_step", Basis::Sampled, sentence(slowest))
         .because([comparison])
+        .in_function(places::of_slow_step(diagnosis.figures, slowest, late_rank(slowest)).as_ref())
         .because(slowest.trace_id.as_ref().map(|id| format!("Its trace is {id}.")))
         .because(slow.map(sentence))
         .on(all.iter().filter_map(|step| late_rank(step)))

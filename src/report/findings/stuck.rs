@@ -7,6 +7,7 @@ use crate::report::figures::{Figures, Stuck};
 use crate::report::numbers::largest_first;
 use crate::report::steps::Sampled;
 use crate::report::words::{self, capitalized, counted, seconds};
+use crate::stacks::{Frame, profile::merge_stacks};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -143,7 +144,19 @@ impl<'a> StuckGroups<'a> {
         });
         let mut sentences = describe(others).into_iter();
         let finding = sentences.next().map(|text| Finding::new("stuck", Basis::Exact, text));
-        let advice = "See what the awaited rank is doing, as with `gdb -p PID -batch -ex bt`.";
+        let stacks = self.stacks(figures);
+        let place = stacks
+            .iter()
+            .find(|(rank, _)| free.contains(rank))
+            .and_then(|(rank, frames)| Some((rank, frames[Frame::own_position(frames)?])));
+        let advice = match place {
+            Some(_) => "Find out why the awaited rank stays in that function.",
+            None => "See what the awaited rank is doing, as with `gdb -p PID -batch -ex bt`.",
+        };
+        let finding = finding.map(|mut finding| {
+            finding.text.extend(place.map(|(rank, frame)| format!(" Rank {rank} was in {frame}.")));
+            finding.at_location(place.map(|(_, frame)| frame.location()).as_ref())
+        });
         found.extend(
             finding
                 .map(|finding| finding.because(sentences).because(cause).on(free).advise(advice)),
@@ -154,7 +167,20 @@ impl<'a> StuckGroups<'a> {
             first.evidence.insert(0, sentence);
             first.advice = Some(advice.into());
         }
+        if let Some(first) = found.first_mut().filter(|_| !stacks.is_empty()) {
+            first.evidence.push("The ranks' stacks, from the outermost function inward:".into());
+            first.evidence.extend(merge_stacks(&stacks).iter().map(|line| format!("  {line}")));
+        }
         found
+    }
+
+    /// Where each rank was during the hang. On a node without stuck ranks, that is where they were last.
+    fn stacks<'f>(&self, Figures { stacks, .. }: &'f Figures) -> Vec<(u32, Vec<&'f Frame>)> {
+        let last = |number| stacks.steady_stack(number, 0).filter(|_| self.hung_seconds() > 0.0);
+        let known = stacks.ranks.iter().filter_map(|(number, rank)| {
+            Some((*number, rank.while_stuck.or_else(|| last(*number))?))
+        });
+        known.map(|(number, stack)| (number, stacks.tree.frames(stack))).collect()
     }
 }
 

@@ -6,7 +6,8 @@
 mod heat;
 mod timeline;
 
-use super::{Analysis, basis::Basis, tables};
+use super::stacks::{self, flame_graph};
+use super::{Analysis, basis::Basis, tables, words};
 use super::{Finding, Topic};
 use anyhow::Result;
 use heat::HeatMap;
@@ -17,8 +18,9 @@ use timeline::Timeline;
 const SHELL: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// The scripts are written as modules, and joined in this order.
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     include_str!("elements.js"),
+    include_str!("flame.js"),
     include_str!("grids.js"),
     include_str!("timeline.js"),
     include_str!("tables.js"),
@@ -26,6 +28,9 @@ const SCRIPTS: [&str; 5] = [
 ];
 /// The number of slow steps that the page draws, besides the usual step.
 const SLOW_TIMELINES: usize = 3;
+/// The kinds of finding whose ranks hold the others up.
+const LATENESS: [&str; 6] =
+    ["late_rank", "imbalance", "file_io", "tiny_writes", "slowdown", "slow_step"];
 /// The most rows of a table.
 const MOST_ROWS: usize = 4096;
 
@@ -50,6 +55,7 @@ impl Analysis {
             "findings": cards(Topic::Job),
             "gaps": cards(Topic::Data),
             "against": comparison.map(|it| json!({"headline": it.headline, "changes": it.changes})),
+            "flames": self.flames(),
             "heat": heat,
             "timelines": timelines,
             "traffic": Vec::from_iter(traffic),
@@ -59,6 +65,25 @@ impl Analysis {
         let data = data.to_string().replace('<', "\\u003c") + "</script>";
         let page = SHELL.replace("/* style */", STYLE).replace("/* script */", &script());
         Ok(out.write_all(page.replace("null</script>", &data).as_bytes())?)
+    }
+
+    /// The flame graph of all ranks, and that of the late ones against the rest.
+    fn flames(&self) -> Value {
+        let profile = &self.figures.stacks;
+        let finding = self
+            .report
+            .findings
+            .iter()
+            .find(|it| LATENESS.contains(&it.kind) && !it.ranks.is_empty());
+        let compared = finding.and_then(|Finding { ranks: late, .. }| {
+            let rest =
+                Vec::from_iter(profile.ranks.keys().copied().filter(|rank| !late.contains(rank)));
+            let [own, others] = [late, &rest].map(|ranks| stacks::of_ranks(profile, ranks));
+            let graph = flame_graph([(&own, late.len()), (&others, rest.len())])
+                .filter(|_| !rest.is_empty())?;
+            Some(json!({"ranks": words::ranks(late.iter().copied()), "graph": graph}))
+        });
+        json!({"all": flame_graph([(&stacks::of_ranks(profile, &[]), 1), (&[], 1)]), "late": compared})
     }
 
     /// The heat map, and the timelines of the usual step and the slowest.

@@ -1,6 +1,7 @@
 // Puts the page together from the report's data.
 
 import { basisLabel, element, note, section } from "./elements.js";
+import { allFunctions, lateFunctions } from "./flame.js";
 import { heatMap, matrix } from "./grids.js";
 import { table } from "./tables.js";
 import { timeline } from "./timeline.js";
@@ -53,6 +54,8 @@ const parts = [
   report.against && changes(report.against),
   section("Findings", null, report.verdict ? note(report.verdict) : cards(report.findings)),
   report.gaps.length > 0 ? section("Gaps in the data", null, cards(report.gaps)) : null,
+  lateFunctions(report.flames.late),
+  allFunctions(report.flames.all),
   heatMap(report.heat, report.lateRank),
   timeline(report.timelines, report.lateRank),
   matrix(report.traffic),

@@ -13,7 +13,8 @@ use super::steps::{Record, Sorter};
 use crate::export::wire::Resource;
 use crate::export::{PerSignal, Request, Signal, folder, losses::LossRecord};
 use crate::model::names;
-use anyhow::{Result, anyhow, bail};
+use crate::stacks::profile::StackProfile;
+use anyhow::{Context, Result, anyhow, bail};
 use attributes::Attributes;
 use launches::Launches;
 use std::collections::{BTreeMap, BTreeSet};
@@ -88,7 +89,14 @@ pub fn folders(paths: &[PathBuf], run: Option<&str>) -> Result<Recording> {
         drop(pass);
         pass = Pass::over(&run_files.files, Some(&id))?;
     }
-    let figures = pass.launches.finish();
+    let mut figures = pass.launches.finish();
+    for file in BTreeSet::from_iter(paths.iter().flat_map(|path| folder::stacks_files(path, &id))) {
+        let read = || StackProfile::decode(&std::fs::read(&file)?, &id);
+        match read().with_context(|| format!("cannot read {}", file.display())) {
+            Ok(profile) => profile.into_iter().for_each(|profile| figures.stacks.merge(profile)),
+            Err(error) => pass.unreadable.note(&error),
+        }
+    }
     if figures.ranks.is_empty() {
         bail!("{named} holds only sums by node of run {id}; add --out to the run for a full copy");
     }

@@ -10,10 +10,11 @@ use crate::report::site::{Site, Sites};
 use crate::report::steps::{Call, Part, Record, Root, Row, StepKey};
 use std::cmp::Reverse;
 
-pub fn figures(Summary { run, ranks, last_stuck, period, .. }: &Summary) -> Figures {
+pub fn figures(Summary { run, ranks, last_stuck, period, stacks, .. }: &Summary) -> Figures {
     let mut figures = Figures {
         job: run.job.clone(),
         run: run.id.clone(),
+        stacks: stacks.clone(),
         has_metrics: !ranks.is_empty(),
         ..Figures::default()
     };

@@ -19,7 +19,7 @@ fn first_finding(sandbox: &Sandbox, options: &str, program: &str) -> Value {
 
 fn with_programs(mpi: Mpi) -> Sandbox {
     let (sandbox, folder) = (Sandbox::new(), repository().join("benches/diagnosis/programs"));
-    let others = ["balance", "communication", "resources", "endings", "healthy"]
+    let others = ["balance", "communication", "resources", "endings", "functions", "healthy"]
         .map(|name| format!("{}/{name}.c", folder.display()));
     mpi.compile(&sandbox, &folder.join("main.c"), &format!("-fopenmp {}", others.join(" ")));
     sandbox

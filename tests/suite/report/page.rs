@@ -9,7 +9,7 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
                      --window-size=1200,900 --enable-logging=stderr --dump-dom";
 
 /// Opens a folder's page, and gives what `page_user.js` saw there.
-fn visit(sandbox: &Sandbox, folder: &str, is_dark: bool) -> Value {
+pub fn visit(sandbox: &Sandbox, folder: &str, is_dark: bool) -> Value {
     text(sandbox, &format!("{folder} --html page.html"));
     let read = |path| std::fs::read_to_string(path).unwrap();
     let (page, user) =
@@ -35,7 +35,7 @@ fn visit(sandbox: &Sandbox, folder: &str, is_dark: bool) -> Value {
     assert!(seen["contrast"].as_f64() >= Some(4.5), "{}", seen["contrast"]);
     let colours = seen["colours"].as_array().unwrap();
     assert!(
-        colours.len() == 3 && colours.iter().all(|count| count.as_u64() > Some(3)),
+        colours.len() >= 2 && colours.iter().all(|count| count.as_u64() > Some(3)),
         "{colours:?}"
     );
     assert_eq!(seen["timeline"]["isRedrawn"], true);
@@ -55,6 +55,7 @@ fn the_page_draws_zooms_and_sorts_in_light_and_dark() {
     for is_dark in [false, true] {
         let seen = visit(&sandbox, "ring", is_dark);
         assert_has(&seen["text"], "Rank 2 is late in 100% of steps");
+        assert_eq!(seen["colours"].as_array().unwrap().len(), 3);
         assert_has(&seen["heatTip"], "97% computing");
         assert_has(&seen["timeline"]["tip"], "rank 3: MPI_Recv\n2.01 ms, peer 2, 512 B");
         assert_eq!(seen["timeline"]["whole"], "Showing 3.1 ms of 3.1 ms, with 4 messages.");

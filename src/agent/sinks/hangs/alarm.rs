@@ -94,10 +94,15 @@ impl Alarm {
         events
     }
 
+    /// Whether it has reported so often that it says no more.
+    pub fn is_silenced(&self) -> bool {
+        self.reports > MOST_REPORTS
+    }
+
     fn report(&mut self, stalls: &[Stall], running: &[RankActivity]) -> Vec<String> {
         let earlier = std::mem::replace(&mut self.reported, self.seen.clone()).deadlocked;
         self.reports += 1;
-        if self.reports > MOST_REPORTS {
+        if self.is_silenced() {
             let last = "further stuck ranks show only in `rankspan top` and the metrics";
             return Vec::from_iter((self.reports == MOST_REPORTS + 1).then(|| last.into()));
         }

@@ -40,6 +40,7 @@ pub struct Series {
     announced: FxHashSet<u64>,
     sites: SeriesLimiter<(Operation, Location)>,
     peers: SeriesLimiter<(u32, Direction)>,
+    functions: SeriesLimiter<String>,
     /// The operations that have a histogram of their own: for durations, and for sizes.
     own_histograms: [BTreeSet<Operation>; 2],
     /// The slowest span of each site since the last export, by the site's address.
@@ -102,6 +103,7 @@ impl Series {
             self.histograms(counters, &mut points);
             self.site_counters(counters, &mut points);
             self.peer_counters(counters, &mut points);
+            self.function_counters(rank, &mut points);
             state::summable(rank, &mut points);
             health.inspect(|health| state::of_agent(health, &mut points));
         }
@@ -170,6 +172,24 @@ impl Series {
         }
         if overflow > 0.0 {
             points.seconds(&names::SITE_TIME, [OVERFLOW], overflow);
+        }
+    }
+
+    fn function_counters(&mut self, rank: &RankSnapshot, points: &mut Points<'_>) {
+        let named = rank
+            .function_seconds
+            .iter()
+            .filter_map(|(name, seconds)| Some((name.clone()?, *seconds)));
+        let (series, overflow) = self.functions.divide(named.collect());
+        for (function, seconds) in &series {
+            points.seconds(
+                &names::FUNCTION_TIME,
+                [(names::FUNCTION, Value::Text(function))],
+                *seconds,
+            );
+        }
+        if let Some(rest) = rank.function_seconds.get(&None) {
+            points.seconds(&names::FUNCTION_TIME, [OVERFLOW], rest + overflow);
         }
     }
 
