@@ -76,7 +76,7 @@ fn main() -> Result<()> {
         )
     };
     lengthen("melt.lammps", "long.lammps", "\nrun ", "\ntimer timeout 0:01:00\nrun 100")?;
-    lengthen("silicon.in", "long.in", "ecutwfc = 30", "ecutwfc = 120")?;
+    lengthen("silicon.in", "long.in", "ecutwfc = 80", "ecutwfc = 300")?;
     let stall = stall_seconds(folder).median();
     println!("A sample holds its rank up for {:.1} µs.", stall * 1e6);
 

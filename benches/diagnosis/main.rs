@@ -9,6 +9,8 @@ mod support;
 use cases::Case;
 use serde_json::Value;
 use std::path::Path;
+use std::process::Output;
+use std::time::Instant;
 use support::commands::{Result, command, output};
 
 /// An estimate is right if it is within this share of the measured saving.
@@ -28,31 +30,39 @@ fn prepare(folder: &Path) -> Result<()> {
     Ok(std::fs::write(folder.join("slab.lmp"), slab.replace("run 1000", "run 400"))?)
 }
 
-/// The job's report, and its closing summary. `line` may begin with variables.
-fn run(folder: &Path, line: &str, busy_cores: &[u32]) -> Result<(Value, String)> {
+/// Runs `line`, which may begin with variables, behind these words of rankspan's.
+fn launch(folder: &Path, prefix: &str, line: &str, busy_cores: &[u32]) -> Result<(Output, f64)> {
     let words = Vec::from_iter(
         line.split(' ').map(|word| if word == "MPI" { "mpiexec.openmpi" } else { word }),
     );
     let (variables, words) =
         words.split_at(words.iter().take_while(|word| word.contains('=')).count());
-    let out = tempfile::tempdir_in(folder)?;
-    let mut job = command(folder, &format!("rankspan run --out {} --", out.path().display()));
-    job.args(words).envs(variables.iter().filter_map(|pair| pair.split_once('=')));
+    let mut job = command(folder, &format!("{prefix}{}", words.join(" ")));
+    job.envs(variables.iter().filter_map(|pair| pair.split_once('=')));
     let spin = |core| {
         command(folder, &format!("taskset -c {core} sh -c")).arg("while :; do :; done").spawn()
     };
     let others = busy_cores.iter().map(spin).collect::<std::io::Result<Vec<_>>>()?;
-    let finished = job.output();
+    let (began, finished) = (Instant::now(), job.output());
+    let seconds = began.elapsed().as_secs_f64();
     for mut other in others {
         other.kill().and_then(|()| other.wait())?;
     }
+    Ok((finished?, seconds))
+}
+
+/// The job's report, and its closing summary.
+fn run(folder: &Path, case: &Case) -> Result<(Value, String)> {
+    let out = tempfile::tempdir_in(folder)?;
+    let prefix = format!("rankspan run --out {} -- ", out.path().display());
+    let (finished, _) = launch(folder, &prefix, &case.command, case.busy_cores)?;
     let report = output(command(folder, "rankspan report --json").arg(out.path()));
-    Ok((serde_json::from_str(&report)?, String::from_utf8(finished?.stderr)?))
+    Ok((serde_json::from_str(&report)?, String::from_utf8(finished.stderr)?))
 }
 
 /// Prints the job's row. Says whether its cause was right, its saving, and its function.
 fn measure(folder: &Path, case: &Case) -> Result<(bool, Option<bool>, Option<bool>)> {
-    let (report, summary) = run(folder, &case.command, case.busy_cores)?;
+    let (report, summary) = run(folder, case)?;
     let all = report["findings"].as_array().ok_or("no findings")?;
     let findings =
         Vec::from_iter(all.iter().filter(|it| !OF_DATA.iter().any(|kind| it["kind"] == *kind)));
@@ -64,11 +74,9 @@ fn measure(folder: &Path, case: &Case) -> Result<(bool, Option<bool>, Option<boo
 
     let mut is_near = None;
     if let Some(fixed) = &case.fixed {
-        let key = if case.cause == Some("startup") { "seconds" } else { "working_seconds" };
-        let seconds = |report: &Value| report[key].as_f64().ok_or("no length");
-        // Two processes that both are rank 0 have their work added up.
-        let processes = if case.cause == Some("wrong_launcher") { 2.0 } else { 1.0 };
-        let saved = seconds(&report)? / processes - seconds(&run(folder, fixed, &[])?.0)?;
+        // The true saving is that of the job without rankspan.
+        let saved = launch(folder, "", &case.command, case.busy_cores)?.1
+            - launch(folder, "", fixed, &[])?.1;
         let estimate = first["gain_seconds"].as_f64().unwrap_or(0.0);
         is_near = Some((estimate / saved - 1.0).abs() <= TOLERANCE);
         print!(" {estimate:5.2} s of {saved:5.2} s, {:+4.0}%", 100.0 * (estimate / saved - 1.0));

@@ -86,9 +86,8 @@ fn efficiency(report: &Report) -> Vec<String> {
 }
 
 fn functions(report: &Report) -> Vec<String> {
-    let own = report.functions.iter().filter(|row| {
-        row.share >= LEAST_SHARE && row.is_outside_runtime()
-    });
+    let own =
+        report.functions.iter().filter(|row| row.share >= LEAST_SHARE && row.is_outside_runtime());
     let rows = own.take(TOP).map(|row| {
         let place = row.place().map(|place| format!(" at {place}")).unwrap_or_default();
         format!(

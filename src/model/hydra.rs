@@ -5,6 +5,9 @@ use std::ffi::{c_int, c_void};
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static IS_PMI_CLIENT: AtomicBool = AtomicBool::new(false);
 
 /// A proxy that is this slow holds up `MPI_Init` too.
 const TIMEOUT_MS: c_int = 60_000;
@@ -27,19 +30,35 @@ unsafe extern "C" {
     fn poll(requests: *mut PollRequest, count: u64, milliseconds: c_int) -> c_int;
 }
 
+/// Says that this process is about to use PMI itself.
+///
+/// Hydra expects a process that has sent it anything to finalize PMI, and otherwise ends the whole launch. So no
+/// other process may ask it for the launch's name.
+#[allow(dead_code, reason = "only the probe knows of MPI")]
+pub fn expect_pmi_client() {
+    IS_PMI_CLIENT.store(true, Ordering::Relaxed);
+}
+
 /// A name for the launch that is the same on every node. Call it once, before `MPI_Init`, since it may
 /// use MPI's socket to Hydra.
 pub fn launch_name() -> Option<String> {
-    key_value_space().or_else(|| {
-        let parent_of = |pid: &u32| {
-            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
-        };
-        let parent = std::os::unix::process::parent_id();
+    let read = |pid: u32, file| std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
+    // The parent and the time of start are the 2nd and the 20th field after the program's name.
+    let stat = |pid, field| {
+        read(pid, "stat")?.rsplit_once(") ")?.1.split(' ').nth(field)?.parse::<u64>().ok()
+    };
+    let parent = std::os::unix::process::parent_id();
+    let mut ancestors = std::iter::successors(Some(parent), |pid| stat(*pid, 1)?.try_into().ok());
+    let proxy = ancestors.find_map(|pid| Some((pid, control_port(pid)?)));
+    match proxy {
+        Some((pid, port)) if variable("MPI_LOCALNRANKS") == variable("PMI_SIZE") => {
+            Some(format!("{port}/{pid}/{}", stat(pid, 19)?))
+        }
         // A port may come round again, but under Slurm its step does not.
-        let port = std::iter::successors(Some(parent), parent_of).find_map(control_port)?;
-        Some(format!("{port}/{}", variable("SLURM_STEP_ID").unwrap_or_default()))
-    })
+        _ => IS_PMI_CLIENT.load(Ordering::Relaxed).then(key_value_space).flatten().or_else(|| {
+            Some(format!("{}/{}", proxy?.1, variable("SLURM_STEP_ID").unwrap_or_default()))
+        }),
+    }
 }
 
 /// The address of `mpiexec` and the number of the world, if this process is one of Hydra's proxies.
@@ -50,7 +69,7 @@ fn control_port(pid: u32) -> Option<String> {
 }
 
 /// The name that PMI has for the world, with the id and host of `mpiexec` and a random number in it.
-/// Hydra tells it before `init`, and the question changes nothing.
+/// Hydra tells it before `init`.
 fn key_value_space() -> Option<String> {
     let descriptor: RawFd = variable("PMI_FD")?.parse().ok()?;
     // The program may have closed the descriptor and reused its number. A proxy outside of this PID

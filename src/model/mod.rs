@@ -6,7 +6,7 @@ pub mod attributes;
 mod choices;
 pub mod hash;
 pub mod histogram;
-mod hydra;
+pub mod hydra;
 pub mod launcher;
 pub mod mask;
 mod module;

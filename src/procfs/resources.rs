@@ -65,9 +65,8 @@ pub struct CpuUse {
 impl Resources {
     /// It leaves the libraries out, since reading a process's mappings holds up its page faults.
     pub fn of(in_proc: u32) -> Option<Self> {
-        let read = |file| fs::read(format!("/proc/{in_proc}/{file}")).ok();
+        let read = |file| super::read(format!("/proc/{in_proc}/{file}")).ok();
         let (stat, status) = (read("stat")?, read("status")?);
-        let (stat, status) = (String::from_utf8_lossy(&stat), String::from_utf8_lossy(&status));
         // The program's name, in brackets, may hold anything. User and system time are the 12th and 13th after it.
         let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
         let ticks: u64 = times.filter_map(|field| field.parse::<u64>().ok()).sum();
@@ -99,7 +98,7 @@ impl Resources {
 }
 
 pub fn own_resident_bytes() -> u64 {
-    number(&fs::read_to_string("/proc/self/status").unwrap_or_default(), "VmRSS:") * 1024
+    number(&super::read("/proc/self/status").unwrap_or_default(), "VmRSS:") * 1024
 }
 
 /// The first word after `name` on its line of a kernel's file.
@@ -114,7 +113,7 @@ pub(super) fn number(text: &str, name: &str) -> u64 {
 impl IoUse {
     /// From the `io` file of a process or a thread.
     pub(super) fn of(path: impl AsRef<std::path::Path>) -> [Self; 2] {
-        let text = fs::read_to_string(path).unwrap_or_default();
+        let text = super::read(path).unwrap_or_default();
         [["syscw:", "wchar:", "write_bytes:"], ["syscr:", "rchar:", "read_bytes:"]].map(|names| {
             let [calls, bytes, storage_bytes] = names.map(|name| number(&text, name));
             Self { calls, bytes, storage_bytes }
@@ -144,8 +143,9 @@ impl IoUse {
 impl Libraries {
     /// Adds those that the process has loaded now.
     pub fn update(&mut self, in_proc: u32) {
-        let maps = fs::read(format!("/proc/{in_proc}/maps")).unwrap_or_default();
-        let is_loaded = |file: &str| memchr::memmem::find(&maps, file.as_bytes()).is_some();
+        let maps = super::read(format!("/proc/{in_proc}/maps")).unwrap_or_default();
+        let is_loaded =
+            |file: &str| memchr::memmem::find(maps.as_bytes(), file.as_bytes()).is_some();
         let untraced = UNTRACED_LIBRARIES.into_iter().filter(|(file, _)| is_loaded(file));
         self.untraced.extend(untraced.map(|(_, name)| name));
         self.has_openmp |= OPENMP_LIBRARIES.into_iter().any(is_loaded);
@@ -167,7 +167,7 @@ impl CpuUse {
     }
 
     pub(super) fn in_folder(thread: &std::path::Path) -> Option<Self> {
-        let text = fs::read_to_string(thread.join("schedstat")).ok()?;
+        let text = super::read(thread.join("schedstat")).ok()?;
         let mut numbers = text.split_whitespace().map_while(|number| number.parse::<u64>().ok());
         let [seconds, waiting_seconds] =
             [numbers.next()?, numbers.next()?].map(|ns| ns as f64 * 1e-9);

@@ -22,8 +22,7 @@ pub enum State {
 
 impl Scheduling {
     pub fn of(process: ProcessId) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{0}/task/{0}/stat", process.in_proc)).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
+        let stat = super::read(format!("/proc/{0}/task/{0}/stat", process.in_proc)).ok()?;
         // The program's name, in brackets, may hold anything. User and system time are the 12th and 13th after it.
         let mut fields = stat.rsplit_once(") ")?.1.split(' ');
         let state = match fields.next()? {

@@ -96,7 +96,7 @@ impl ThreadId {
     }
 
     fn read(self, file: &str) -> Option<String> {
-        Some(String::from_utf8_lossy(&fs::read(self.folder().join(file)).ok()?).into())
+        super::read(self.folder().join(file)).ok()
     }
 
     /// `parse` gets the fields after the program's name, which is in brackets and may hold anything.

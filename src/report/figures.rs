@@ -56,6 +56,8 @@ pub struct Rank {
     pub dropped_spans: BTreeMap<String, u64>,
     pub dropped_links: u64,
     pub cpu_seconds: Option<f64>,
+    /// What the agent has used, on the first rank of each node.
+    pub agent_cpu_seconds: f64,
     pub forced_switches: Option<u64>,
     pub cores: Option<Cores>,
     /// Empty for a recording, and in a folder of format 1.

@@ -2,7 +2,7 @@
 
 use super::registers::{PC, SP, Snapshot};
 use crate::procfs::threads::{ThreadId, ThreadState};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
@@ -11,7 +11,7 @@ pub const COPY_BYTES: usize = 1 << 18;
 
 /// The thread's system call, its arguments, its stack pointer and its program counter. Or `running`.
 fn system_call(thread: ThreadId) -> io::Result<String> {
-    fs::read_to_string(thread.folder().join("syscall"))
+    crate::procfs::read(thread.folder().join("syscall"))
 }
 
 /// `None` if the thread runs, is suspended, or has moved while its stack was copied.

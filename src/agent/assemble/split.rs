@@ -2,7 +2,7 @@
 
 use super::alignment::Alignment;
 use super::pending::{PendingStep, RankCalls};
-use crate::agent::data::{Call, RankTrace, StepKey, Trace, TraceId, World};
+use crate::agent::data::{RankTrace, StepKey, Trace, TraceId, World};
 use crate::agent::time::Nanos;
 use crate::model::hash;
 use std::collections::{BTreeMap, BTreeSet};
@@ -126,22 +126,33 @@ fn take_slices(ranks: &mut [RankTrace], staying: usize) -> Vec<Vec<RankTrace>> {
     if surplus == 0 {
         return Vec::new();
     }
-    let all = ranks
-        .iter_mut()
-        .enumerate()
-        .flat_map(|(place, rank)| rank.calls.drain(..).map(move |call| (place, call)));
-    let mut calls: Vec<(usize, Call)> = all.collect();
-    calls.sort_by_key(|(_, call)| call.time.end);
-    let mut slices = Vec::from_iter((0..surplus.div_ceil(CALLS_A_TRACE)).map(|_| BTreeMap::new()));
-    for (number, (place, call)) in calls.into_iter().enumerate() {
-        let (own, end) = (&mut ranks[place], call.time.end);
-        if number < surplus {
-            own.time.start = own.time.start.max(end).min(own.time.end);
-            let slice = slices[number / CALLS_A_TRACE].entry(own.rank);
-            slice.or_insert_with(|| empty_trace(own.rank, end..end)).calls.push(call);
-        } else {
-            own.calls.push(call);
+    // Calls are large, so only their ends are sorted, and each call is moved once.
+    let mut ends = Vec::with_capacity(surplus + staying);
+    for (place, rank) in ranks.iter_mut().enumerate() {
+        if !rank.calls.is_sorted_by_key(|call| call.time.end) {
+            rank.calls.sort_by_key(|call| call.time.end);
         }
+        ends.extend(rank.calls.iter().map(|call| (call.time.end, place)));
     }
-    slices.into_iter().map(|slice| slice.into_values().collect()).collect()
+    ends.sort();
+    let count_by_rank = |slice: &[(Nanos, usize)]| {
+        let mut counts = vec![0; ranks.len()];
+        slice.iter().for_each(|(_, place)| counts[*place] += 1);
+        counts
+    };
+    let counts = Vec::from_iter(ends[..surplus].chunks(CALLS_A_TRACE).map(count_by_rank));
+    let mut slices = Vec::from_iter(counts.iter().map(|_| Vec::new()));
+    for (place, own) in ranks.iter_mut().enumerate() {
+        let mut rest = std::mem::take(&mut own.calls).into_iter();
+        for (slice, counts) in slices.iter_mut().zip(&counts) {
+            let calls = Vec::from_iter(rest.by_ref().take(counts[place]));
+            let Some((first, last)) = calls.first().zip(calls.last()) else { continue };
+            own.time.start = own.time.start.max(last.time.end).min(own.time.end);
+            let empty = empty_trace(own.rank, first.time.end..first.time.end);
+            slice.push(RankTrace { calls, ..empty });
+        }
+        own.calls = Vec::from_iter(rest);
+        own.calls.shrink_to_fit();
+    }
+    slices
 }

@@ -12,12 +12,15 @@ use crate::model::TimeClass;
 use crate::procfs::resources::{Libraries, Resources};
 use crate::procfs::threads::{self, ThreadId};
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-/// The figures are read an eighth of the process's age apart, so that little of a short job is missed.
+/// The figures are read a fifth of the process's age apart, so that little of a short job is missed.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
-const LONGEST_LIBRARY_INTERVAL: Duration = Duration::from_secs(300);
+/// The mappings are read far less often, since a large program has thousands.
+const LIBRARY_INTERVALS: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct ResourceObserver {
@@ -57,7 +60,7 @@ impl ResourceObserver {
         }
         let age = now.wall.since(*self.first_look.get_or_insert(now.wall));
         // It is a little late, so that an export at the longest interval comes first.
-        let interval = (age / 8).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL + SHORTEST_INTERVAL);
+        let interval = (age / 5).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL + SHORTEST_INTERVAL);
         (self.last_look, self.due) = (now.wall, now.wall + interval);
         self.driver = work.is_under_way.then_some(work.driver);
         self.find_threads(source, in_proc);
@@ -80,7 +83,8 @@ impl ResourceObserver {
         }
         self.latest = Some(resources);
         if now.wall >= self.libraries_due {
-            self.libraries_due = now.wall + age.min(LONGEST_LIBRARY_INTERVAL);
+            self.libraries_due =
+                now.wall + (4 * age).clamp(*LIBRARY_INTERVALS.start(), *LIBRARY_INTERVALS.end());
             self.libraries.update(in_proc);
         }
         Some(())

@@ -90,16 +90,17 @@ impl Pipeline {
         self.sinks.add_stacks(self.stack_sampler.iter().flat_map(Sampler::rounds), now.wall);
     }
 
-    /// Looks at the next few ranks that have been blocked lately.
-    pub fn sample_thread_states(&mut self) {
+    /// Looks at the next few ranks that have been blocked lately. Says whether there are any.
+    pub fn sample_thread_states(&mut self) -> bool {
         let mut keys = Vec::from_iter(self.processes.keys().copied());
         keys.sort_unstable_by_key(|key| key.wrapping_sub(self.last_sampled).wrapping_sub(1));
         let sample = |key: &u64| {
             let running = self.processes.get_mut(key).filter(|it| it.source.is_running());
             running.is_some_and(|it| it.resources.sample_state(&it.source))
         };
-        self.last_sampled =
-            keys.into_iter().filter(sample).take(STATE_SAMPLES_A_ROUND).last().unwrap_or(0);
+        let last = keys.into_iter().filter(sample).take(STATE_SAMPLES_A_ROUND).last();
+        self.last_sampled = last.unwrap_or(0);
+        last.is_some()
     }
 
     /// Looks at all ranks if `due` is given, and else only at those that are stopped. It holds the gap

@@ -10,6 +10,7 @@ use super::time::Now;
 use super::{Agent, Summary};
 use crate::control::{Control, Event};
 use crate::export::{Exporter, Outcome, milliseconds};
+use crate::model::settings::{Sample, WhenFull};
 use crate::model::{names, say};
 use rustix::process::Signal;
 use schedule::{FillRate, Timer};
@@ -69,7 +70,7 @@ impl Service {
             if now.ticks == began.ticks || self.discovery.expects_more(now.wall) {
                 self.update_processes(now);
             }
-            self.agent.pipeline.sample_thread_states();
+            let has_blocked_ranks = self.agent.pipeline.sample_thread_states();
             let mut has_more = self.agent.poll();
             while has_more && self.agent.last_round.since(now.wall) < LONGEST_READING {
                 has_more = self.agent.poll();
@@ -77,9 +78,14 @@ impl Service {
             now = self.agent.now();
             self.do_what_is_due(now);
             let pipeline = &mut self.agent.pipeline;
+            // Where all steps are wanted, a sudden burst of calls must not find the agent asleep.
+            let is_attentive = has_blocked_ranks
+                || self.discovery.expects_more(now.wall)
+                || pipeline.settings.sample != Sample::AUTO
+                || pipeline.settings.when_full == WhenFull::Wait;
             let sleep = self.fill_rate.sleep_time(
                 pipeline.ring_growth(),
-                pipeline.process_count(),
+                (pipeline.process_count(), is_attentive),
                 now.wall,
             );
             self.listen(if has_more { Duration::ZERO } else { sleep });

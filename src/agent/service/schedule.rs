@@ -1,16 +1,16 @@
 //! When the agent of a running job does what, and how long it sleeps between its rounds.
 
 use crate::agent::time::Nanos;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// The agent wakes before a ring can have filled by this share, at the highest rate seen lately.
 const FILL_A_SLEEP: f64 = 0.25;
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
-/// A round costs some cache misses for each process, so the agent sleeps longer where there are many.
-const LONGEST_SLEEP_A_PROCESS: Duration = Duration::from_micros(500);
-const LONGEST_SLEEP: RangeInclusive<Duration> =
-    Duration::from_millis(25)..=Duration::from_millis(100);
+/// The longest sleep, and that of an agent which has to look often. A round costs some cache misses for
+/// each process, so there is never less than the last of these for each.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+const ATTENTIVE_SLEEP: Duration = Duration::from_millis(25);
+const SLEEP_A_PROCESS: Duration = Duration::from_micros(500);
 /// That rate is halved in this many seconds.
 const RATE_HALF_LIFE: f64 = 2.0;
 
@@ -46,7 +46,12 @@ impl FillRate {
     }
 
     /// `growth` is the share of a ring that was written since the last call.
-    pub fn sleep_time(&mut self, growth: f64, processes: usize, now: Nanos) -> Duration {
+    pub fn sleep_time(
+        &mut self,
+        growth: f64,
+        (processes, is_attentive): (usize, bool),
+        now: Nanos,
+    ) -> Duration {
         let seconds = now
             .since(std::mem::replace(&mut self.measured_at, now))
             .max(SHORTEST_SLEEP)
@@ -54,9 +59,9 @@ impl FillRate {
         self.rings_a_second =
             (growth / seconds).max(self.rings_a_second * 0.5_f64.powf(seconds / RATE_HALF_LIFE));
         let time = Duration::try_from_secs_f64(FILL_A_SLEEP / self.rings_a_second);
-        let longest = LONGEST_SLEEP_A_PROCESS
-            .mul_f64(processes as f64)
-            .clamp(*LONGEST_SLEEP.start(), *LONGEST_SLEEP.end());
+        let attentive =
+            SLEEP_A_PROCESS.mul_f64(processes as f64).clamp(ATTENTIVE_SLEEP, LONGEST_SLEEP);
+        let longest = if is_attentive { attentive } else { LONGEST_SLEEP };
         time.unwrap_or(longest).clamp(SHORTEST_SLEEP, longest)
     }
 }

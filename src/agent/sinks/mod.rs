@@ -116,6 +116,7 @@ impl Sinks {
         self.metrics.export(&last, (by, true), &self.resources, &mut self.exporter);
         self.stacks.export(last.time, true, &self.resources, &mut self.exporter);
         Summary {
+            agent_cpu_seconds: last.health.map_or(0.0, |health| health.resources.cpu_seconds),
             stacks: self.stacks.profile,
             run: self.resources.run,
             ranks: last.ranks,

@@ -29,10 +29,14 @@ impl StepReservoir {
         step.traces.first().is_some_and(|trace| threshold.admits(trace.id.randomness()))
     }
 
-    pub fn add(&mut self, step: Step) {
+    pub fn add(&mut self, mut step: Step) {
         if spans(&step) > MOST_SPANS {
             return;
         }
+        step.traces
+            .iter_mut()
+            .flat_map(|trace| &mut trace.ranks)
+            .for_each(|own| own.calls.shrink_to_fit());
         if step.tail_reason.is_some() {
             self.exception_spans += spans(&step);
             self.exceptions.push_back(step);

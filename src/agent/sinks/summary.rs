@@ -15,6 +15,7 @@ pub struct Summary {
     pub sampled_steps: Vec<Step>,
     /// For each rank that was reported stuck, the last time of that and its snapshot then.
     pub last_stuck: BTreeMap<u32, (u64, RankSnapshot)>,
+    pub agent_cpu_seconds: f64,
     pub stacks: StackProfile,
     /// From the first rank's start to the last one's end, in nanoseconds since 1970.
     pub period: Range<u64>,

@@ -11,7 +11,7 @@ use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// How long a process that has MPI may take to learn its rank, before its launcher's word is
 /// taken for the time being.
@@ -42,6 +42,8 @@ pub struct Discovery {
     found: BTreeMap<(u64, u64), FoundBuffer>,
     seen: HashSet<PathBuf>,
     last_arrival: Nanos,
+    /// The folder's time of change at the last scan, if that scan left nothing to come back for.
+    scanned: Option<SystemTime>,
 }
 
 struct FoundBuffer {
@@ -101,6 +103,7 @@ impl Discovery {
             found,
             seen,
             last_arrival: now,
+            scanned: None,
         }
     }
 
@@ -158,6 +161,17 @@ impl Discovery {
     }
 
     fn scan(&mut self, now: Nanos) {
+        let changed = self.folder.metadata().and_then(|folder| folder.modified()).ok();
+        if changed.is_some() && changed == self.scanned {
+            return;
+        }
+        // A file's time is coarse, so a second change just after the first may not show in it.
+        self.scanned = changed.filter(|time| {
+            Nanos(0)
+                + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+                + ARRIVAL_WINDOW
+                < now
+        });
         let paths =
             self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         for path in paths.filter(|path| path.extension() == Some(local::FILE_EXTENSION.as_ref())) {
@@ -165,7 +179,10 @@ impl Discovery {
                 continue;
             }
             match Mapping::open(&path) {
-                Ok(None) => continue,
+                Ok(None) => {
+                    self.scanned = None;
+                    continue;
+                }
                 Ok(Some(mapping)) => self.add(path.clone(), mapping, now),
                 // A rank that finds no room removes its file, and says so itself.
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,

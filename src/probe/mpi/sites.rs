@@ -64,8 +64,7 @@ fn look_up(
     // An entry with another address is never found again, so each call from Fortran comes here.
     let address = wide_fortran::take_caller(symbol).unwrap_or(address);
     *entry = local::writer_ref().zip(Library::loaded()).map(|(writer, library)| {
-        let is_init = matches!(symbol.function.name, "MPI_Init" | "MPI_Init_thread");
-        if is_init && world::known().is_none() && !library.has_world() {
+        if symbol.is_init() && world::known().is_none() && !library.has_world() {
             yama::allow_agent();
         }
         // The return address may be on the next line already. The byte before it is in the call.

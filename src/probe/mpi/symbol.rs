@@ -54,6 +54,10 @@ const LINKAGE: usize = if cfg!(target_arch = "x86_64") { 1 } else { 2 };
 pub struct Frame(*mut usize);
 
 impl Symbol {
+    pub fn is_init(&self) -> bool {
+        matches!(self.function.name, "MPI_Init" | "MPI_Init_thread")
+    }
+
     pub fn c_name(&self) -> &'static CStr {
         CStr::from_bytes_until_nul(self.name.as_bytes()).unwrap_or_default()
     }

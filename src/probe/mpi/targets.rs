@@ -5,7 +5,7 @@ use super::symbol::{Binding, Frame, Symbol};
 use super::{library::Library, wide_fortran};
 use crate::buffer::thread_state;
 use crate::loader::Scope;
-use crate::model::say;
+use crate::model::{hydra, say};
 use std::ffi::CString;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,6 +26,13 @@ fn resolve(symbol: &Symbol) -> Option<NonZeroUsize> {
         crate::weak::unbind_missing();
         let scope = Scope::NEXT.or_any_with(symbol.c_name())?;
         let target = scope.find(symbol.c_name())?;
+        // Every MPICH has the first of these two. One that is built for PMIx may never talk to Hydra.
+        if symbol.is_init()
+            && scope.find(c"MPIR_Dup_fn").is_some()
+            && scope.find(c"PMIx_Init").is_none()
+        {
+            hydra::expect_pmi_client();
+        }
         let is_wanted = crate::agent::is_there() && !IS_DISABLED.load(Ordering::Relaxed);
         let library = (is_wanted && belongs_to_mpi(symbol, scope)).then(Library::load).flatten();
         let traced = library

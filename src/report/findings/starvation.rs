@@ -114,8 +114,14 @@ pub fn starved(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let lost: f64 = all().map(without_core).filter(|seconds| *seconds >= most / 2.0).sum();
     let gain = (account.seconds - account.critical_without(|time| time.cpu_wait) - communication)
         .min(lost);
-    let (gain, ranks) =
-        (diagnosis.notable(most).and(diagnosis.notable(gain)), account.ranks_with(without_core));
+    // What our own agent has taken from the ranks is no fault of the job's.
+    let neighbours =
+        figures.ranks.values().filter(|rank| rank.host.as_ref() == figures.host(worst));
+    let of_agent: f64 = neighbours.map(|rank| rank.agent_cpu_seconds).sum();
+    let (gain, ranks) = (
+        diagnosis.notable(most.min(lost - of_agent)).and(diagnosis.notable(gain)),
+        account.ranks_with(without_core),
+    );
     diagnosis.account.take_out(gain.unwrap_or(0.0), |time| time.cpu_wait = 0.0);
 
     let (groups, rank) = (core_groups(figures), figures.ranks.get(&worst)?);

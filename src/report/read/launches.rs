@@ -107,6 +107,7 @@ fn add_up(mut sum: Rank, later: Rank) -> Rank {
         unplaced_seconds: sum.unplaced_seconds + later.unplaced_seconds,
         unplaced_bytes: total([sum.unplaced_bytes, later.unplaced_bytes]),
         cpu_seconds: sum.cpu_seconds.into_iter().chain(later.cpu_seconds).reduce(|a, b| a + b),
+        agent_cpu_seconds: sum.agent_cpu_seconds.max(later.agent_cpu_seconds),
         forced_switches: counts(sum.forced_switches, later.forced_switches),
         cores: later.cores.or(sum.cores),
         stuck: later.stuck.or(sum.stuck),

@@ -88,6 +88,8 @@ fn add_number(
         raise(&mut rank.steps, Some(count));
     } else if is(&names::CPU_TIME) {
         raise(&mut rank.cpu_seconds, Some(value));
+    } else if is(&names::AGENT_CPU_TIME) {
+        raise(&mut rank.agent_cpu_seconds, value);
     } else if is(&names::CONTEXT_SWITCHES) && of.text(names::SWITCH_TYPE) == Some("involuntary") {
         raise(&mut rank.forced_switches, Some(count));
     } else if is(&names::UNSEEN_LIBRARY) {

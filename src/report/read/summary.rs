@@ -10,7 +10,9 @@ use crate::report::site::{Site, Sites};
 use crate::report::steps::{Call, Part, Record, Root, Row, StepKey};
 use std::cmp::Reverse;
 
-pub fn figures(Summary { run, ranks, last_stuck, period, stacks, .. }: &Summary) -> Figures {
+pub fn figures(
+    Summary { run, ranks, last_stuck, period, stacks, agent_cpu_seconds, .. }: &Summary,
+) -> Figures {
     let mut figures = Figures {
         job: run.job.clone(),
         run: run.id.clone(),
@@ -31,6 +33,11 @@ pub fn figures(Summary { run, ranks, last_stuck, period, stacks, .. }: &Summary)
         figures.world_size = figures.world_size.max(identity.world_size);
         figures.ranks.insert(identity.rank, own);
     }
+    figures
+        .ranks
+        .values_mut()
+        .take(1)
+        .for_each(|first| first.agent_cpu_seconds = *agent_cpu_seconds);
     figures.program = figures.programs().into_iter().next();
     figures
 }

@@ -99,7 +99,8 @@ impl FunctionTime {
 
     /// Whether it has time of its own, and most of that outside the runtime. The runtime's calls have exact times instead.
     pub fn is_outside_runtime(&self) -> bool {
-        self.self_seconds > 0.0 && self.runtime_seconds < self.total_seconds - self.self_seconds / 2.0
+        self.self_seconds > 0.0
+            && self.runtime_seconds < self.total_seconds - self.self_seconds / 2.0
     }
 
     /// `mesh.c:212`

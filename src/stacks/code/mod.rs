@@ -99,8 +99,9 @@ impl AddressSpace {
         Some((binary, address.wrapping_sub(*bias)))
     }
 
-    pub fn has_python(&self) -> bool {
-        self.mappings.iter().any(|mapping| binary::is_python(&mapping.path))
+    /// Whether the process's program is a Python interpreter. The program's code comes first in memory.
+    pub fn is_python(&self) -> bool {
+        self.mappings.first().is_some_and(|mapping| binary::is_python(&mapping.path))
     }
 
     /// The address of one of the C library's functions.

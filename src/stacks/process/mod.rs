@@ -165,7 +165,10 @@ impl ProcessSampler {
     fn look_at_python(&mut self, state: ThreadState, seconds: f64, node: &mut Node) -> Option<()> {
         let is_due = self.python_attempts < PYTHON_ATTEMPTS
             && self.age_seconds >= f64::from(self.python_attempts);
-        if self.python.is_none() && is_due && self.native.space.has_python() {
+        if self.python.is_none()
+            && is_due
+            && (self.native.has_run_python || self.native.space.is_python())
+        {
             self.python_attempts += 1;
             self.python = Interpreter::of(self.target.driver.process);
         }

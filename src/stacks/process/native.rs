@@ -17,6 +17,8 @@ pub struct NativeStacks {
     pub is_outdated: bool,
     /// Python's own frames take the place of the interpreter's and of all that called it.
     pub cuts_interpreter: bool,
+    /// A program may link Python and never start it.
+    pub has_run_python: bool,
     incomplete_stacks: u32,
 }
 
@@ -28,6 +30,7 @@ impl NativeStacks {
             space: AddressSpace::of(process),
             is_outdated: false,
             cuts_interpreter: false,
+            has_run_python: false,
             incomplete_stacks: 0,
         }
     }
@@ -61,6 +64,7 @@ impl Code for ProcessCode<'_> {
         for (binary, address) in
             unwound.addresses.iter().filter_map(|it| stacks.space.locate(*it, binaries))
         {
+            stacks.has_run_python |= binary.is_python;
             if binary.is_python && stacks.cuts_interpreter {
                 unwound.is_complete = true;
                 break;

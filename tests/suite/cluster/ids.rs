@@ -96,6 +96,19 @@ fn under_env_each_launch_is_one_run(mpi: Mpi) {
 }
 
 #[test]
+#[ignore = "needs MPICH"]
+fn hydra_does_not_end_a_launch_whose_programs_never_use_pmi() {
+    let sandbox = steady();
+    for hosts in ["", "-launcher fork -hosts localhost,127.0.0.1"] {
+        let mut run = sandbox.rankspan("run --out out --");
+        let script = "./app 1 && sleep $((PMI_RANK * 2)) && echo done $PMI_RANK";
+        let finished =
+            Finished::of(Mpi::Mpich.launch(&mut run, &format!("{hosts} -n 2 sh -c")).arg(script));
+        assert!(finished.expect_code(0).stdout.contains("done 1"));
+    }
+}
+
+#[test]
 #[ignore = "needs Intel MPI"]
 fn intel_mpi_is_not_taken_for_an_mpich_that_logs() {
     let (telemetry, finished) = Mpi::Intel.trace(&with_app_and_child(Mpi::Intel), "-n 2 ./app");
