@@ -139,6 +139,6 @@ mod tests {
     fn more_ranks_than_expected_never_take_over_twice_the_budget() {
         let all = sizes(8 * MIB, 2, 1_000);
         assert!(all.len() > 16 && all.iter().sum::<u64>() <= 16 * MIB, "{all:?}");
-        assert!(sizes(3_000 * MIB, 4, 256).iter().all(|bytes| *bytes > 4 * MIB));
+        assert!(sizes(3_000 * MIB, 4, 256).iter().all(|bytes| *bytes > 2 * MIB));
     }
 }

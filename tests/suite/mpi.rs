@@ -195,8 +195,12 @@ fn agents_that_never_talk_make_one_trace_with_links(mpi: Mpi) {
     assert_eq!(closing_calls(&both), ["MPI_Allreduce"; 6]);
     assert_eq!(BTreeSet::from_iter(both.spans.iter().map(|span| &span.id)).len(), both.spans.len());
     // The first step holds `MPI_Init`, and may be long enough to be cut into parts.
-    let first = both.named("MPI_Allreduce")[0].end;
-    both.spans.retain(|span| span.start > first || span.get("hpc.category").is_none());
+    let reductions = both.named("MPI_Allreduce");
+    let first = [0, 1, 2, 3].map(|rank| {
+        reductions.iter().filter(|call| call.rank() == rank).map(|call| call.end).min().unwrap()
+    });
+    both.spans
+        .retain(|it| it.start >= first[it.rank() as usize] || it.get("hpc.category").is_none());
     assert_eq!(assert_links_fit(&both), 5 * 8);
     assert!(
         both.named("MPI_Waitall")

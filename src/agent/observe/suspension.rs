@@ -195,8 +195,14 @@ fn suspension_in(
     last: Look,
     look: Look,
 ) -> Option<Range<Ticks>> {
-    let silences = source.buffers().map(|buffer| silence(buffer, &gap));
-    let period = silences.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))?;
+    let around = |time: Ticks| {
+        let silences = source.buffers().map(|buffer| silence(buffer, &gap, time));
+        silences.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))
+    };
+    // Slurm's SIGTSTP may stop the agent seconds before its SIGSTOP stops the ranks.
+    let middle = gap.start.midpoint(gap.end);
+    let times = [gap.start.midpoint(middle), middle, middle.midpoint(gap.end)];
+    let period = times.into_iter().filter_map(around).max_by_key(|it| it.end.since(it.start))?;
     let seconds = source.rate.seconds(period.end.since(period.start));
     let awake = source.rate.seconds(look.at.since(last.asked_at)) - seconds;
     let most_cpu = awake + IDLE_SHARE * seconds + CPU_ERROR_SECONDS;
@@ -204,14 +210,13 @@ fn suspension_in(
         .then_some(period)
 }
 
-/// The period around the middle of `gap` in which a thread finished no call.
-fn silence(buffer: Buffer<'_>, gap: &Range<Ticks>) -> Range<Ticks> {
+/// The part of `gap` around this time in which a thread finished no call.
+fn silence(buffer: Buffer<'_>, gap: &Range<Ticks>, middle: Ticks) -> Range<Ticks> {
     let slot_at = |ticks: Ticks| {
         let mut position = Position::default();
         buffer.skip(&mut position, Until::Ticks(ticks.0));
         position.slot
     };
-    let middle = gap.start.midpoint(gap.end);
     let slot = slot_at(middle);
     let edge = |mut outer: Ticks| {
         let mut inner = if slot_at(outer) == slot { outer } else { middle };

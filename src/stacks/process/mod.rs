@@ -95,7 +95,8 @@ impl ProcessSampler {
         let slots =
             self.threads.events.values().map(|event| event.slots).min().unwrap_or(usize::MAX);
         let is_busy = self.busy_looks >= BUSY_LOOKS && self.python.is_none();
-        (slots * 2 / 3).clamp(1, if is_busy { MOST_SAMPLES_A_LOOK } else { 1 }) as f64 / self.rate
+        (slots - slots.div_ceil(3)).clamp(1, if is_busy { MOST_SAMPLES_A_LOOK } else { 1 }) as f64
+            / self.rate
     }
 
     /// Lets `seconds` pass, and looks at the process if that is due within `slack_seconds`.

@@ -110,6 +110,12 @@ fn a_job_that_slurm_suspends_is_not_stuck() {
     cluster.run(&format!("sbatch -N 3 --exclusive -o log --wrap '{launch}'"));
     let log = || std::fs::read_to_string(cluster.sandbox.path("log")).unwrap_or_default();
     eventually("the job to run", || log().contains("ready").then_some(()));
+    // An agent knows nothing of a suspension before its first look at a rank.
+    eventually("the agents to see the ranks", || {
+        let seen = cluster.on_each_host("rankspan top --json 2>&1 || true");
+        seen.iter().all(|json| json.contains("\"pid\"")).then_some(())
+    });
+    std::thread::sleep(std::time::Duration::from_millis(500));
     cluster.run("scontrol suspend 1");
     let stopped = || cluster.run("cat /proc/[0-9]*/stat || true").stdout.matches("(app) T").count();
     eventually("the ranks to stop", || (stopped() == 4).then_some(()));
