@@ -37,7 +37,10 @@ impl Target {
         tag.in_runtime = Frame::runtime_position(&frames).is_some()
             || (has_other_runtime && self.was_in_call(ticks));
         let (start, end) = (process.work_start.time.acquire(), process.work_end.time.acquire());
-        let is_at_work = start <= ticks && (end == 0 || ticks < end);
+        // The end of the work may not be in the buffer yet while the rank is in `MPI_Finalize`.
+        let is_finalizing = Frame::runtime_position(&frames)
+            .is_some_and(|place| frames[place].function.to_lowercase().contains("mpi_finalize"));
+        let is_at_work = start <= ticks && (end == 0 || ticks < end) && !is_finalizing;
         let step = is_at_work.then(|| self.driver_buffer.buffer().step_at(ticks));
         Sample {
             rank: self.rank,

@@ -34,6 +34,11 @@ struct NamedValue {
     name: u64,
     #[prost(uint64, tag = "2")]
     value: u64,
+    /// A label may have a number and its unit in place of that value.
+    #[prost(uint64, tag = "3")]
+    number: u64,
+    #[prost(uint64, tag = "4")]
+    unit: u64,
 }
 
 #[derive(Message)]
@@ -96,12 +101,16 @@ pub fn write_pprof(profile: &StackProfile, out: &mut dyn Write) -> Result<()> {
                     .number((string(&frame.function), string(frame.file.as_deref().unwrap_or(""))));
                 locations.number((function as u64, frame.line.unwrap_or(0))) as u64
             };
-            let (locations, rank) =
-                (stack.frames.iter().rev().map(location).collect(), rank.to_string());
-            let labels = stack.tag.labels().into_iter().chain([("rank", rank.as_str())]);
-            let labels = labels
-                .map(|(name, value)| NamedValue { name: string(name), value: string(value) })
-                .collect();
+            let locations = stack.frames.iter().rev().map(location).collect();
+            let texts = stack.tag.labels().into_iter().map(|(name, value)| NamedValue {
+                name: string(name),
+                value: string(value),
+                ..NamedValue::default()
+            });
+            let mut labels = Vec::from_iter(texts);
+            // `-tagfocus=rank=2` looks only at numbers, and pprof drops a zero that has no unit.
+            let (name, unit) = (string("rank"), string("count"));
+            labels.push(NamedValue { name, value: 0, number: (*rank).into(), unit });
             samples.push(Sample {
                 locations,
                 values: vec![stack.samples, (stack.seconds * 1e9) as u64],
@@ -114,7 +123,11 @@ pub fn write_pprof(profile: &StackProfile, out: &mut dyn Write) -> Result<()> {
     let start_ns = times().map(|time| time.start).min().unwrap_or(0);
     let message = Profile {
         sample_types: types
-            .map(|(name, unit)| NamedValue { name: string(name), value: string(unit) })
+            .map(|(name, unit)| NamedValue {
+                name: string(name),
+                value: string(unit),
+                ..Default::default()
+            })
             .into(),
         samples,
         mappings: vec![Mapping { id: 1, has_functions: true }],
