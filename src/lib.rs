@@ -62,6 +62,8 @@ mod export;
 #[cfg(feature = "cli")]
 mod import;
 #[cfg(feature = "cli")]
+mod job;
+#[cfg(feature = "cli")]
 mod launch;
 mod layer;
 mod macros;
@@ -80,6 +82,9 @@ mod symbols;
 /// The probe shares `buffer` with this crate, and the layer writes the probe's buffers.
 const IS_PROBE: bool = false;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use job::simulate_nodes;
 pub use layer::{Layer, layer, step};
 #[doc(hidden)]
 pub use macros::expansion as __expansion;

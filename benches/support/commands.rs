@@ -18,6 +18,7 @@ pub fn command(folder: &Path, line: &str) -> Command {
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).current_dir(folder).env("OMPI_MCA_btl", "self,vader");
     command.env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+    command.env("XDG_STATE_HOME", folder);
     command.env("GMX_MAXBACKUP", "-1").env("OPENBLAS_NUM_THREADS", "1");
     command
 }
@@ -36,7 +37,7 @@ pub fn build_with_api(folder: &Path, name: &str) {
     output(compile.arg(program(&format!("{name}.c"))).args(flags.split_whitespace()));
 }
 
-pub struct Agent(u32);
+pub struct Agent(pub u32);
 
 impl Agent {
     /// The agent whose working folder this is.

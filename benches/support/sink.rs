@@ -41,7 +41,7 @@ impl Sink {
                 let mut counts = shared.lock().expect("nothing panics");
                 if request.url().ends_with("traces") {
                     counts.add_spans(body)
-                } else {
+                } else if request.url().ends_with("metrics") {
                     counts.add_metrics(&body)
                 }
                 let _ = request.respond(tiny_http::Response::empty(200));

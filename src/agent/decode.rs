@@ -1,6 +1,6 @@
 //! The third stage: reads the calls of kept segments out of a process's rings.
 
-use super::data::{Call, Keep, RankStep, RankStepEnd, SegmentEnd, StepKey, StepSegment};
+use super::data::{Call, Detail, Keep, RankStep, RankStepEnd, SegmentEnd, StepKey, StepSegment};
 use super::sites::SiteTable;
 use super::source::{Source, selection::SelectionChanges};
 use super::time::{Ticks, WallClock};
@@ -30,6 +30,7 @@ pub struct DecodeInput<'a> {
     pub changes: &'a SelectionChanges,
     /// The calls that the rank may have of the step, if its reading begins now. `None` is no limit.
     pub quota: Option<u64>,
+    pub detail: Detail,
 }
 
 impl Decoder {
@@ -40,6 +41,12 @@ impl Decoder {
     /// The step that is decoded next.
     pub fn next_step(&self) -> Option<(StepKey, Keep)> {
         self.queue.front().map(|(segment, keep)| (segment.key, *keep))
+    }
+
+    /// Whether a call has failed in that step, or the process has crashed.
+    pub fn has_next_failed(&self) -> bool {
+        let crash = SegmentEnd::Exit { has_crashed: true };
+        self.queue.front().is_some_and(|(segment, _)| segment.has_failed || segment.end == crash)
     }
 
     pub fn oldest_step(&self) -> Option<StepKey> {
@@ -92,6 +99,9 @@ impl Decoder {
             },
         );
         self.quota = Some((key, quota));
+        if input.detail == Detail::Summary {
+            (step.over_budget, step.overwritten) = (0, 0);
+        }
         if is_complete
             && let Some((segment, _)) = self.queue.pop_front()
             && segment.end != SegmentEnd::Open
@@ -195,7 +205,7 @@ fn add_unfinished_calls(step: &mut RankStep, Ticks(end): Ticks, input: DecodeInp
 
 fn end_of(
     segment: &StepSegment,
-    DecodeInput { source, sites, clock, .. }: DecodeInput<'_>,
+    DecodeInput { source, sites, clock, detail, .. }: DecodeInput<'_>,
 ) -> RankStepEnd {
     let wall_time = |ticks| source.wall_time(ticks, clock);
     let closing = match segment.end {
@@ -211,6 +221,7 @@ fn end_of(
         suspended_seconds: segment.suspended_seconds,
         is_silent: segment.is_paused || matches!(segment.end, SegmentEnd::Exit { .. }),
         is_partial: segment.end == SegmentEnd::Part,
+        detail,
     }
 }
 
@@ -224,8 +235,15 @@ mod tests {
         let (mut decoder, sites) = (Decoder::default(), &rank.sites());
         decoder.push(rank.segments(&mut rank.segmenter(), 890).remove(0), Keep::Tail);
         let (rules, changes) = (&Rules::all(), &SelectionChanges::default());
-        let input =
-            DecodeInput { source: &rank.source, sites, clock: &rank.clock, rules, changes, quota };
+        let input = DecodeInput {
+            source: &rank.source,
+            sites,
+            clock: &rank.clock,
+            rules,
+            changes,
+            quota,
+            detail: Detail::Whole,
+        };
         std::iter::from_fn(|| decoder.decode(input, &mut { room })).collect()
     }
 

@@ -4,7 +4,7 @@
 //! source ─► segment ─► sample ─► decode ─► assemble ─► Step ───────┐    ┌─► spans ───┐
 //!    │                                                             ├────┼─► metrics ─┴─► export
 //!    └────► observe ─► counters, resources, waits ─► Snapshot ─────┘    ├─► hang detector
-//!                                                                       └─► summary, status
+//!                                                                       └─► node state, status
 //! ```
 //!
 //! A stage owns its state, knows only the [`data`] on either side of it, and is given the time.
@@ -14,6 +14,7 @@
 mod assemble;
 pub mod data;
 mod decode;
+mod ending;
 mod observe;
 mod pipeline;
 mod sample;
@@ -26,12 +27,13 @@ mod source;
 mod testing;
 mod time;
 
-pub use sinks::{hangs::cycles, summary::Summary};
+pub use ending::Ending;
+pub use sinks::hangs::cycles;
 
 use crate::buffer::Mapping;
 use crate::buffer::clock::{self, Clock};
 use crate::export::resource::Run;
-use crate::export::{Exporter, Outcome, Signal};
+use crate::export::{Exporter, Signal};
 use crate::model::settings::Settings;
 use crate::procfs::resources::CpuUse;
 use assemble::Release;
@@ -157,13 +159,8 @@ impl Agent {
         self.pipeline.sinks.add_snapshot(&snapshot, self.pipeline.settings.series);
     }
 
-    /// Reads what is left, and exports it. `exit_code` is the job's, where there was one. `close`
-    /// decides how long the delivery is waited for.
-    pub fn finish(
-        mut self,
-        exit_code: Option<i32>,
-        close: impl FnOnce(Exporter) -> Outcome,
-    ) -> Summary {
+    /// Reads what is left, and exports its spans. `exit_code` is the job's, where there was one.
+    pub fn finish(mut self, exit_code: Option<i32>) -> Ending {
         self.pipeline.sinks.exporter.hurry();
         let now = self.now();
         self.pipeline.end_all_processes(now);
@@ -174,6 +171,6 @@ impl Agent {
             }
         }
         let now = self.now();
-        self.pipeline.finish(now, exit_code, close)
+        self.pipeline.finish(now, exit_code)
     }
 }

@@ -3,9 +3,9 @@
 use super::options::{Output, parse_start};
 use super::selection::ImportSettings;
 use super::{WrongUsage, exit_code, summary};
-use crate::agent::Summary;
 use crate::export::{Destination, resource::Run};
 use crate::import::{Diagnostics, Follow, Format, Import, Sources, Start};
+use crate::job::Summary;
 use crate::model::{launcher, settings::Sample};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::PathBuf;
@@ -60,7 +60,9 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
             with_progress_bar(Import { sources, run, settings, start }, destination)?
         }
     };
-    summary::print(&found, &diagnostics.notes, output.is_quiet());
+    if let Some(report) = found.report {
+        summary::conclude(report, &found.outcome, &diagnostics.notes, output.is_quiet());
+    }
     output.grafana.print_link(&linked, Some(&found.period));
     Ok(exit_code(found.outcome.is_complete() && !diagnostics.failed))
 }

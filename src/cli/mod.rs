@@ -9,6 +9,7 @@ mod env;
 mod grafana;
 mod host;
 mod import;
+mod jobs;
 mod libs;
 mod manual;
 mod options;
@@ -18,6 +19,7 @@ mod running_job;
 mod selection;
 mod send;
 mod summary;
+mod text;
 mod top;
 
 pub use crate::launch::inherited::record as record_inherited;
@@ -46,6 +48,7 @@ enum Command {
     Import(import::Arguments),
     Send(send::Arguments),
     Report(report::Arguments),
+    Jobs(jobs::Arguments),
     Top(top::Arguments),
     Ctl(ctl::Arguments),
     Libs(libs::Arguments),
@@ -84,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Import(arguments) => import::execute(arguments),
         Command::Send(arguments) => send::execute(&arguments),
         Command::Report(arguments) => report::execute(&arguments),
+        Command::Jobs(arguments) => jobs::execute(&arguments),
         Command::Top(arguments) => top::execute(&arguments),
         Command::Ctl(arguments) => ctl::execute(&arguments),
         Command::Libs(arguments) => libs::execute(&arguments),

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 #[derive(Args)]
 #[command(next_help_heading = "Where it goes")]
 pub struct Endpoints {
-    /// OTLP receiver for traces and metrics, such as http://collector:4318
+    /// OTLP receiver for traces, metrics and findings, such as http://collector:4318
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
     /// Receiver for traces alone, used as given, such as http://jaeger:4317
@@ -24,6 +24,9 @@ pub struct Endpoints {
     /// Receiver for stack samples as OTLP profiles, used as given. Without it none are sent
     #[arg(long, value_name = "URL")]
     profiles_endpoint: Option<String>,
+    /// Receiver for findings as OTLP log records, used as given [default: --endpoint, if it takes logs]
+    #[arg(long, value_name = "URL")]
+    logs_endpoint: Option<String>,
     /// grpc, http/protobuf or http/json [default: grpc for port 4317, else http/protobuf]
     #[arg(long)]
     protocol: Option<Protocol>,
@@ -60,6 +63,7 @@ impl Endpoints {
                 Signal::Traces => self.traces_endpoint.clone(),
                 Signal::Metrics => self.metrics_endpoint.clone(),
                 Signal::Profiles => self.profiles_endpoint.clone(),
+                Signal::Logs => self.logs_endpoint.clone(),
             }),
             protocol: self.protocol,
         };

@@ -1,25 +1,25 @@
 //! `rankspan report`
 
-use super::print;
-use crate::model::{printable, say};
-use crate::report::tables::{self, Cell, Table};
-use crate::report::{Analysis, Comparison, Finding, Report, Topic, words};
-use anyhow::{Context, Result, ensure};
+use super::{WrongUsage, print, text};
+use crate::job::history::{History, StoredReport};
+use crate::model::say;
+use crate::report::{Analysis, Comparison, Scaling};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// Rows of a table. The page and the JSON have all.
-const MAX_ROWS: usize = 10;
-
-/// Say why a job is slow, from its output folder
+/// Say why a job is slow
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  rankspan report rankspan-4711 --html report.html\n  \
-                        rankspan report after --against before")]
+                        rankspan report after --against before\n  \
+                        rankspan report --scaling on-2 on-4 on-8")]
 pub struct Arguments {
-    /// Folders that `run` or `import` wrote, of one node or of many
-    #[arg(required = true, value_name = "DIR")]
+    /// Folders that `run` or `import` wrote, of one node or of many, or the id of one of your recent jobs or runs [default: your latest run]
+    #[arg(value_name = "DIR|ID")]
     folders: Vec<PathBuf>,
     /// The id of the run [default: the newest]
     #[arg(long, value_name = "ID")]
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Say what has changed since an earlier run: its folder, or its id in the same folders
     #[arg(long, value_name = "DIR|ID")]
     against: Option<PathBuf>,
+    /// Compare runs of one program at different sizes
+    #[arg(long, conflicts_with_all = ["run", "against", "perfetto", "pprof"])]
+    scaling: bool,
     /// Print one JSON object in place of the text
     #[arg(long)]
     json: bool,
@@ -42,7 +45,87 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { folders, run, against, json, html, perfetto, pprof } = arguments;
+    let stored = match &arguments.folders[..] {
+        _ if arguments.scaling => return compare_sizes(arguments),
+        [] => Some(History::of_user()?.report(arguments.run.as_deref()).context(
+            "found no such run among your recent ones; `rankspan jobs` lists them, or name an output folder",
+        )??),
+        [id] => from_history(id).transpose()?,
+        _ => None,
+    };
+    match stored {
+        Some(stored) => print_stored(&stored, arguments),
+        None => analyse_folders(arguments),
+    }
+}
+
+/// A path that does not exist may be the id of a run or a job.
+fn from_history(id: &Path) -> Option<Result<StoredReport>> {
+    History::of_user().ok().filter(|_| !id.exists())?.report(Some(id.to_str()?))
+}
+
+fn print_stored(stored: &StoredReport, arguments: &Arguments) -> Result<ExitCode> {
+    let Arguments { against, json, html, perfetto, pprof, .. } = arguments;
+    if [against, html, perfetto, pprof].iter().any(|option| option.is_some()) {
+        let reason = "--against, --html, --perfetto and --pprof need a run's output folder; \
+                      a run with an endpoint leaves one if it has --out";
+        bail!(WrongUsage(reason.into()));
+    }
+    print(if *json {
+        serde_json::to_string_pretty(&stored.json)? + "\n"
+    } else {
+        text::join(&stored.lines)
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn compare_sizes(Arguments { folders, json, html, .. }: &Arguments) -> Result<ExitCode> {
+    let reports = all_reports(folders)?;
+    let scaling = Scaling::new(&reports)?;
+    if let Some(path) = html {
+        write_file(path, |out| scaling.write_page(out))?;
+    }
+    if !json {
+        return print(text::join(&text::of_scaling(&scaling))).map(|()| ExitCode::SUCCESS);
+    }
+    let is_largest =
+        |report: &Value| scaling.runs.last().is_some_and(|last| report["run"] == last.run);
+    let mut largest = reports.into_iter().find(is_largest).unwrap_or_default();
+    if let (Value::Object(all), Value::Object(more)) =
+        (&mut largest, serde_json::to_value(&scaling)?)
+    {
+        all.extend(more);
+    }
+    print(serde_json::to_string_pretty(&largest)? + "\n").map(|()| ExitCode::SUCCESS)
+}
+
+/// The JSON of every run in these folders, and of those with these ids.
+fn all_reports(names: &[PathBuf]) -> Result<Vec<Value>> {
+    let (mut reports, mut folders_by_run) =
+        (BTreeMap::new(), BTreeMap::<String, Vec<PathBuf>>::new());
+    for name in names {
+        if let Some(StoredReport { json, .. }) = from_history(name).transpose()? {
+            reports.insert(json["run"].as_str().unwrap_or_default().to_owned(), json);
+            continue;
+        }
+        let newest = Analysis::of_folders(std::slice::from_ref(name), None)?.report;
+        for run in newest.other_runs.iter().chain([&newest.run]) {
+            folders_by_run.entry(run.clone()).or_default().push(name.clone());
+        }
+        reports.insert(newest.run.clone(), serde_json::to_value(newest)?);
+    }
+    // A run's nodes may each have a folder.
+    for (run, folders) in folders_by_run {
+        if folders.len() > 1 || !reports.contains_key(&run) {
+            let report = Analysis::of_folders(&folders, Some(&run))?.report;
+            reports.insert(run, serde_json::to_value(report)?);
+        }
+    }
+    Ok(reports.into_values().collect())
+}
+
+fn analyse_folders(arguments: &Arguments) -> Result<ExitCode> {
+    let Arguments { folders, run, against, json, html, perfetto, pprof, .. } = arguments;
     let mut analysis = Analysis::of_folders(folders, run.as_deref())?;
     if let Some(earlier) = against {
         let others = &analysis.report.other_runs;
@@ -71,7 +154,7 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
     }
     let text = match json {
         true => serde_json::to_string_pretty(&analysis.report)? + "\n",
-        false => lines(&analysis.report).iter().map(|line| printable(line) + "\n").collect(),
+        false => text::join(&text::of_report(&analysis.report)),
     };
     print(text)?;
     Ok(ExitCode::SUCCESS)
@@ -88,57 +171,4 @@ fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> 
     })?;
     say(format_args!("wrote {}", path.display()));
     Ok(())
-}
-
-fn lines(report: &Report) -> Vec<String> {
-    let mut lines = vec![report.headline()];
-    if let Some(comparison) = &report.against {
-        lines.extend([format!("against {}", comparison.headline), String::new(), "Changes".into()]);
-        lines.extend(comparison.changes.iter().map(|change| format!("  * {change}")));
-        lines.extend(comparison.tables().into_iter().flat_map(table));
-        return lines;
-    }
-    if let Some(newest) = report.other_runs.first() {
-        let others = words::counted(report.other_runs.len() as u64, "other");
-        lines.push(format!(
-            "This is run {}. --run chooses among {others}, such as {newest}, and --against {newest} compares the two.",
-            report.run
-        ));
-    }
-    lines.extend(report.coverage_sentences());
-    lines.extend([String::new(), "Findings".into()]);
-    lines.extend(report.verdict().map(|verdict| format!("  {verdict}")));
-    let of_finding = |finding: &Finding| {
-        let details = finding.evidence.iter().cloned().chain(finding.remedy(report.seconds));
-        let first = format!("  * {} [{}]", finding.text, finding.basis.label());
-        Vec::from_iter([first].into_iter().chain(details.map(|line| format!("      {line}"))))
-    };
-    lines.extend(report.findings_on(Topic::Job).flat_map(of_finding));
-    if report.findings_on(Topic::Data).next().is_some() {
-        lines.extend([String::new(), "Gaps in the data".into()]);
-        lines.extend(report.findings_on(Topic::Data).flat_map(of_finding));
-    }
-    lines.extend(tables::all(report).into_iter().flat_map(table));
-    lines
-}
-
-/// Numbers are set to the right, and text to the left.
-fn table(table: Table) -> Vec<String> {
-    let Table { title, basis, columns, rows: shown, left_out } = table.cut_to(MAX_ROWS);
-    let mut grid = vec![Vec::from_iter(columns.iter().map(ToString::to_string))];
-    grid.extend(shown.iter().map(|row| row.iter().map(|Cell(text, _)| printable(text)).collect()));
-    for column in 0..columns.len() {
-        let width = grid.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let is_numeric = shown.iter().any(|row| row[column].1.is_some());
-        for cell in grid.iter_mut().map(|row| &mut row[column]) {
-            let padding = " ".repeat(width - cell.chars().count());
-            cell.insert_str(if is_numeric { 0 } else { cell.len() }, &padding);
-        }
-    }
-    let mut lines = vec![String::new(), format!("{title} [{basis}]")];
-    lines.extend(grid.iter().map(|row| format!("  {}", row.join("  ").trim_end())));
-    if left_out > 0 {
-        lines.push(format!("  and {}", words::counted(left_out as u64, "more row")));
-    }
-    lines
 }

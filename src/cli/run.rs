@@ -59,8 +59,8 @@ pub fn serve(arguments: AgentArguments) -> anyhow::Result<ExitCode> {
     }
     daemon::serve(run.clone(), &selection.settings(Sample::AUTO), file, destination, |found| {
         // Only one node prints its summary. The others print something only when their delivery failed.
-        if found.speaks_for_run {
-            summary::print(found, &[], output.is_quiet());
+        if let Some(report) = found.report {
+            summary::conclude(report, &found.outcome, &[], output.is_quiet());
             output.grafana.print_link(&run, Some(&found.period));
         } else if !found.outcome.is_complete() {
             let host = launcher::host_name().unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use super::options::{Endpoints, parse_start};
 use super::{WrongUsage, deliveries::deliveries, exit_code};
-use crate::export::resend;
+use crate::export::{Signal, resend};
 use crate::import::Start;
 use crate::model::say;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -27,7 +27,7 @@ pub struct Arguments {
 
 pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let endpoints = arguments.endpoints.resolve()?;
-    if endpoints.values().all(Option::is_none) {
+    if Signal::STORED.iter().all(|signal| endpoints[*signal].is_none()) {
         return Err(WrongUsage(
             "name the receiver with --endpoint URL, or in OTEL_EXPORTER_OTLP_ENDPOINT".into(),
         )

@@ -1,34 +1,55 @@
 //! The lines that `run` and `import` end with: the short form of a report.
 
-use super::deliveries::deliveries;
-use crate::agent::Summary;
-use crate::model::{Category, printable, say};
+use super::{deliveries::deliveries, text};
+use crate::export::Outcome;
+use crate::job::history::{self, History, JobRow, StoredReport};
+use crate::model::{Category, launcher, printable, say};
 use crate::report::words::{self, bytes, counted, percent, seconds};
-use crate::report::{Finding, Report, Topic};
+use crate::report::{Report, Topic};
+use anyhow::{Result, anyhow};
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::sync::mpsc;
+use std::time::Duration;
 
 /// Rows under each heading.
 const TOP: usize = 3;
 /// A function is listed from this share of the samples on.
 const LEAST_SHARE: f64 = 0.02;
-const FAULTS: [&str; 3] = ["rank_died", "deadlock", "stuck"];
+/// The rows of each list in a report that the history keeps.
+const KEPT_ROWS: usize = 256;
+/// How long the job's end waits for a home folder that may hang.
+const SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// With `is_quiet`, only what ended or hung the job, and what was not delivered.
-pub fn print(summary: &Summary, notes: &[String], is_quiet: bool) {
-    let report = match Report::of_summary(summary) {
+/// Prints the summary and keeps the report. With `is_quiet` it prints only what ended or hung the job,
+/// and what was not delivered.
+pub fn conclude(report: Result<Report>, outcome: &Outcome, notes: &[String], is_quiet: bool) {
+    let mut report = match report {
         Ok(report) => report,
         Err(error) => return say(format_args!("cannot sum the run up: {error:#}")),
     };
+    let scope = scope(&report);
+    let saved = if report.ranks > 0 { save(&mut report, outcome) } else { Ok(()) };
     if is_quiet {
-        let is_fault = |finding: &&Finding| FAULTS.contains(&finding.kind);
-        let faults = report.findings.iter().filter(is_fault).map(|finding| finding.text.clone());
-        let undelivered =
-            deliveries(&summary.outcome).into_iter().filter(|_| !summary.outcome.is_complete());
+        let faults = report.findings.iter().filter(|it| it.is_fault()).map(|it| it.text.clone());
+        let undelivered = deliveries(outcome).into_iter().filter(|_| !outcome.is_complete());
         return faults.chain(notes.iter().cloned()).chain(undelivered).for_each(say);
     }
+    let more = report_command(outcome).or_else(|| match saved {
+        Ok(()) => (report.ranks > 0).then(|| format!("rankspan report {}", report.run)),
+        Err(error) => Some(format!("the report could not be kept: {error:#}")),
+    });
+    let mut output = deliveries(outcome);
+    if outcome.counts.values().any(|counts| counts.stored + counts.delivered > 0)
+        && report.spans_nodes
+    {
+        output.insert(
+            0,
+            format!("of {} alone:", launcher::host_name().unwrap_or("this node".into())),
+        );
+    }
     let sections = [
-        ("ranks", Vec::from_iter(scope(&report))),
+        ("ranks", Vec::from_iter(scope)),
         ("findings", findings(&report, Topic::Job)),
         ("gaps", findings(&report, Topic::Data)),
         ("efficiency", efficiency(&report)),
@@ -37,8 +58,8 @@ pub fn print(summary: &Summary, notes: &[String], is_quiet: bool) {
         ("bytes", payload(&report)),
         ("lines", source_lines(&report)),
         ("input", notes.to_vec()),
-        ("output", deliveries(&summary.outcome)),
-        ("more", Vec::from_iter(report_command(summary))),
+        ("output", output),
+        ("more", Vec::from_iter(more)),
     ];
     let mut text = format!("rankspan: {}\n", printable(&report.headline()));
     for (heading, rows) in sections {
@@ -50,13 +71,39 @@ pub fn print(summary: &Summary, notes: &[String], is_quiet: bool) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
+fn save(report: &mut Report, outcome: &Outcome) -> Result<()> {
+    let was_cut = report.cut_lists(KEPT_ROWS);
+    let mut lines = text::of_report(report);
+    let source = "This report was made when the run ended, from its agents' counters and a sample of its steps.";
+    let cut = was_cut.then(|| format!(" Its tables were cut to {KEPT_ROWS} rows."));
+    lines.insert(1, format!("{source}{}", cut.unwrap_or_default()));
+    let (row, stored) =
+        (JobRow::of(report), StoredReport::new(lines, serde_json::to_value(&report)?));
+    let folder = outcome.destination.folder.clone().filter(|_| has_all_in_folder(outcome));
+    let (sender, result) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        let saved = History::of_user().and_then(|history| {
+            history
+                .save(&row, &stored)
+                .map_err(|error| error.context(history.folder().display().to_string()))
+        });
+        // Without this file, `rankspan jobs` analyses the folder.
+        folder.inspect(|folder| _ = history::save_in_output_folder(&row, folder));
+        sender.send(saved)
+    })?;
+    result.recv_timeout(SAVE_TIMEOUT).unwrap_or_else(|_| Err(anyhow!("writing it hangs")))
+}
+
 /// The late rank may well be on another node.
 fn scope(report: &Report) -> Option<String> {
     let here =
         || words::ranks(BTreeSet::from_iter(report.profile.rank_times.iter().map(|it| it.rank)));
-    let is_part = report.world_size.is_some_and(|size| size as usize > report.ranks);
-    is_part
-        .then(|| format!("this covers only {}; `rankspan report` joins all nodes' folders", here()))
+    let gap = match (report.is_whole(), report.is_current) {
+        (false, _) => format!("this covers only {}", here()),
+        (_, false) => "some nodes had not finished, so this names only faults".into(),
+        _ => return None,
+    };
+    Some(gap + "; `rankspan report` joins all nodes' folders")
 }
 
 /// Each with its first piece of evidence, and its remedy.
@@ -136,14 +183,13 @@ fn source_lines(report: &Report) -> Vec<String> {
     rows.collect()
 }
 
-fn report_command(summary: &Summary) -> Option<String> {
-    let has_all = summary
-        .outcome
-        .counts
-        .iter()
-        .filter(|(signal, _)| signal.is_stored())
-        .all(|(_, counts)| counts.stored + counts.thinned >= counts.delivered);
-    let has_any = summary.outcome.counts.values().any(|counts| counts.stored > 0);
-    let folder = summary.outcome.destination.folder.as_ref().filter(|_| has_all && has_any)?;
+fn has_all_in_folder(outcome: &Outcome) -> bool {
+    let mut stored = outcome.counts.iter().filter(|(signal, _)| signal.is_stored());
+    stored.all(|(_, counts)| counts.stored + counts.thinned >= counts.delivered)
+        && outcome.counts.values().any(|counts| counts.stored > 0)
+}
+
+fn report_command(outcome: &Outcome) -> Option<String> {
+    let folder = outcome.destination.folder.as_ref().filter(|_| has_all_in_folder(outcome))?;
     Some(format!("rankspan report {}", shlex::try_quote(&folder.to_string_lossy()).ok()?))
 }

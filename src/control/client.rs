@@ -1,10 +1,13 @@
 //! Talks to the agent of one run on this node.
 
 use super::proto::control_client::ControlClient;
-use super::proto::{GetRequest, SetRequest, SetResponse, Settings, Status, WatchRequest};
+use super::proto::{
+    GetDigestRequest, GetRequest, SetRequest, SetResponse, Settings, Status, WatchRequest,
+};
 use super::service::socket_in;
 use anyhow::{Result, anyhow};
-use std::{fs::File, path::Path, time::Duration};
+use std::path::{Path, PathBuf};
+use std::{fs::File, time::Duration};
 use tokio::runtime::Runtime;
 use tonic::transport::{Channel, Endpoint};
 
@@ -13,6 +16,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Client {
     /// The job's settings when the client connected.
     pub settings: Settings,
+    /// The run's folder in shared memory.
+    pub path: PathBuf,
     stub: ControlClient<Channel>,
     runtime: Runtime,
     /// The socket's path goes through this descriptor, so it must stay open.
@@ -20,17 +25,17 @@ pub struct Client {
 }
 
 impl Client {
-    /// `folder` is the run's folder in shared memory.
-    pub fn connect(folder: &Path) -> Result<Self> {
+    pub fn connect(path: &Path) -> Result<Self> {
         let (folder, runtime) = (
-            File::open(folder)?,
+            File::open(path)?,
             tokio::runtime::Builder::new_current_thread().enable_all().build()?,
         );
         let endpoint = Endpoint::from_shared(format!("unix://{}", socket_in(&folder)))?
             .timeout(REQUEST_TIMEOUT);
-        let mut stub = ControlClient::new(runtime.block_on(endpoint.connect())?);
+        let mut stub = ControlClient::new(runtime.block_on(endpoint.connect())?)
+            .max_decoding_message_size(usize::MAX);
         let settings = runtime.block_on(stub.get(GetRequest {})).map_err(explain)?.into_inner();
-        Ok(Self { settings, stub, runtime, _folder: folder })
+        Ok(Self { settings, path: path.into(), stub, runtime, _folder: folder })
     }
 
     pub fn set(
@@ -43,6 +48,12 @@ impl Client {
             seconds: lasts.map(|time| time.as_secs_f64()),
         };
         Ok(self.runtime.block_on(self.stub.set(request)).map_err(explain)?.into_inner())
+    }
+
+    /// The encoded parts of this node's digest.
+    pub fn digest(&mut self) -> Result<Vec<Vec<u8>>> {
+        let answer = self.runtime.block_on(self.stub.get_digest(GetDigestRequest {}));
+        Ok(answer.map_err(explain)?.into_inner().parts)
     }
 
     /// A status now, and then one a second until the job ends.

@@ -25,16 +25,16 @@ pub use file::SettingsFile;
 pub use jaeger::standard_sampler;
 pub use schedule::Change;
 
-use crate::export::resource::Run;
+use crate::export::{pacing::Access, resource::Run};
 use crate::model::{say, settings::Settings};
 use relay::Relay;
 use schedule::Schedule;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
-/// How often the file and the relay are read. File notification does not cross nodes.
+/// How often a small job reads the file and the relay. File notification does not cross nodes.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
 pub struct Control {
@@ -45,21 +45,32 @@ pub struct Control {
     run: Run,
     relay: Option<Relay>,
     follows_jaeger: bool,
+    pub digest_file: Option<String>,
 }
 
 enum Message {
     Change(Change),
     Get(oneshot::Sender<proto::Settings>),
     Status(StatusRequest),
+    Digest(DigestRequest),
 }
 
 pub enum Event {
     Changed(Box<Settings>),
     /// A client wants the ranks' status. Reply with [`Control::answer`].
     StatusRequested(StatusRequest),
+    DigestRequested(DigestRequest),
 }
 
 pub struct StatusRequest(oneshot::Sender<proto::Status>);
+
+pub struct DigestRequest(oneshot::Sender<proto::Digest>);
+
+impl DigestRequest {
+    pub fn answer(self, parts: Vec<Vec<u8>>) {
+        let _ = self.0.send(proto::Digest { parts });
+    }
+}
 
 impl Control {
     /// The socket goes into `private`. `shared` is a folder that all of the job's nodes see.
@@ -76,10 +87,21 @@ impl Control {
             say(format_args!("`ctl` and `top` will not find this job: {error}"));
         }
         let (mut edits, mut relayed) = (file.watch(settings), relay.clone());
-        spawn_poller(&outbox, move || Vec::from_iter(edits.next_change()));
-        spawn_poller(&outbox, move || relayed.as_mut().map(Relay::new_changes).unwrap_or_default());
+        spawn_poller(&outbox, Access::SettingsFile, move || Vec::from_iter(edits.next_change()));
+        spawn_poller(&outbox, Access::Relay, move || {
+            relayed.as_mut().map(Relay::new_changes).unwrap_or_default()
+        });
         let (schedule, in_force) = (Schedule::new(settings.clone()), settings.clone());
-        Self { inbox, outbox, schedule, in_force, run: run.clone(), relay, follows_jaeger: false }
+        Self {
+            inbox,
+            outbox,
+            schedule,
+            in_force,
+            run: run.clone(),
+            relay,
+            follows_jaeger: false,
+            digest_file: None,
+        }
     }
 
     /// Begins to poll for sampling strategies, if that is wanted, once the service's name is known.
@@ -96,6 +118,7 @@ impl Control {
     pub fn next(&mut self, timeout: Duration) -> Option<Event> {
         match self.inbox.recv_timeout(timeout) {
             Ok(Message::Status(request)) => return Some(Event::StatusRequested(request)),
+            Ok(Message::Digest(request)) => return Some(Event::DigestRequested(request)),
             Ok(Message::Get(reply)) => _ = reply.send(self.describe()),
             Ok(Message::Change(change)) => self.schedule.add(change),
             Err(_) => {}
@@ -106,7 +129,8 @@ impl Control {
     }
 
     pub fn answer(&self, request: StatusRequest, status: proto::Status) {
-        let _ = request.0.send(proto::Status { settings: Some(self.describe()), ..status });
+        let (settings, digest_file) = (Some(self.describe()), self.digest_file.clone());
+        let _ = request.0.send(proto::Status { settings, digest_file, ..status });
     }
 
     fn describe(&self) -> proto::Settings {
@@ -130,11 +154,19 @@ impl Control {
     }
 }
 
-fn spawn_poller(outbox: &Sender<Message>, mut look: impl FnMut() -> Vec<Change> + Send + 'static) {
+fn spawn_poller(
+    outbox: &Sender<Message>,
+    access: Access,
+    mut look: impl FnMut() -> Vec<Change> + Send + 'static,
+) {
     let outbox = outbox.clone();
     std::thread::spawn(move || {
         while look().into_iter().all(|change| outbox.send(Message::Change(change)).is_ok()) {
-            std::thread::sleep(POLL_INTERVAL);
+            // The interval is asked for again and again, since it falls as a node's ranks start.
+            let began = Instant::now();
+            while began.elapsed() < access.interval() {
+                std::thread::sleep(POLL_INTERVAL);
+            }
         }
     });
 }

@@ -1,8 +1,10 @@
 //! The gRPC service of `proto/control.proto`, on a socket that only the job's owner can open.
 
 use super::proto::control_server::{Control, ControlServer};
-use super::proto::{GetRequest, SetRequest, SetResponse, Settings, Status, WatchRequest};
-use super::{Change, Message, Relay, StatusRequest};
+use super::proto::{
+    Digest, GetDigestRequest, GetRequest, SetRequest, SetResponse, Settings, Status, WatchRequest,
+};
+use super::{Change, DigestRequest, Message, Relay, StatusRequest};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -89,6 +91,10 @@ impl Control for Service {
         // The agent takes its messages in order, so the change is in force once this is answered.
         let settings = Some(self.ask(Message::Get).await?);
         Ok(Response::new(SetResponse { settings, not_relayed }))
+    }
+
+    async fn get_digest(&self, _: Request<GetDigestRequest>) -> Answer<Digest> {
+        self.ask(|reply| Message::Digest(DigestRequest(reply))).await.map(Response::new)
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {

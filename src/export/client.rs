@@ -166,6 +166,10 @@ impl RetryingClient {
                 "A Collector needs a profiles pipeline and --feature-gates=service.profilesSupport. \
                  Over HTTP, --profiles-endpoint needs the whole path, such as http://collector:4318/v1development/profiles."
             }
+            (FailureKind::NotServed, Signal::Logs) => {
+                "A Collector needs a logs pipeline. \
+                 Over HTTP, --logs-endpoint needs the whole path, such as http://collector:4318/v1/logs."
+            }
             _ if OLD.iter().any(|words| failure.message.contains(words)) => {
                 "Prometheus refuses samples older than those it has: add --start now."
             }

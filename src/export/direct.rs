@@ -1,4 +1,5 @@
-//! The way out for a signal that the folder does not keep. What its endpoint does not take is counted.
+//! The way out for a signal that the folder does not keep. What its endpoint does not take is counted,
+//! unless the signal was only offered to it.
 
 use super::EncodedRequest;
 use super::client::RetryingClient;
@@ -13,6 +14,7 @@ pub struct DirectRoute {
     /// For each request that was accepted: its items, and how many of them were rejected.
     answers: Receiver<(u64, u64)>,
     sent: u64,
+    is_optional: bool,
     counts: ItemCounts,
 }
 
@@ -20,6 +22,7 @@ impl DirectRoute {
     pub fn start(mut client: RetryingClient, warnings: Warnings) -> std::io::Result<Self> {
         let ((requests, inbox), (outbox, answers)) =
             (mpsc::sync_channel(QUEUED_REQUESTS), mpsc::channel());
+        let is_optional = client.endpoint().is_optional;
         std::thread::Builder::new().name("export".into()).spawn(move || {
             for request in inbox {
                 let request: EncodedRequest = request;
@@ -28,12 +31,13 @@ impl DirectRoute {
                         response.warning.into_iter().for_each(|warning| warnings.note(warning));
                         let _ = outbox.send((request.items, response.rejected));
                     }
+                    Err(_) if is_optional => {}
                     Err(error) => warnings.note(error.problem),
                 }
             }
             client.stop();
         })?;
-        Ok(Self { requests, answers, sent: 0, counts: ItemCounts::default() })
+        Ok(Self { requests, answers, sent: 0, is_optional, counts: ItemCounts::default() })
     }
 
     pub fn send(&mut self, request: EncodedRequest) {
@@ -45,13 +49,14 @@ impl DirectRoute {
     }
 
     pub fn finish(self, deadline: Instant) -> ItemCounts {
-        let Self { requests, answers, sent, mut counts } = self;
+        let Self { requests, answers, sent, is_optional, mut counts } = self;
         drop(requests);
         while let Ok((items, rejected)) =
             answers.recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {
             counts.count_accepted(items, rejected);
         }
-        ItemCounts { undelivered: sent - counts.delivered - counts.rejected, ..counts }
+        let undelivered = if is_optional { 0 } else { sent - counts.delivered - counts.rejected };
+        ItemCounts { undelivered, ..counts }
     }
 }

@@ -37,6 +37,9 @@ pub struct Endpoint {
     /// The receiver of metrics wants each point to hold only what was counted since the last one.
     #[cfg(feature = "cli")]
     pub wants_deltas: bool,
+    /// A general endpoint is only offered the logs, since Jaeger and Prometheus take none.
+    #[cfg(feature = "cli")]
+    pub is_optional: bool,
     pub tls: Tls,
 }
 
@@ -87,6 +90,8 @@ impl EndpointOptions {
             gzip: gzip.unwrap_or(false),
             #[cfg(feature = "cli")]
             wants_deltas: signal == Signal::Metrics && wants_deltas(),
+            #[cfg(feature = "cli")]
+            is_optional: signal == Signal::Logs && is_base,
         }))
     }
 }

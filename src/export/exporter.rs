@@ -11,7 +11,7 @@ use super::segment::FileNames;
 use super::snapshot::{self, SnapshotSchedule};
 use super::stacks_file::{Encode, StacksFile};
 use super::textfile::Textfile;
-use super::wire::{Resource, metrics::Metric};
+use super::wire::{Resource, logs::LogRecord, metrics::Metric};
 use super::{Destination, EncodedRequest, MetricsTarget, Pace, PerSignal, Signal, request};
 use crate::model::variable;
 use prost::Message;
@@ -23,6 +23,9 @@ use std::time::{Duration, Instant};
 const DELIVERY_AFTER_END: Duration = Duration::from_secs(6);
 /// How long the end of a job waits for the last stack samples to be sent and saved.
 const STACKS_AFTER_END: Duration = Duration::from_secs(2);
+
+/// The same for the findings. Every launch pays this while a general endpoint is down.
+const LOGS_AFTER_END: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Outcome {
@@ -43,14 +46,16 @@ pub struct Exporter {
     /// `None` if every snapshot of the metrics is sent or stored.
     schedule: Option<SnapshotSchedule>,
     textfile: Option<Textfile>,
-    profiles: Option<DirectRoute>,
+    /// For the signals that the folder does not keep.
+    direct_routes: PerSignal<Option<DirectRoute>>,
     /// `None` unless the folder is one for `report`.
     stacks_file: Option<StacksFile>,
 }
 
 impl Outcome {
     pub fn is_complete(&self) -> bool {
-        self.counts.values().all(ItemCounts::is_complete)
+        // The findings are in the summary and in `report` as well.
+        self.counts.iter().all(|(signal, counts)| signal == Signal::Logs || counts.is_complete())
     }
 }
 
@@ -73,16 +78,16 @@ impl Exporter {
             let options = RouteOptions { signal, names, limits, pace, full_copy: *full_copy };
             Ok(Some(Route::start(options, client, warnings.clone())?))
         })?;
-        let profiles = endpoints[Signal::Profiles]
-            .clone()
-            .filter(|_| pace.is_live() && Signal::Profiles.is_enabled());
-        let profiles = profiles.map(|it| {
-            anyhow::Ok(DirectRoute::start(
-                RetryingClient::new(it, deadline.clone())?,
-                warnings.clone(),
-            )?)
-        });
-        let profiles = profiles.transpose()?;
+        let direct_routes = PerSignal::try_from_fn(|signal| {
+            let has_any = signal == Signal::Logs || (signal == Signal::Profiles && pace.is_live());
+            let Some(endpoint) =
+                endpoints[signal].clone().filter(|_| has_any && signal.is_enabled())
+            else {
+                return anyhow::Ok(None);
+            };
+            let client = RetryingClient::new(endpoint, deadline.clone())?;
+            Ok(Some(DirectRoute::start(client, warnings.clone())?))
+        })?;
         let is_for_report =
             routes.values().flatten().any(|route| *full_copy || !route.has_endpoint());
         let stacks_file = folder.as_ref().filter(|_| pace.is_live() && is_for_report);
@@ -105,7 +110,7 @@ impl Exporter {
             metrics: MetricsTarget::ALL.map(|_| Batch::new(Signal::Metrics)),
             schedule: is_scheduled.then(SnapshotSchedule::default),
             textfile,
-            profiles,
+            direct_routes,
             stacks_file,
         })
     }
@@ -130,13 +135,22 @@ impl Exporter {
 
     fn is_sent(&self, signal: Signal) -> bool {
         self.routes[signal].as_ref().is_some_and(Route::has_endpoint)
-            || (signal == Signal::Profiles && self.profiles.is_some())
+            || self.direct_routes[signal].is_some()
     }
 
     pub fn profiles(&mut self, request: EncodedRequest) {
-        if let Some(route) = &mut self.profiles {
+        if let Some(route) = &mut self.direct_routes[Signal::Profiles] {
             route.send(request);
         }
+    }
+
+    pub fn logs(&mut self, resource: &Arc<Resource>, records: &[LogRecord]) {
+        let Some(route) = &mut self.direct_routes[Signal::Logs] else { return };
+        let mut batch = Batch::new(Signal::Logs);
+        for record in records {
+            batch.push(resource, 1, record.time_unix_nano, |out| _ = record.encode(out.0));
+        }
+        batch.take().into_iter().for_each(|request| route.send(request));
     }
 
     /// `prepare` is called only if the folder is to have stack samples.
@@ -182,7 +196,7 @@ impl Exporter {
                 }
             }
             Signal::Metrics => self.flush_metrics(),
-            Signal::Profiles => {}
+            Signal::Profiles | Signal::Logs => {}
         }
     }
 
@@ -229,13 +243,15 @@ impl Exporter {
         // All routes are closed before any is waited for, so that their last tries run side by side.
         self.routes.values().flatten().for_each(Route::close);
         self.textfile.into_iter().for_each(Textfile::finish);
-        let (mut outcome, deadline) = (
-            Outcome { destination: self.destination, ..Outcome::default() },
-            Instant::now() + STACKS_AFTER_END,
-        );
-        self.stacks_file.into_iter().for_each(|file| file.finish(deadline));
-        outcome.counts[Signal::Profiles] =
-            self.profiles.map(|route| route.finish(deadline)).unwrap_or_default();
+        let (mut outcome, now) =
+            (Outcome { destination: self.destination, ..Outcome::default() }, Instant::now());
+        self.stacks_file.into_iter().for_each(|file| file.finish(now + STACKS_AFTER_END));
+        for (signal, wait) in [(Signal::Profiles, STACKS_AFTER_END), (Signal::Logs, LOGS_AFTER_END)]
+        {
+            let route = self.direct_routes[signal].take();
+            outcome.counts[signal] =
+                route.map(|route| route.finish(now + wait)).unwrap_or_default();
+        }
         (outcome, self.routes)
     }
 

@@ -3,6 +3,7 @@
 //! Three limits apply: `--out-limit`, `ulimit -f`, and beside a running job a share of the free
 //! space. The last quarter of each is kept for the copy that thinning makes, and for the job's end.
 
+use super::pacing::{self, Access};
 use super::segment::FileNames;
 use super::{Signal, space};
 use indicatif::BinaryBytes;
@@ -11,6 +12,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 /// The files of all signals and nodes together take at most this part of the space that would be
 /// free without them.
@@ -22,6 +24,8 @@ const SHRINK_DIVISOR: u64 = 20;
 /// The size of the folder is estimated from this many files. Every node asks, and a parallel file
 /// system answers slowly.
 const MEASURED_FILES: usize = 32;
+/// With more nodes than this, each looks at the file system less often, and at fewer files.
+const FEW_NODES: u32 = 4;
 const SIGNALS: u64 = Signal::STORED.len() as u64;
 /// The file of stack samples may take this part of `--out-limit`, and this part of the free space.
 const STACKS_DIVISOR: u64 = 32;
@@ -52,6 +56,8 @@ pub struct Limits {
     other_bytes: u64,
     /// The folder is measured again after this many more bytes, since the other nodes' files grow alike.
     bytes_until_measuring: u64,
+    /// When the free space and the folder's size were last measured.
+    measured_at: [Option<Instant>; 2],
     /// This writer's size when a write failed for want of space, as under a quota that cannot be read.
     full_at: Option<u64>,
 }
@@ -79,6 +85,7 @@ impl Limits {
             writers: 1,
             other_bytes: 0,
             bytes_until_measuring: 0,
+            measured_at: [None; 2],
             full_at: None,
         }
     }
@@ -88,12 +95,27 @@ impl Limits {
         if !self.options.is_beside_job {
             return Ok(());
         }
-        let open = || fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
-        // Another writer may remove the empty folder just as it is made.
-        self.free = Some(space::free_bytes(&open().or_else(|_| open())?).unwrap_or(u64::MAX));
+        let is_due = |last: &mut Option<Instant>, access: Access| {
+            let is_due = pacing::nodes() <= FEW_NODES
+                || last.is_none_or(|last| last.elapsed() >= access.interval());
+            is_due.then(|| *last = Some(Instant::now())).is_some()
+        };
+        // In between, all nodes are taken to write alike.
+        let of_others = more.saturating_mul(self.writers - 1);
+        if self.free.is_none() | is_due(&mut self.measured_at[0], Access::FreeSpace) {
+            let create =
+                |_| fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
+            // Another writer may remove the empty folder just as it is made.
+            let folder = File::open(&self.folder).or_else(create).or_else(create)?;
+            self.free = Some(space::free_bytes(&folder).unwrap_or(u64::MAX));
+        } else {
+            self.free = self.free.map(|free| free.saturating_sub(more).saturating_sub(of_others));
+        }
         self.bytes_until_measuring = self.bytes_until_measuring.saturating_sub(more);
-        if self.bytes_until_measuring == 0 {
+        if self.bytes_until_measuring == 0 && is_due(&mut self.measured_at[1], Access::FolderSize) {
             self.measure_folder(size);
+        } else if pacing::nodes() > FEW_NODES {
+            self.other_bytes = self.other_bytes.saturating_add(of_others);
         }
         Ok(())
     }
@@ -158,10 +180,12 @@ impl Limits {
             name.to_str().is_some_and(|name| name.starts_with(&prefix) && name.contains(".jsonl"))
         }));
         let writers = files.iter().map(|file| FileNames::of_file(&file.path()).with_suffix(""));
-        self.writers = HashSet::<_>::from_iter(writers).len().max(1) as u64;
+        // The first node to write finds no other's files yet, and will not look again soon.
+        let expected = if pacing::nodes() > FEW_NODES { pacing::nodes() } else { 1 };
+        self.writers = (HashSet::<_>::from_iter(writers).len() as u64).max(expected.into());
         let count = files.len() as u64;
         fastrand::shuffle(&mut files);
-        files.truncate(MEASURED_FILES);
+        files.truncate(MEASURED_FILES / if pacing::nodes() > FEW_NODES { 8 } else { 1 });
         let bytes: u64 = files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum();
         let estimate = bytes.saturating_mul(count) / files.len().max(1) as u64;
         self.other_bytes =

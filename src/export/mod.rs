@@ -33,6 +33,8 @@ pub mod losses;
 #[cfg(feature = "cli")]
 mod options;
 #[cfg(feature = "cli")]
+pub mod pacing;
+#[cfg(feature = "cli")]
 pub mod protobuf;
 #[cfg(feature = "cli")]
 mod queue;
@@ -49,7 +51,7 @@ mod segment;
 #[cfg(feature = "cli")]
 mod snapshot;
 #[cfg(feature = "cli")]
-mod space;
+pub mod space;
 #[cfg(feature = "cli")]
 mod spool;
 #[cfg(feature = "cli")]

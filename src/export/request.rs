@@ -2,10 +2,12 @@
 
 use super::Signal;
 use super::wire::metrics::{Exemplar, Metric, metric::Data};
+use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
+use serde_json::Value;
 
 pub enum Request {
     Traces(ExportTraceServiceRequest),
@@ -30,11 +32,30 @@ impl EncodedRequest {
             Signal::Metrics => ExportMetricsServiceRequest::decode(&self.protobuf[..])
                 .ok()
                 .and_then(|request| serde_json::to_vec(&request).ok()),
-            Signal::Profiles => ExportProfilesServiceRequest::decode(&self.protobuf[..])
+            Signal::Logs => ExportLogsServiceRequest::decode(&self.protobuf[..])
                 .ok()
                 .and_then(|request| serde_json::to_vec(&request).ok()),
+            Signal::Profiles => ExportProfilesServiceRequest::decode(&self.protobuf[..])
+                .ok()
+                .and_then(|request| serde_json::to_value(&request).ok())
+                .and_then(|json| serde_json::to_vec(&without_bytes(json)).ok()),
         };
         json.expect("bug: the request was encoded by this process")
+    }
+}
+
+/// `opentelemetry-proto` writes a profile's bytes as lists of numbers, which the Collector refuses. Ours
+/// are all empty or zero, so they are left out.
+fn without_bytes(json: Value) -> Value {
+    let is_kept =
+        |(key, _): &(String, Value)| !["originalPayload", "traceId", "spanId"].contains(&&**key);
+    match json {
+        Value::Array(items) => items.into_iter().map(without_bytes).collect(),
+        Value::Object(fields) => {
+            let kept = fields.into_iter().filter(is_kept);
+            kept.map(|(key, value)| (key, without_bytes(value))).collect()
+        }
+        other => other,
     }
 }
 

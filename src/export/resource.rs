@@ -34,8 +34,15 @@ impl Run {
             });
         let service = variable("OTEL_SERVICE_NAME").map(|name| (names::SERVICE_NAME.into(), name));
         let allocation = allocation.into_iter().map(|(key, value)| (key.into(), value));
-        let attributes = allocation.chain(given).chain(service).collect();
+        let owner = uzers::get_effective_username()
+            .map(|name| (names::OWNER.into(), name.to_string_lossy().into_owned()));
+        let attributes = allocation.chain(owner).chain(given).chain(service).collect();
         Self { job: job.unwrap_or_else(|| id.clone()), id, attributes }
+    }
+
+    /// The user who has started the run.
+    pub fn owner(&self) -> Option<&str> {
+        self.attributes.get(names::OWNER).map(String::as_str)
     }
 
     /// A rank's resource, each attribute made by `convert`.

@@ -8,6 +8,7 @@ pub enum Signal {
     Traces,
     Metrics,
     Profiles,
+    Logs,
 }
 
 #[derive(Clone, Default)]
@@ -15,8 +16,8 @@ pub struct PerSignal<T>([T; Signal::ALL.len()]);
 
 impl Signal {
     /// In the order of declaration, which [`PerSignal`] relies on.
-    pub const ALL: &[Self] = &[Self::Traces, Self::Metrics, Self::Profiles];
-    /// The signals that a general endpoint gets, and that the folder keeps as requests.
+    pub const ALL: &[Self] = &[Self::Traces, Self::Metrics, Self::Profiles, Self::Logs];
+    /// The signals that the folder keeps as requests.
     pub const STORED: &[Self] = &[Self::Traces, Self::Metrics];
 
     pub fn all() -> impl Iterator<Item = Self> {
@@ -32,6 +33,7 @@ impl Signal {
             Self::Traces => "traces",
             Self::Metrics => "metrics",
             Self::Profiles => "profiles",
+            Self::Logs => "logs",
         }
     }
 
@@ -47,6 +49,7 @@ impl Signal {
             Self::Traces => "spans",
             Self::Metrics => "metric points",
             Self::Profiles => "stacks",
+            Self::Logs => "findings",
         }
     }
 

@@ -5,6 +5,7 @@ use crate::model::names;
 pub use opentelemetry_proto::tonic::common::v1::{
     AnyValue, InstrumentationScope, KeyValue, any_value,
 };
+pub use opentelemetry_proto::tonic::logs::v1 as logs;
 pub use opentelemetry_proto::tonic::metrics::v1 as metrics;
 pub use opentelemetry_proto::tonic::profiles::v1development as profiles;
 pub use opentelemetry_proto::tonic::resource::v1::Resource;

@@ -20,10 +20,11 @@ pub use discover::Sources;
 pub use follow::{Follow, Live, is_provisional};
 pub use format::Format;
 
-use crate::agent::{Agent, Summary};
+use crate::agent::Agent;
 use crate::buffer::Mapping;
 use crate::export::resource::Run;
 use crate::export::{Destination, Exporter, Pace, milliseconds};
+use crate::job::Summary;
 use crate::layer::Layer;
 use crate::layer::replay::{self, Consumer, ReplayBuffers};
 use crate::model::{mask::Mask, settings::Settings};
@@ -186,7 +187,7 @@ impl SharedAgent {
 
     fn finish(&self) -> Summary {
         let agent = self.lock().take().expect("bug: the agent is finished once");
-        agent.finish(None, Exporter::finish)
+        Summary::of_one_node(agent.finish(None), Exporter::finish)
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Agent>> {

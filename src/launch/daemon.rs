@@ -1,9 +1,10 @@
 //! The agent as a process: `rankspan agent RUN`, which only a member of the run starts.
 
 use super::{agent_config::AgentConfig, run_dir::NodeRunDir};
-use crate::agent::{Agent, Summary, service::Service};
+use crate::agent::{Agent, service::Service};
 use crate::control::{Control, SettingsFile};
 use crate::export::{Destination, Exporter, Pace, resource::Run};
+use crate::job::{JobView, Summary};
 use crate::model::{
     launcher,
     settings::{Settings, WhenFull},
@@ -48,7 +49,7 @@ pub fn serve(
     settings: &Settings,
     file: SettingsFile,
     destination: Destination,
-    report: impl FnOnce(&Summary),
+    report: impl FnOnce(Summary),
 ) -> Result<()> {
     detach()?;
     // Each sampled thread takes a descriptor.
@@ -62,12 +63,14 @@ pub fn serve(
     let _ = AgentConfig::new(&[("RANKSPAN_JOB".into(), run.job.clone().into())]).save(&run_dir);
     let pace = if settings.when_full == WhenFull::Wait { Pace::Lossless } else { Pace::Live };
     let exporter = Exporter::start(destination, &writer, pace)?;
-    let shared = super::probe::relay_folder();
+    let [shared, digests] = super::probe::shared_folders(["changes", "digests"]);
+    let mut view = JobView::new(digests.map(|folder| folder.join(&run.id)));
     let control = Control::start(&run, settings, file, run_dir.folder(), shared.clone());
     let agent = Agent::for_job(run, settings, exporter);
     let mut service = Service::new(agent, run_dir.folder(), shared.as_deref(), control);
     let closed = loop {
         service.work_a_while();
+        view.update(&mut service);
         // If `run` alone was killed, its job goes on, and is served until that ends.
         match run_dir.try_close() {
             Some(closed) if run_dir.has_task_ended() || service.is_deserted() => {
@@ -78,7 +81,7 @@ pub fn serve(
         }
     };
     let mut last_tries = None;
-    let summary = service.finish(run_dir.exit_code(), |exporter| {
+    let summary = view.finish(service, run_dir.exit_code(), |exporter| {
         // Whoever has typed `run` wants the data. Other launches must not all wait for an endpoint's outage.
         if run_dir.has_run_command() {
             return exporter.finish();
@@ -87,9 +90,9 @@ pub fn serve(
         last_tries = Some(finish);
         outcome
     });
-    let traced_nothing = summary.ranks.is_empty();
+    let traced_nothing = !summary.has_ranks;
     if !traced_nothing {
-        report(&summary);
+        report(summary);
     }
     closed.into_iter().for_each(|closed| closed.finish(traced_nothing));
     last_tries.into_iter().for_each(|finish| finish());

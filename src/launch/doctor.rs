@@ -46,7 +46,9 @@ pub fn examine(program: Option<&Path>, endpoints: Endpoints) -> Vec<(&'static st
     findings.extend(
         endpoints
             .iter()
-            .filter(|(signal, endpoint)| signal.is_stored() || endpoint.is_some())
+            .filter(|(signal, endpoint)| {
+                signal.is_stored() || endpoint.as_ref().is_some_and(|it| !it.is_optional)
+            })
             .map(|(signal, endpoint)| (signal.name(), receiver(signal, endpoint.clone()))),
     );
     findings

@@ -40,12 +40,15 @@ pub fn unpack() -> Result<PathBuf> {
     })
 }
 
-/// Where agents leave changes for each other: beside the probes, which a job's nodes share too.
+/// Where agents leave files for each other: beside the probes, which a job's nodes share too.
 ///
-/// The folder is made at the start, because NFS remembers for a minute that something was missing.
-pub fn relay_folder() -> Option<PathBuf> {
-    let folder = unpack().ok()?.ancestors().nth(2)?.join("changes");
-    private::folder(&folder).ok().map(|()| folder)
+/// The folders are made at the start, because NFS remembers for a minute that something was missing.
+pub fn shared_folders<const N: usize>(names: [&str; N]) -> [Option<PathBuf>; N] {
+    let probe = unpack().ok();
+    names.map(|name| {
+        let folder = probe.as_ref()?.ancestors().nth(2)?.join(name);
+        private::folder(&folder).ok().map(|()| folder)
+    })
 }
 
 fn unpack_in(base: &Path) -> Result<PathBuf> {

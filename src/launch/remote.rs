@@ -5,6 +5,7 @@
 //! process list.
 
 use super::{agent_config, linking, private};
+use crate::job::history::{self, History};
 use crate::model::{CARRIER, launcher, say, variable};
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -26,6 +27,13 @@ pub fn prepare(job: &mut Command, library: &Path) -> Result<()> {
     linking::link_command(library.parent().unwrap_or(library))?;
     if variable("SLURM_TASK_EPILOG").is_none_or(|theirs| epilog == Path::new(&theirs)) {
         job.env("SLURM_TASK_EPILOG", epilog);
+    }
+    // Only variables of ours reach every node, and all nodes must agree on these two folders.
+    if let Some(base) = library.ancestors().nth(2).filter(|_| variable("XDG_DATA_HOME").is_some()) {
+        job.env("RANKSPAN_PROBE_DIR", base);
+    }
+    if let Some(history) = variable("XDG_STATE_HOME").and_then(|_| History::of_user().ok()) {
+        job.env(history::FOLDER_VARIABLE, history.folder());
     }
     // For Open MPI 5, with its default first.
     let name = "PMIX_MCA_pmdl_ompi_include_envars";

@@ -8,6 +8,7 @@ pub const UNKNOWN_SERVICE: &str = "unknown_service";
 pub const SERVICE_INSTANCE: &str = "service.instance.id";
 pub const HOST: &str = "host.name";
 pub const PID: &str = "process.pid";
+pub const OWNER: &str = "process.owner";
 pub const JOB: &str = "hpc.job.id";
 pub const RUN: &str = "hpc.run.id";
 pub const RANK: &str = "hpc.rank";
@@ -44,10 +45,14 @@ pub const DISK_DIRECTION: &str = "disk.io.direction";
 pub const EXIT_CODE: &str = "process.exit.code";
 pub const EXIT_SIGNAL: &str = "hpc.exit.signal";
 pub const EXIT_IN_CALL: &str = "hpc.exit.in_call";
+pub const FINDING_KIND: &str = "hpc.finding.kind";
+/// The name of a finding's log record.
+pub const FINDING_EVENT: &str = "hpc.finding";
 
 pub const STEP_KEPT: &str = "hpc.step.kept";
 pub const STEP_NUMBER: &str = "hpc.step.number";
 pub const STEP_PARTIAL: &str = "hpc.step.partial";
+pub const STEP_SUMMARIZED: &str = "hpc.step.summarized";
 pub const STEP_COMPUTE_TIME: &str = "hpc.step.compute.time";
 pub const STEP_SUSPENDED_TIME: &str = "hpc.step.suspended.time";
 pub const STEP_DROPPED: &str = "rankspan.span.dropped";
@@ -123,6 +128,13 @@ pub const CONTEXT_SWITCHES: Metric =
 pub const ALLOWED_CORES: Metric = metric("hpc.cpu.allowed", "{cpu}", "Cores that the rank may use");
 pub const UNSEEN_LIBRARY: Metric =
     metric("hpc.library.unseen", "{library}", "A loaded library whose communication is not traced");
+pub const FINDING_LOSS: Metric =
+    metric("hpc.finding.loss", "s", "The wall time that fixing a finding would have saved");
+pub const FINDING_ORDER: Metric =
+    metric("hpc.finding.order", "{finding}", "A finding's place from 1, or 0 once it is withdrawn");
+pub const CORE_TIME: Metric = metric("hpc.job.core.time", "s", "The job's cores times its length");
+pub const WASTED_TIME: Metric =
+    metric("hpc.job.wasted.time", "s", "The part of the job's core time that did not compute");
 pub const SETTINGS: Metric = metric("rankspan.settings", "{setting}", "The settings in force");
 pub const SPANS_EXPORTED: Metric =
     metric("rankspan.span.exported", "{span}", "Spans that the node's agent has made");

@@ -6,6 +6,7 @@ type Units = &'static [(&'static str, u64)];
 
 /// The units of time, from the largest down.
 const NANOSECONDS: Units = &[
+    ("d", 86_400_000_000_000),
     ("h", 3_600_000_000_000),
     ("m", 60_000_000_000),
     ("min", 60_000_000_000),
@@ -36,7 +37,7 @@ const BYTES: Units = &[
 pub fn duration(text: &str) -> Result<Duration, String> {
     parse(text, NANOSECONDS).map(Duration::from_nanos).ok_or_else(|| {
         format!(
-            "`{text}` is no duration; write a number and one of h, m, s, ms, us, ns, such as 60s"
+            "`{text}` is no duration; write a number and one of d, h, m, s, ms, us, ns, such as 60s"
         )
     })
 }

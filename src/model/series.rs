@@ -64,3 +64,16 @@ pub fn pending_age(
         operation.attributes().into_iter().chain(known([(names::PEER, integer(peer))]));
     (seconds >= PENDING_SECONDS).then_some(attributes)
 }
+
+/// For [`names::FINDING_LOSS`], and for a finding's log record.
+pub fn finding<'a>(
+    kind: &'a str,
+    rank: Option<u32>,
+    function: Option<&'a str>,
+) -> impl Iterator<Item = Attribute<'a>> {
+    known([
+        (names::FINDING_KIND, Some(Value::Text(kind))),
+        (names::RANK, integer(rank)),
+        (names::FUNCTION, function.map(Value::Text)),
+    ])
+}

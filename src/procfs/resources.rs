@@ -36,7 +36,7 @@ pub struct Resources {
 }
 
 /// System calls such as `write`, on sockets and pipes too.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct IoUse {
     pub calls: u64,
     pub bytes: u64,

@@ -1,10 +1,10 @@
 //! What has changed between two runs.
 
-use super::Report;
 use super::basis::Basis;
 use super::numbers::{largest_first, share};
 use super::tables::{self, Cell, Table};
 use super::words::{self, counted, percent, seconds};
+use super::{Report, Topic};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -159,7 +159,7 @@ impl Comparison {
             ));
         }
         for (label, one, other) in [("New", now, before), ("Gone", before, now)] {
-            let only = one.findings.iter().filter(|finding| {
+            let only = one.findings_on(Topic::Job).filter(|finding| {
                 !finding.kind.ends_with("late_rank")
                     && other.findings.iter().all(|it| it.kind != finding.kind)
             });

@@ -8,7 +8,7 @@
 //!
 //! Metrics count every call, so what comes from them is exact unless some were lost. Spans exist only
 //! for the steps that sampling kept, and what comes from them is marked as such. The summary at the end
-//! of a run is the same report, made from its agent's counters and a sample of its steps.
+//! of a run is the same report, made from the [`Digest`]s of its agents.
 //!
 //! Memory grows with the ranks and their series, and not with the length of the run.
 
@@ -17,6 +17,7 @@ mod attribution;
 mod basis;
 mod comparison;
 mod coverage;
+mod digest;
 mod figures;
 mod findings;
 mod html;
@@ -24,6 +25,7 @@ mod numbers;
 mod perfetto;
 mod profile;
 mod read;
+mod scaling;
 mod site;
 mod stacks;
 mod steps;
@@ -31,9 +33,11 @@ pub mod tables;
 pub mod words;
 
 pub use comparison::Comparison;
+pub use digest::{Digest, Outline};
 pub use findings::{Finding, Topic};
+pub use scaling::Scaling;
 
-use crate::agent::Summary;
+use crate::agent::data::CoreTime;
 use crate::export::Signal;
 use account::Account;
 use anyhow::Result;
@@ -48,7 +52,7 @@ use stacks::{FunctionTime, SampleCounts};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
-use steps::{ClockOffset, Sampled, SlowStep, Sorter, StepKey, Steps, Wait};
+use steps::{ClockOffset, Sampled, SlowStep, StepKey, Steps, Wait};
 
 /// Its fields are those of `report --json`, and so none may be renamed.
 #[derive(serde::Serialize)]
@@ -59,6 +63,17 @@ pub struct Report {
     pub program: Option<String>,
     /// A launch may have several, and `program` is the first.
     pub programs: Vec<String>,
+    #[serde(skip)]
+    pub user: Option<String>,
+    /// In nanoseconds since 1970.
+    #[serde(skip)]
+    pub started: Option<u64>,
+    /// False if some nodes' figures are older than the others'. It then names only faults.
+    #[serde(skip)]
+    pub is_current: bool,
+    /// It is a summary, of a job with agents on several nodes.
+    #[serde(skip)]
+    pub spans_nodes: bool,
     /// The number of ranks that there is data of.
     pub ranks: usize,
     pub world_size: Option<u32>,
@@ -112,6 +127,7 @@ impl Analysis {
         let sampled = steps.analyse(&figures)?;
         let (usual_step, sampled_period) = (sampled.usual_step, sampled.period.clone());
         let mut report = Report::new(&figures, sampled, &steps, Some(&unreadable));
+        report.started = signals.values().filter_map(|it| Some(it.time.as_ref()?.start)).min();
         let coverage = Coverage::new(&signals, unreadable.lines);
         report.basis = coverage.basis();
         for finding in report.findings.iter_mut().filter(|it| it.basis == Basis::Exact) {
@@ -132,23 +148,6 @@ impl Analysis {
 }
 
 impl Report {
-    /// The report on the ranks of one agent, which has just finished.
-    pub fn of_summary(summary: &Summary) -> Result<Self> {
-        let (mut figures, mut records) = (read::summary::figures(summary), Sorter::default());
-        for step in &summary.sampled_steps {
-            read::summary::records(step, &mut figures.sites)
-                .into_iter()
-                .try_for_each(|record| records.push(record))?;
-        }
-        attribution::attribute_to_callers(&mut figures);
-        let mut steps = Steps::assemble(records, &figures, &[])?;
-        let report = Self::new(&figures, steps.analyse(&figures)?, &steps, None);
-        let seconds = to_seconds(summary.period.end - summary.period.start).max(report.seconds);
-        let kept = summary.kept_steps;
-        let steps = report.steps.max(kept.highest_number.map(|last| last.saturating_add(1)));
-        Ok(Self { seconds, steps, kept_steps: kept.count, ..report })
-    }
-
     /// `unreadable` is `None` for a summary.
     fn new(
         figures: &Figures,
@@ -183,6 +182,10 @@ impl Report {
             run: figures.run.clone(),
             program: figures.program.clone(),
             programs: figures.programs(),
+            user: figures.user.clone(),
+            started: None,
+            is_current: true,
+            spans_nodes: false,
             ranks: figures.ranks.len(),
             world_size: figures.world_size,
             nodes,
@@ -206,14 +209,37 @@ impl Report {
         }
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.world_size.is_none_or(|size| size as usize <= self.ranks)
+    }
+
+    /// Start-up and shut-down count as wasted too.
+    pub fn core_time(&self) -> Option<CoreTime> {
+        let used = self.profile.cores?;
+        let seconds = used.cores * self.seconds;
+        Some(CoreTime { seconds, wasted_seconds: (seconds - used.useful_seconds).max(0.0) })
+    }
+
+    /// Cuts each long list to its first rows. Says whether any was longer.
+    pub fn cut_lists(&mut self, rows: usize) -> bool {
+        fn cut<T>(list: &mut Vec<T>, rows: usize) -> bool {
+            list.drain(rows.min(list.len())..).count() > 0
+        }
+        let Profile { rank_times, traffic, call_sites, operations, .. } = &mut self.profile;
+        cut(rank_times, rows)
+            | cut(traffic, rows)
+            | cut(call_sites, rows)
+            | cut(operations, rows)
+            | cut(&mut self.functions, rows)
+    }
+
     pub fn findings_on(&self, topic: Topic) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(move |finding| finding.topic == topic)
     }
 
     /// The line that stands in for the findings on the job, if there are none.
     pub fn verdict(&self) -> Option<&'static str> {
-        let is_whole = self.world_size.is_none_or(|size| size as usize <= self.ranks);
-        let is_known = is_whole && !self.profile.rank_times.is_empty();
+        let is_known = self.is_whole() && self.is_current && !self.profile.rank_times.is_empty();
         let line = if is_known {
             "The job is healthy: no loss of time stands out."
         } else {

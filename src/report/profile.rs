@@ -15,6 +15,8 @@ const MOST_CORES: u64 = 1 << 14;
 #[derive(Serialize)]
 pub struct Profile {
     pub efficiency: Option<Efficiency>,
+    #[serde(skip)]
+    pub cores: Option<CoreUse>,
     /// Empty without the kernel's figures.
     pub time_classes: Vec<ClassTime>,
     pub categories: Vec<CategoryTime>,
@@ -38,6 +40,13 @@ pub struct Efficiency {
     /// The share of the job's cores that computed. It needs the kernel's figures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub core_use: Option<f64>,
+}
+
+/// The job's cores, and for how long all of them together have computed.
+#[derive(Clone, Copy)]
+pub struct CoreUse {
+    pub cores: f64,
+    pub useful_seconds: f64,
 }
 
 #[derive(Serialize)]
@@ -106,9 +115,10 @@ pub struct Traffic {
 impl Profile {
     /// `waiting_share` is the part of the time in communication that the kept steps show to be waiting.
     pub fn of(figures: &Figures, waiting_share: Option<f64>) -> Self {
-        let whole = figures.rank_seconds();
+        let (whole, cores) = (figures.rank_seconds(), core_use(figures));
         Self {
-            efficiency: efficiency(figures),
+            efficiency: efficiency(figures, cores),
+            cores,
             time_classes: time_classes(figures, waiting_share),
             categories: categories(figures, whole),
             operations: operations(figures, whole),
@@ -120,39 +130,50 @@ impl Profile {
     }
 }
 
-fn efficiency(figures: &Figures) -> Option<Efficiency> {
+fn efficiency(figures: &Figures, cores: Option<CoreUse>) -> Option<Efficiency> {
     let computing = || figures.measured().map(|(_, rank)| rank.compute_seconds);
     let (longest, length) = (computing().fold(0.0, f64::max), figures.working_seconds());
     (longest > 0.0).then(|| Efficiency {
         parallel: mean(computing()) / length,
         load_balance: mean(computing()) / longest,
         communication: longest / length,
-        core_use: core_use(figures),
+        core_use: cores
+            .filter(|_| figures.ranks.values().any(Rank::has_kernel_times))
+            .map(|it| share(it.useful_seconds, it.cores * length).min(1.0)),
     })
 }
 
+#[derive(Default)]
+struct NodeCores {
+    threads: f64,
+    /// The first and the last core of each range that a rank may use.
+    allowed: BTreeSet<(u32, u32)>,
+    allocated: Option<f64>,
+}
+
 /// Without a scheduler the job has a core for each thread that computes, if those may use as many.
-fn core_use(figures: &Figures) -> Option<f64> {
-    let mut nodes: BTreeMap<_, (f64, BTreeSet<u32>, Option<f64>)> = BTreeMap::new();
+fn core_use(figures: &Figures) -> Option<CoreUse> {
+    let mut nodes: BTreeMap<_, NodeCores> = BTreeMap::new();
     let mut computing = 0.0;
     for (_, rank) in figures.measured() {
-        let (threads, allowed, allocated) = nodes.entry(&rank.host).or_default();
+        let NodeCores { threads, allowed, allocated } = nodes.entry(&rank.host).or_default();
         let processes = f64::from(rank.usage.launched_alone.unwrap_or(1));
         *threads += rank.usage.workers.count as f64 + 1.0;
         let cores =
             rank.allowed_cores().filter(|cores| cores.count() <= MOST_CORES).unwrap_or_default();
-        allowed.extend(cores.runs().iter().cloned().flatten());
+        allowed.extend(cores.runs().iter().map(|run| (*run.start(), *run.end())));
         rank.usage.allocated_cores.inspect(|cores| *allocated.get_or_insert(0.0) += cores);
         // Processes that each do all of the work are as useful as one.
         computing +=
             (rank.compute_seconds_in(TimeClass::Code) + rank.usage.workers.seconds) / processes;
     }
-    let cores = |(threads, allowed, allocated): (f64, BTreeSet<u32>, Option<f64>)| {
+    let cores = |NodeCores { threads, allowed, allocated }| {
+        let allowed = BTreeSet::from_iter(allowed.into_iter().flat_map(|(low, high)| low..=high));
         let used = if allowed.is_empty() { threads } else { threads.min(allowed.len() as f64) };
         allocated.unwrap_or(0.0).max(used)
     };
-    let whole = nodes.into_values().map(cores).sum::<f64>() * figures.working_seconds();
-    figures.ranks.values().any(Rank::has_kernel_times).then(|| share(computing, whole).min(1.0))
+    let cores = nodes.into_values().map(cores).reduce(|a, b| a + b)?;
+    Some(CoreUse { cores, useful_seconds: computing })
 }
 
 fn time_classes(figures: &Figures, waiting_share: Option<f64>) -> Vec<ClassTime> {
@@ -264,6 +285,9 @@ fn rank_times(figures: &Figures) -> Vec<RankTime> {
 fn traffic(figures: &Figures) -> Vec<Traffic> {
     let mut pairs: BTreeMap<(u32, u32), u64> = BTreeMap::new();
     for (number, rank) in &figures.ranks {
+        if rank.peer_bytes.is_empty() {
+            continue;
+        }
         let only_fetches = rank.operations.iter().all(|(site, stats)| {
             stats.bytes[Direction::Receive as usize] == 0
                 || !matches!(site.operation.category, Category::P2p | Category::Sync)

@@ -1,5 +1,7 @@
 //! An operation at a place in the program.
 
+pub use crate::agent::data::record::SiteId;
+
 use crate::model::{Category, Operation, attributes::Location};
 use rustc_hash::FxHashMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -19,12 +21,11 @@ pub struct Sites {
     ids: FxHashMap<Rc<Site>, SiteId>,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-pub struct SiteId(usize);
-
 impl Site {
+    fn shared((operation, location): (Operation, Location)) -> Rc<Self> {
+        Rc::new(Self { operation, location })
+    }
+
     /// Whether no rank can leave the operation before all have entered it, unless it moves no data.
     pub fn synchronizes(&self) -> bool {
         let names = ["MPI_Allreduce", "MPI_Allgather", "MPI_Allgatherv", "MPI_Alltoall"];
@@ -43,9 +44,8 @@ impl Site {
     /// Whether it is a file access that no other rank takes part in.
     pub fn is_own_file_access(&self) -> bool {
         let name = &self.operation.name;
-        let is_access = name.contains("read") || name.contains("write");
         self.operation.category == Category::Io
-            && is_access
+            && (name.contains("read") || name.contains("write"))
             && !name.contains("_all")
             && !name.contains("_ordered")
     }
@@ -86,6 +86,34 @@ impl Serialize for Site {
         object.serialize_entry("line", &self.location.line)?;
         object.serialize_entry("function", &self.location.function)?;
         object.end()
+    }
+}
+
+/// For `#[serde(with)]`: a site with all of its fields, which its form in the JSON lacks.
+pub mod fields {
+    use super::{Rc, Site};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(site: &Rc<Site>, out: S) -> Result<S::Ok, S::Error> {
+        (&site.operation, &site.location).serialize(out)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(input: D) -> Result<Rc<Site>, D::Error> {
+        Deserialize::deserialize(input).map(Site::shared)
+    }
+}
+
+/// Like [`fields`], for a site that may be missing.
+pub mod optional_fields {
+    use super::{Rc, Site};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(site: &Option<Rc<Site>>, out: S) -> Result<S::Ok, S::Error> {
+        site.as_ref().map(|site| (&site.operation, &site.location)).serialize(out)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(input: D) -> Result<Option<Rc<Site>>, D::Error> {
+        Ok(Option::deserialize(input)?.map(Site::shared))
     }
 }
 

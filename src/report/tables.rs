@@ -59,11 +59,11 @@ pub(super) fn seconds(seconds: f64) -> Cell {
     Cell(words::seconds(seconds), Some(seconds))
 }
 
-fn percent(share: f64) -> Cell {
+pub(super) fn percent(share: f64) -> Cell {
     Cell(format!("{:.1}%", 100.0 * share), Some(share))
 }
 
-fn count(count: u64) -> Cell {
+pub(super) fn count(count: u64) -> Cell {
     Cell(indicatif::HumanCount(count).to_string(), Some(count as f64))
 }
 

@@ -45,7 +45,10 @@ function useTimeline() {
 
 /** Points at every row of a flame graph, and zooms in and out again. */
 function useFlame(canvas) {
-  const places = Array.from({ length: 200 }, (_, n) => [(n % 10) / 10 + 0.05, Math.floor(n / 10) / 20]);
+  const places = Array.from({ length: 200 }, (_, n) => [
+    (n % 10) / 10 + 0.05,
+    Math.floor(n / 10) / 20,
+  ]);
   const tips = [...new Set(places.map(([across, down]) => pointAt(canvas, across, down)))];
   const [whole, { left, top }] = [canvas.toDataURL(), canvas.getBoundingClientRect()];
   canvas.dispatchEvent(new MouseEvent("click", { clientX: left + 400, clientY: top + 50 }));
@@ -66,6 +69,15 @@ function useTable() {
   return { firsts, rows: ranks.querySelectorAll("tbody tr").length };
 }
 
+function useRun() {
+  return {
+    heatTip: pointAt(document.querySelector(".heat"), 0.5, 0.5),
+    timeline: useTimeline(),
+    flames: [...document.querySelectorAll(".flame")].map(useFlame),
+    table: useTable(),
+  };
+}
+
 const seen = {
   text: document.querySelector("main").textContent,
   tags: [...new Set([...document.querySelectorAll("main *")].map((it) => it.localName))],
@@ -73,9 +85,6 @@ const seen = {
   isDark: matchMedia("(prefers-color-scheme: dark)").matches,
   contrast: Math.min(contrast("h1"), contrast(".note"), contrast(".finding p")),
   colours: [...document.querySelectorAll("canvas")].map(colourCount),
-  heatTip: pointAt(document.querySelector(".heat"), 0.5, 0.5),
-  timeline: useTimeline(),
-  flames: [...document.querySelectorAll(".flame")].map(useFlame),
-  table: useTable(),
+  ...(document.querySelector(".scaling") ? {} : useRun()),
 };
 document.documentElement.replaceChildren(`seen:${encodeURIComponent(JSON.stringify(seen))}:seen`);

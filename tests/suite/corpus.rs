@@ -69,7 +69,7 @@ fn gasnet_counts_and_bytes_equal_its_own_statistics() {
         assert_gasnet_counts(&case, &telemetry);
         telemetry.assert_whole_traces();
         let ranks: BTreeSet<_> =
-            telemetry.points.iter().map(|point| &point.attributes["hpc.rank"]).collect();
+            telemetry.points.iter().filter_map(|point| point.attributes.get("hpc.rank")).collect();
         assert!(ranks.len() as u64 <= case.expected["ranks"].as_u64().unwrap());
         let (of_folder, _) =
             Sandbox::new().import("--sample off", std::slice::from_ref(&case.folder));

@@ -2,7 +2,7 @@
 //!
 //! Grafana does not run here. [`View`] stands in for it, and fills in the variables as it does.
 
-use crate::support::backends::{Collector, Jaeger, Prometheus, deployed};
+use crate::support::backends::{Collector, Jaeger, Process, Prometheus, deployed, free_address};
 use crate::support::mpi::{Mpi, source};
 use crate::support::{Finished, Sandbox, eventually, example_traces, repository, unix_ns};
 use serde_json::Value;
@@ -13,7 +13,7 @@ const EXPORT_INTERVAL: u64 = 5;
 const POINTS_A_PANEL: u64 = 240;
 const MOST_SERIES_A_QUERY: usize = 256;
 /// These have data only when something is wrong.
-const ONLY_IN_TROUBLE: [&str; 2] = ["Late rank", "Stuck in"];
+const ONLY_IN_TROUBLE: [&str; 3] = ["Findings", "Late rank", "Stuck in"];
 
 /// A job and a range of time, as chosen at the top of a dashboard.
 struct View<'a> {
@@ -62,10 +62,12 @@ impl<'a> View<'a> {
         let variables = dashboard("job")["templating"]["list"].take();
         let variable = variables.as_array().unwrap().iter().find(|it| it["name"] == variable);
         let call = self.fill_in(&variable.unwrap()["query"]);
-        let arguments = call.strip_prefix("label_values(").unwrap().trim_end_matches(')');
-        let (series, label) = arguments.rsplit_once(", ").unwrap();
-        let values = self.prometheus.ask(&format!("label/{label}/values"), &[("match[]", series)]);
-        serde_json::from_value(values.unwrap()).unwrap()
+        let query = call.strip_prefix("query_result(").unwrap().strip_suffix(')').unwrap();
+        let all = self.series(&serde_json::json!({"expr": query, "instant": true}));
+        let only_label = |series: &Value| {
+            series["metric"].as_object()?.values().next()?.as_str().map(Into::into)
+        };
+        all.iter().filter_map(only_label).collect()
     }
 
     fn step(&self) -> u64 {
@@ -173,6 +175,12 @@ fn every_panel_has_data(through_collector: bool) {
         let view = View::of(&prometheus, job, later);
         telling.extend(view.check(&["job", "communication"]));
         view.assert_late_rank(2);
+        let (_, order) =
+            queries("job").into_iter().filter(|(title, _)| title == "Findings").nth(1).unwrap();
+        let is_late = |it: &Value| {
+            it["metric"]["hpc_finding_kind"] == "late_rank" && it["metric"]["hpc_rank"] == "2"
+        };
+        assert!(view.series(&order).iter().any(is_late));
         assert!(view.panel("job", "Where they wait")[0].0.contains(" at halo.c:"));
         assert_eq!(view.panel("job", "Ranks by time").len(), 4);
     }
@@ -181,6 +189,8 @@ fn every_panel_has_data(through_collector: bool) {
     let stuck = View::of(&prometheus, "stuck", 0);
     telling.extend(stuck.check(&["job", "jobs", "health"]));
     assert_eq!(stuck.panel("job", "Stuck ranks")[0].1, 3.0);
+    assert_eq!(stuck.choices("job"), ["heat", "lossy", "stuck", "even", "summed", "halo"]);
+    assert_eq!(stuck.panel("jobs", "Users").len(), 1);
 
     telling.extend(View::of(&prometheus, "lossy", 0).check(&["job"]));
 
@@ -237,4 +247,42 @@ fn at_two_thousand_ranks_the_late_one_is_named_and_no_panel_floods() {
             assert!(view.series(&target).len() <= MOST_SERIES_A_QUERY, "{title}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs prometheus and prom-label-proxy"]
+fn behind_the_proxy_each_user_sees_only_their_own_jobs() {
+    let sandbox = Sandbox::new();
+    let prometheus = Prometheus::start(&sandbox, &deployed("prometheus.yaml"));
+    for user in ["ada", "ben"] {
+        let options =
+            format!("--job of-{user} --start now --metrics-endpoint {}", prometheus.metrics_url());
+        let mut import = sandbox.rankspan(&format!("import {options}"));
+        import.env("OTEL_RESOURCE_ATTRIBUTES", format!("process.owner={user}"));
+        Finished::of(import.args(example_traces())).expect_code(0);
+    }
+    let (address, mut proxy) = (free_address(), sandbox.command(deployed("per-user")));
+    proxy
+        .env("PROXY_HTTP", &address)
+        .env("PROMETHEUS_URL", format!("http://{}", prometheus.address));
+    let _proxy =
+        Process::start(&sandbox, &mut proxy, || std::net::TcpStream::connect(&address).is_ok());
+    let ask = |user: &str, query: &str| {
+        let agent = ureq::Agent::new_with_config(ureq::Agent::config_builder().proxy(None).build());
+        let request = agent.get(format!("http://{address}/api/v1/query")).query("query", query);
+        request
+            .header("X-Grafana-User", user)
+            .call()
+            .map(|mut it| it.body_mut().read_to_string().unwrap())
+    };
+    let view = View::of(&prometheus, "of-ada", 0);
+    let all = ["jobs", "job", "communication", "pgas", "health"].into_iter().flat_map(queries);
+    for (title, target) in all {
+        let query = view.fill_in(&target["expr"]);
+        assert!(!ask("ada", &query).unwrap().contains("ben"), "{title}");
+        let of_other = ask("ben", &query).unwrap();
+        assert!(!of_other.contains("of-ada") && !of_other.contains(&view.run), "{title}");
+    }
+    let ranks = "count by (hpc_job_id) (hpc_compute_time_seconds_total)";
+    assert!(ask("ada", ranks).unwrap().contains("of-ada") && ask("", ranks).is_err());
 }

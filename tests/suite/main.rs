@@ -21,6 +21,7 @@ mod gasp;
 mod harmless;
 mod import_files;
 mod install;
+mod jobs;
 mod layer;
 mod links;
 #[cfg(not(feature = "macros-off"))]

@@ -74,6 +74,7 @@ pub fn count_missing(trace: TraceId, own: &RankTrace, world: &World, links: &Lin
     let is_traced_receive = |message: &Message| {
         message.order.direction == Direction::Receive
             && (world.spans_nodes || world.has_rank(message.peer))
+            && own.can_link_to(message.peer)
     };
     let of_call = |call: &Call| match call.messages().filter(is_traced_receive).count() {
         0 => 0,

@@ -12,6 +12,7 @@ use super::time::Nanos;
 use alignment::Alignment;
 use links::LinkMatcher;
 use pending::PendingStep;
+use remote_links::RemoteLinker;
 use split::Splitter;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub struct StepAssembler {
     pub alignment: Alignment,
     splitter: Splitter,
     matcher: LinkMatcher,
+    remote_linker: RemoteLinker,
     /// The numbers of the latest steps that were given out.
     released: BTreeSet<u64>,
 }
@@ -125,12 +127,10 @@ impl StepAssembler {
     fn build(&mut self, step: PendingStep, world: &World) -> Step {
         let (key, threshold) = (step.key, step.threshold);
         let mut traces = self.splitter.split(step, world, &self.alignment);
-        if world.spans_nodes {
-            remote_links::derive_send_ids(&mut traces, world);
-        }
+        let remote = world.spans_nodes.then(|| self.remote_linker.link(key, &mut traces, world));
         let mut links = self.matcher.find(&traces, world);
-        if world.spans_nodes {
-            remote_links::link_receives(&traces, world, &mut links);
+        for (receive, more) in remote.into_iter().flatten() {
+            links.entry(receive).or_default().extend(more);
         }
         for trace in &mut traces {
             for own in &mut trace.ranks {

@@ -1,88 +1,135 @@
 //! Links messages between nodes, whose agents never talk.
 //!
 //! Both sides derive the send's span id from what both know: the step, the channel, the message's
-//! place in the channel within the step, and how many messages the two ranks had counted before the
-//! step. If one was in flight then, their counts differ, and a link leads nowhere rather than astray.
+//! place in the channel, and how many messages the two ranks had counted when that counting began. It
+//! begins with the step, and again after a part that was not kept. If a message was in flight then,
+//! the two counts differ, and a link leads nowhere rather than astray.
 
 use super::links::Links;
-use super::split::group_of;
-use crate::agent::data::{Link, RankTrace, SpanRef, Trace, TraceId, World};
+use crate::agent::data::{Link, RankTrace, SpanRef, StepKey, Trace, TraceId, World};
+use crate::agent::time::Nanos;
 use crate::buffer::record::Message;
 use crate::model::{Direction, hash};
 use rustc_hash::FxHashMap;
+use std::time::Duration;
 
-/// Gives sends their derived span ids. Call it before any span id is used.
-pub fn derive_send_ids(traces: &mut [Trace], world: &World) {
-    for trace in traces.iter_mut().filter(|trace| !trace.is_partial) {
-        for own in &mut trace.ranks {
-            for (place, _, id) in derive(own, trace.id, Direction::Transmit, world) {
-                // A span has one id, so of the sends that one call starts only the first can be found.
-                own.calls[place].derived_id.get_or_insert(id);
+const MOST_CHANNELS: usize = 64;
+/// Two parts follow each other if no more than this lies between them, by a clock that is being adjusted.
+const SAME_TIME: Duration = Duration::from_millis(100);
+
+/// By rank, the counts of a step that goes on in another part.
+#[derive(Default)]
+pub struct RemoteLinker(FxHashMap<u32, RankCounts>);
+
+struct RankCounts {
+    /// Stands for the step, and for the part in which the counting began.
+    origin: u64,
+    /// The end of the last part that was counted.
+    until: Nanos,
+    /// By peer, direction and stream number.
+    streams: FxHashMap<(u32, Direction, usize), StreamCounts>,
+}
+
+struct StreamCounts {
+    /// The number of its first message, and of the next. There is no next after a gap.
+    first: u32,
+    next: Option<u32>,
+    /// By communicator and tag.
+    channels: FxHashMap<[u64; 2], u64>,
+}
+
+impl RemoteLinker {
+    /// Gives sends their derived span ids, and receives their links. Call it before any span id is used.
+    pub fn link(&mut self, key: StepKey, traces: &mut [Trace], world: &World) -> Links {
+        let mut links = Links::default();
+        // A slice is a trace of one node's own, whose id no other can know.
+        for Trace { id: trace, ranks, .. } in traces.iter_mut().filter(|trace| !trace.is_sliced) {
+            for own in ranks {
+                let (sends, receives): (Vec<_>, _) = (self.derive(key, own, world).into_iter())
+                    .partition(|(_, message, _)| message.order.direction == Direction::Transmit);
+                for (place, _, span) in sends {
+                    // A span has one id, so of the sends that one call starts only the first can be found.
+                    own.calls[place].derived_id.get_or_insert(span);
+                }
+                for (place, message, span) in receives {
+                    let of_sender =
+                        TraceId::new(World::group_of(message.peer).into(), trace.randomness());
+                    let link = Link { send: SpanRef { trace: of_sender, span }, message };
+                    links
+                        .entry(trace.call_span(own.rank, &own.calls[place]))
+                        .or_default()
+                        .push(link);
+                }
             }
         }
+        links
     }
-}
 
-pub fn link_receives(traces: &[Trace], world: &World, links: &mut Links) {
-    for trace in traces.iter().filter(|trace| !trace.is_partial) {
-        for own in &trace.ranks {
-            for (place, message, span) in derive(own, trace.id, Direction::Receive, world) {
-                let send = SpanRef {
-                    trace: TraceId::new(group_of(message.peer).into(), trace.id.randomness()),
-                    span,
-                };
-                let receive = trace.id.call_span(own.rank, &own.calls[place]);
-                links.entry(receive).or_default().push(Link { send, message });
+    /// A rank's messages to and from other nodes, each with its call's place and its send's span id.
+    fn derive(
+        &mut self,
+        key: StepKey,
+        own: &RankTrace,
+        world: &World,
+    ) -> Vec<(usize, Message, u64)> {
+        let Some(end) = &own.end else { return Vec::new() };
+        let earlier = self
+            .0
+            .remove(&own.rank)
+            .filter(|it| key.part != 0 && end.time.start.since(it.until) < SAME_TIME);
+        let (origin, mut streams) = earlier.map_or_else(
+            || (world.randomness(key), Default::default()),
+            |it| (it.origin, it.streams),
+        );
+        let mut by_stream: FxHashMap<_, Vec<(usize, Message)>> = FxHashMap::default();
+        for (place, call) in own.calls.iter().enumerate() {
+            for message in call.messages().filter(|message| !world.has_rank(message.peer)) {
+                let stream = (message.peer, message.order.direction, message.stream());
+                by_stream.entry(stream).or_default().push((place, message));
             }
         }
+        let mut derived = Vec::new();
+        for (stream @ (peer, direction, _), mut messages) in by_stream {
+            messages.sort_by_key(|(_, message)| (message.order.posted, message.order.number));
+            let numbers = || messages.iter().map(|(_, message)| message.order.number);
+            let (first, last) = (numbers().min().unwrap_or(0), numbers().max().unwrap_or(0));
+            let new = || StreamCounts { first, next: Some(first), channels: Default::default() };
+            let counts = streams.entry(stream).or_insert_with(new);
+            let is_whole =
+                counts.next == Some(first) && (last - first) as usize == messages.len() - 1;
+            counts.next = (is_whole && is_order_known(&messages)).then(|| last.wrapping_add(1));
+            if counts.next.is_none() {
+                continue;
+            }
+            let (sender, receiver) =
+                if direction == Direction::Transmit { (own.rank, peer) } else { (peer, own.rank) };
+            let pair = hash::words(&[origin, sender.into(), receiver.into(), counts.first.into()]);
+            for (place, message) in messages {
+                let tag = message.tag.map_or(u64::MAX, |tag| tag as u32 as u64);
+                let channel = [message.communicator.into(), tag];
+                let count =
+                    counts.channels.entry(channel).and_modify(|count| *count += 1).or_default();
+                derived.push((
+                    place,
+                    message,
+                    hash::words(&[pair, channel[0], tag, *count]).max(1),
+                ));
+            }
+        }
+        // A program that uses ever new tags must not fill the agent's memory.
+        streams.values_mut().filter(|it| it.channels.len() > MOST_CHANNELS).for_each(|it| {
+            (it.next, it.channels) = Default::default();
+        });
+        if end.is_partial {
+            self.0.insert(own.rank, RankCounts { origin, until: end.time.end, streams });
+        }
+        derived
+            .retain(|(_, message, _)| message.order.is_linkable && own.can_link_to(message.peer));
+        derived
     }
 }
 
-/// A rank's messages to or from other nodes, each with its call's place and its send's span id.
-fn derive(
-    own: &RankTrace,
-    trace: TraceId,
-    direction: Direction,
-    world: &World,
-) -> Vec<(usize, Message, u64)> {
-    let calls = own.calls.iter().enumerate();
-    let all = calls.flat_map(|(place, call)| call.messages().map(move |message| (place, message)));
-    let mut by_stream: FxHashMap<_, Vec<(usize, Message)>> = FxHashMap::default();
-    for (place, message) in all.filter(|(_, message)| {
-        message.order.direction == direction && !world.has_rank(message.peer)
-    }) {
-        by_stream.entry((message.peer, message.stream())).or_default().push((place, message));
-    }
-    let mut derived = Vec::new();
-    for ((peer, _), mut messages) in by_stream {
-        messages.sort_by_key(|(_, message)| (message.order.posted, message.order.number));
-        if !is_order_known(&messages) {
-            continue;
-        }
-        let before = messages.iter().map(|(_, message)| message.order.number).min().unwrap_or(0);
-        let (sender, receiver) =
-            if direction == Direction::Transmit { (own.rank, peer) } else { (peer, own.rank) };
-        let pair =
-            hash::words(&[trace.randomness(), sender.into(), receiver.into(), before.into()]);
-        let mut counts: FxHashMap<_, u64> = FxHashMap::default();
-        for (place, message) in messages {
-            let channel = [
-                message.communicator.into(),
-                message.tag.map_or(u64::MAX, |tag| tag as u32 as u64),
-            ];
-            let count = counts.entry(channel).and_modify(|count| *count += 1).or_default();
-            derived.push((
-                place,
-                message,
-                hash::words(&[pair, channel[0], channel[1], *count]).max(1),
-            ));
-        }
-    }
-    derived.retain(|(_, message, _)| message.order.is_linkable);
-    derived
-}
-
-/// A receive that overtook another has a known place only if that one completes in this step too.
+/// A receive that overtook another has a known place only if that one completes in this part too.
 fn is_order_known(by_posting: &[(usize, Message)]) -> bool {
     let mut latest_earlier = None;
     by_posting.iter().all(|(_, Message { order, .. })| {

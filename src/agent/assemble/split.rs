@@ -8,7 +8,6 @@ use crate::model::hash;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-const RANKS_A_TRACE: u32 = 64;
 /// Jaeger's pages get slow at about 5,000 spans.
 const CALLS_A_TRACE: usize = 4000;
 /// How many roots are remembered, so that a rank that comes late adds no second one.
@@ -22,15 +21,11 @@ pub struct Splitter {
     rooted: BTreeSet<(StepKey, u32)>,
 }
 
-pub fn group_of(rank: u32) -> u32 {
-    rank / RANKS_A_TRACE
-}
-
 impl Splitter {
     pub fn split(&mut self, step: PendingStep, world: &World, alignment: &Alignment) -> Vec<Trace> {
         let mut groups: BTreeMap<u32, Vec<RankTrace>> = BTreeMap::new();
         for (rank, calls) in step.ranks {
-            groups.entry(group_of(rank)).or_default().push(aligned(
+            groups.entry(World::group_of(rank)).or_default().push(aligned(
                 rank,
                 calls,
                 alignment.offset(rank),
@@ -57,7 +52,8 @@ impl Splitter {
         slices.extend(take_slices(&mut running, 0));
         let randomness = world.randomness(key);
         let goes_on = |rank: &RankTrace| rank.end.as_ref().is_some_and(|end| end.is_partial);
-        let is_partial = !slices.is_empty() || key.part != 0 || ended.iter().any(goes_on);
+        let is_sliced = !slices.is_empty();
+        let is_partial = is_sliced || key.part != 0 || ended.iter().any(goes_on);
         let mut traces = Vec::from_iter(slices.into_iter().map(|ranks| {
             self.own_traces += 1;
             let variant = hash::words(&[group.into(), ranks[0].rank.into(), self.own_traces]);
@@ -65,16 +61,18 @@ impl Splitter {
                 id: TraceId::new(variant, randomness),
                 needs_root: true,
                 is_partial: true,
+                is_sliced,
                 ranks,
             }
         }));
         if !ended.is_empty() {
             let needs_root =
-                world.exports_for(group * RANKS_A_TRACE) && self.claim_root(key, group);
+                world.exports_for(group * World::RANKS_A_GROUP) && self.claim_root(key, group);
             traces.push(Trace {
                 id: TraceId::new(group.into(), randomness),
                 needs_root,
                 is_partial,
+                is_sliced,
                 ranks: ended,
             });
         }

@@ -2,21 +2,31 @@
 
 mod counters;
 mod decision;
+mod node;
+pub mod record;
 mod segment;
+mod serialization;
 mod snapshot;
 mod step;
+mod step_sample;
 mod threshold;
 mod usage;
+mod verdict;
 mod wait;
 mod world;
 
 pub use counters::{Counters, Histogram, OperationCounters};
 pub use decision::{Decision, Keep, TailReason};
+pub use node::{KeptSteps, NodeSamples, NodeState};
 pub use segment::{ClosingCall, RecordRanges, SegmentEnd, StepSegment};
 pub use snapshot::{AgentHealth, DropReason, Losses, RankInfo, RankSnapshot, Snapshot};
-pub use step::{Call, Link, RankStep, RankStepEnd, RankTrace, SpanRef, Step, Trace, TraceId};
+pub use step::{
+    Call, Detail, Link, RankStep, RankStepEnd, RankTrace, SpanRef, Step, Trace, TraceId,
+};
+pub use step_sample::{PackedStep, StepSample};
 pub use threshold::Threshold;
 pub use usage::{ClassSeconds, Death, Exit, Usage, Workers};
+pub use verdict::{CoreTime, Finding, Verdict};
 pub use wait::{Awaited, Envelope, PendingCall, RankActivity, Stall, Wait};
 pub use world::World;
 

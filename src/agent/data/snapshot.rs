@@ -8,6 +8,7 @@ use crate::procfs::resources::Resources;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub time: Nanos,
     pub ranks: Vec<RankSnapshot>,

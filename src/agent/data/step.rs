@@ -1,6 +1,6 @@
 //! A kept step: first each rank's calls, and then the traces of all ranks together.
 
-use super::{Keep, Site, SourceKind, StepKey, TailReason, Threshold};
+use super::{Keep, Site, SourceKind, StepKey, TailReason, Threshold, World};
 use crate::agent::time::Nanos;
 use crate::buffer::fields::Fields;
 use crate::buffer::record::Message;
@@ -59,6 +59,18 @@ pub struct RankStepEnd {
     pub is_silent: bool,
     /// The rank has more of the step in another trace.
     pub is_partial: bool,
+    pub detail: Detail,
+}
+
+/// How much of a rank's step is kept. In a very large job, only one group of ranks has its calls.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Detail {
+    /// All ranks have their calls.
+    #[default]
+    Whole,
+    /// This rank has its calls, and most others have none.
+    Calls,
+    Summary,
 }
 
 /// What this node has of a step.
@@ -82,6 +94,8 @@ pub struct Trace {
     pub needs_root: bool,
     /// The step has more traces, or more parts in time.
     pub is_partial: bool,
+    /// Its ranks had too many calls in this step or part for one trace.
+    pub is_sliced: bool,
     pub ranks: Vec<RankTrace>,
 }
 
@@ -125,6 +139,14 @@ impl RankStep {
     /// The spans that it becomes.
     pub fn spans(&self) -> u64 {
         self.calls.len() as u64 + u64::from(self.end.is_some())
+    }
+}
+
+impl RankTrace {
+    /// False if the step is meant to lack the calls of that rank.
+    pub fn can_link_to(&self, peer: u32) -> bool {
+        self.end.as_ref().is_none_or(|end| end.detail == Detail::Whole)
+            || World::group_of(peer) == World::group_of(self.rank)
     }
 }
 

@@ -3,10 +3,11 @@
 use super::Site;
 use crate::agent::time::Nanos;
 use crate::model::TimeClass;
+use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Usage {
     pub seconds: ClassSeconds,
     pub workers: Workers,
@@ -20,11 +21,11 @@ pub struct Usage {
     pub launched_alone: Option<u32>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ClassSeconds([f64; TimeClass::ALL.len()]);
 
 /// The threads that compute beside the one that drives the steps.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Workers {
     pub count: u64,
     /// Their time on a core outside the runtime, and their time waiting for a core.
@@ -43,7 +44,7 @@ pub struct Death {
     pub is_in_call: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Exit {
     #[default]
     Unknown,

@@ -4,6 +4,9 @@ use super::{SourceKind, StepKey};
 use crate::model::hash;
 use std::collections::BTreeSet;
 
+/// A job with more ranks, on several nodes, is too large to keep all calls of a step.
+const MOST_RANKS_IN_DETAIL: u64 = 1_024;
+
 pub struct World {
     pub launch: u64,
     /// Goes into every id of its traces.
@@ -17,6 +20,23 @@ pub struct World {
 }
 
 impl World {
+    /// The ranks of a group share a trace.
+    pub const RANKS_A_GROUP: u32 = 64;
+
+    pub fn group_of(rank: u32) -> u32 {
+        rank / Self::RANKS_A_GROUP
+    }
+
+    pub fn is_very_large(&self) -> bool {
+        self.spans_nodes && self.least_size() > MOST_RANKS_IN_DETAIL
+    }
+
+    /// The group whose calls a very large job keeps of a step. All nodes derive the same.
+    pub fn group_in_detail(&self, key: StepKey) -> u32 {
+        let groups = self.least_size().div_ceil(Self::RANKS_A_GROUP.into()).max(1);
+        (hash::words(&[self.salt, key.id]) % groups) as u32
+    }
+
     pub fn has_rank(&self, rank: u32) -> bool {
         self.ranks.contains(&rank)
     }

@@ -32,6 +32,10 @@ impl Ledger {
         self.ranks.values().next().map(|rank| &*rank.info)
     }
 
+    pub fn host(&self, rank: u32) -> Option<String> {
+        self.ranks.get(&rank)?.info.identity.host.clone()
+    }
+
     pub fn losses(&mut self, rank: u32) -> &mut Losses {
         &mut self.ranks.entry(rank).or_default().losses
     }

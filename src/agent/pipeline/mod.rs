@@ -8,16 +8,16 @@ mod process;
 mod steps;
 mod worlds;
 
+use super::Ending;
 use super::assemble::Release;
 use super::data::{Exit, SettingsBoundary};
 use super::observe::allocation::Allocation;
 use super::sample::Budgets;
-use super::sinks::{RunEnd, Sinks, summary::Summary};
+use super::sinks::{RunEnd, Sinks};
 use super::sites::SiteRegistry;
-use super::source::{Source, discovery::Ending, selection};
+use super::source::{Source, discovery, selection};
 use super::time::{Nanos, Now, WallClock};
 use crate::buffer::Mapping;
-use crate::export::{Exporter, Outcome};
 use crate::model::settings::Settings;
 use crate::procfs::pid::ProcessId;
 use crate::stacks::Sampler;
@@ -107,12 +107,12 @@ impl Pipeline {
     }
 
     /// `ending` is `None` where the kernel has not told of it.
-    pub fn end_process(&mut self, key: u64, ending: Option<Ending>, now: Now) {
+    pub fn end_process(&mut self, key: u64, ending: Option<discovery::Ending>, now: Now) {
         let Some(process) = self.processes.get_mut(&key) else { return };
         self.stack_sampler.as_ref().inspect(|sampler| sampler.forget(key));
         process.source.note_end(now, self.clock.start());
         let time = process.source.wall_time(process.source.latest(now), &self.clock);
-        process.ending = Some(ending.unwrap_or(Ending { time, exit: Exit::Unknown }));
+        process.ending = Some(ending.unwrap_or(discovery::Ending { time, exit: Exit::Unknown }));
     }
 
     pub fn end_all_processes(&mut self, now: Now) {
@@ -158,17 +158,14 @@ impl Pipeline {
     }
 
     /// Call it once all processes have been retired.
-    pub fn finish(
-        mut self,
-        now: Now,
-        exit_code: Option<i32>,
-        close: impl FnOnce(Exporter) -> Outcome,
-    ) -> Summary {
+    pub fn finish(mut self, now: Now, exit_code: Option<i32>) -> Ending {
         self.release(Release::Everything, now);
         self.sinks.add_stacks(self.stack_sampler.iter_mut().flat_map(Sampler::finish), Nanos(0));
         let (last, period) =
             (self.snapshot(&[], now), self.ledger.period.clone().unwrap_or_default());
-        let end = RunEnd { period, exit_code, speaks_for_run: self.worlds.speaks_for_run };
-        self.sinks.finish(last, self.settings.series, end, close)
+        let speaks_for_run = self.worlds.speaks_for_run;
+        self.sinks.finish(&last, &RunEnd { period, exit_code, speaks_for_run });
+        let (state, by) = (self.state_of(last.clone()), self.settings.series);
+        Ending { state, speaks_for_run, last, by, sinks: self.sinks }
     }
 }

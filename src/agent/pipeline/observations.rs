@@ -2,7 +2,7 @@
 
 use super::Pipeline;
 use super::process::Process;
-use crate::agent::data::{AgentHealth, RankActivity, Snapshot, SourceKind, Stall};
+use crate::agent::data::{AgentHealth, NodeState, RankActivity, Snapshot, SourceKind, Stall};
 use crate::agent::observe::suspension::KernelState;
 use crate::agent::sinks::{hangs, status};
 use crate::agent::time::{Nanos, Now, Ticks};
@@ -64,6 +64,38 @@ impl Pipeline {
             world_size: self.worlds.largest_size,
             health,
         }
+    }
+
+    pub fn state(&mut self, stalls: &[Stall], now: Now) -> NodeState {
+        let snapshot = self.snapshot(stalls, now);
+        self.sinks.note_stuck_ranks(&snapshot);
+        self.state_of(snapshot)
+    }
+
+    pub(super) fn state_of(&self, Snapshot { time, ranks, health, .. }: Snapshot) -> NodeState {
+        let starts = ranks.iter().map(|rank| rank.info.start);
+        let ended = self.ledger.period.clone().filter(|_| self.processes.is_empty());
+        let period = ended.unwrap_or(starts.min().unwrap_or(time)..time);
+        NodeState {
+            run: self.sinks.run().clone(),
+            ranks,
+            kept_steps: self.sinks.kept_steps(),
+            last_stuck: self.sinks.last_stuck.clone(),
+            agent_cpu_seconds: health.map_or(0.0, |health| health.resources.cpu_seconds),
+            period: period.start.0..period.end.0.max(period.start.0),
+            shared_launches: self.worlds.shared_launches.clone(),
+            is_leader: self.worlds.is_leader,
+            has_running_ranks: self.has_running_ranks(),
+        }
+    }
+
+    pub fn has_running_ranks(&self) -> bool {
+        self.processes.values().any(|process| process.source.is_running())
+    }
+
+    /// This node's share of the ranks, once it has had a launch with ranks on other nodes.
+    pub fn share_of_job(&self) -> Option<f64> {
+        self.worlds.share_of_job
     }
 
     /// Looks at one process whose turn it is, so that `now` is as fresh as the kernel's figures. Says
@@ -178,7 +210,7 @@ impl Pipeline {
             let pid = process.source.id.map(|id| id.in_proc).or(header.pid.get_known());
             status::of_rank(
                 rank,
-                (pid, self.sinks.stacks.current_function(rank, recently)),
+                (self.ledger.host(rank), pid, self.sinks.stacks.current_function(rank, recently)),
                 &process.counters(now),
                 stalls.iter().find(|stall| stall.rank == rank),
             )
@@ -189,10 +221,11 @@ impl Pipeline {
         );
         deadlock.sort_unstable();
         Status {
-            settings: None,
+            world_size: self.worlds.largest_size,
             program: self.first_rank().and_then(|it| it.program.clone()),
             ranks,
             deadlock,
+            ..Status::default()
         }
     }
 

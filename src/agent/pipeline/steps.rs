@@ -4,7 +4,7 @@ use super::Pipeline;
 use super::process::Process;
 use super::worlds::WorldStages;
 use crate::agent::assemble::{Progress, Release};
-use crate::agent::data::{DropReason, Keep, SegmentEnd, StepKey};
+use crate::agent::data::{Detail, DropReason, Keep, SegmentEnd, StepKey, World};
 use crate::agent::decode::DecodeInput;
 use crate::agent::sample::{REMEMBERED_SEGMENTS, SampleScope, Sampled};
 use crate::agent::segment::{Next, SegmentInput};
@@ -27,6 +27,7 @@ impl Pipeline {
     pub fn run_round(&mut self, since_last: Duration, now: Now) -> bool {
         self.confirm_ranks(now);
         if let Some(budgets) = &mut self.budgets {
+            budgets.set_share_of_job(self.worlds.share_of_job);
             budgets.refill(since_last.as_secs_f64(), self.processes.len(), self.settings.sample);
         }
         if self.sinks.exporter.wants_pause() {
@@ -152,14 +153,19 @@ impl Pipeline {
 
     fn decode(&mut self, process: &mut Process, room: &mut usize, now: Now) -> Option<()> {
         let Process { source, sites, decoder, changes, .. } = process;
-        let (WorldStages { sampler, assembler, .. }, (key, keep)) =
+        let (WorldStages { world, sampler, assembler, .. }, (key, keep)) =
             (self.worlds.get_mut(process.world), decoder.next_step()?);
-        let (rules, quota) =
-            (&sampler.settings.of(key).rules, self.budgets.as_ref().and_then(|it| it.quota(keep)));
-        let step = decoder.decode(
-            DecodeInput { source, sites, clock: &self.clock, rules, changes, quota },
-            room,
-        )?;
+        let (mut detail, mut quota) =
+            (Detail::Whole, self.budgets.as_ref().and_then(|it| it.quota(keep)));
+        if let Some((budgets, quota)) =
+            self.budgets.as_ref().zip(quota.as_mut()).filter(|_| world.is_very_large())
+        {
+            let is_in_group = World::group_of(source.rank) == world.group_in_detail(key);
+            (detail, *quota) = budgets.detail(is_in_group, decoder.has_next_failed());
+        }
+        let (clock, rules) = (&self.clock, &sampler.settings.of(key).rules);
+        let input = DecodeInput { source, sites, clock, rules, changes, quota, detail };
+        let step = decoder.decode(input, room)?;
         self.budgets.iter_mut().for_each(|budgets| budgets.take(keep, step.spans()));
         let losses = self.ledger.losses(source.rank);
         losses.add_spans(DropReason::Overrun, step.overwritten);

@@ -33,6 +33,11 @@ pub struct Worlds {
     pub largest_size: u64,
     /// Whether this node has had the first rank of a world that spans nodes, or a whole world.
     pub speaks_for_run: bool,
+    /// The launches that have ranks on other nodes too, oldest first.
+    pub shared_launches: Vec<u64>,
+    /// Whether this node has had the first rank of one of those, and its share of the latest one's ranks.
+    pub is_leader: bool,
+    pub share_of_job: Option<f64>,
 }
 
 impl Worlds {
@@ -45,6 +50,9 @@ impl Worlds {
             generations,
             largest_size: 0,
             speaks_for_run: false,
+            shared_launches: Vec::new(),
+            is_leader: false,
+            share_of_job: None,
         }
     }
 
@@ -63,6 +71,12 @@ impl Worlds {
         world.size = world.size.max(source.header().world_size.get_known());
         world.spans_nodes |= source.header().spans_nodes.get() != 0;
         let (size, speaks) = (world.least_size(), world.exports_for(0));
+        if let Some(ranks) = world.spans_nodes.then_some(world.ranks.len()) {
+            self.shared_launches
+                .extend((!self.shared_launches.contains(&launch)).then_some(launch));
+            self.is_leader |= speaks;
+            self.share_of_job = Some(ranks as f64 / size as f64);
+        }
         (self.largest_size, self.speaks_for_run) =
             (self.largest_size.max(size), self.speaks_for_run || speaks);
         key

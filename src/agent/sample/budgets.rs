@@ -1,7 +1,9 @@
 //! How many spans and steps a node may keep under a rate, and after the fact.
+//!
+//! A job on several nodes has a budget too. Each node takes the share of it that it has of the ranks.
 
 use super::token_bucket::{SpanBucket, TokenBucket};
-use crate::agent::data::{Keep, TailReason};
+use crate::agent::data::{Detail, Keep, TailReason, World};
 use crate::model::settings::Sample;
 use std::ops::RangeInclusive;
 
@@ -32,6 +34,11 @@ const TAIL_BURST_STEPS: f64 = 16.0;
 const RECORD_FACTOR: f64 = 1.1;
 const RECORD_SECONDS: f64 = 60.0;
 
+/// The spans of all nodes together, by a rate and after the fact. Each may also take a burst at once.
+const JOB_SPANS_A_SECOND: f64 = 10_000.0;
+const JOB_TAIL_SPANS_A_SECOND: f64 = 3_000.0;
+const JOB_BURST_SPANS: f64 = 200_000.0;
+
 pub struct Budgets {
     spans: SpanBucket,
     tail_spans: SpanBucket,
@@ -43,6 +50,8 @@ pub struct Budgets {
     /// The share of the full budgets that the job has at its age.
     share: f64,
     full_spans_a_rank_second: f64,
+    /// This node's share of the ranks, if the job has other nodes.
+    share_of_job: Option<f64>,
 }
 
 /// How many steps of some size fit into a second. Both are powers of two, so that nodes whose ranks
@@ -63,7 +72,28 @@ impl Budgets {
             age_seconds: 0.0,
             share: 1.0,
             full_spans_a_rank_second: SPANS_A_RANK_SECOND,
+            share_of_job: None,
         }
+    }
+
+    pub fn set_share_of_job(&mut self, share: Option<f64>) {
+        if std::mem::replace(&mut self.share_of_job, share) != share {
+            self.spans.resize(self.burst_spans());
+            self.tail_spans.resize(self.within_job(TAIL_BURST_SPANS, JOB_BURST_SPANS));
+        }
+    }
+
+    fn within_job(&self, of_node: f64, of_job: f64) -> f64 {
+        self.share_of_job.map_or(of_node, |share| of_node.min(share * of_job))
+    }
+
+    pub fn burst_spans(&self) -> f64 {
+        self.within_job(BURST_SPANS as f64, JOB_BURST_SPANS)
+    }
+
+    /// What a step of a very large job costs each rank: its own span, and its share of one group's calls.
+    pub fn summarized_spans_a_rank(world: &World) -> f64 {
+        1.0 + (u64::from(World::RANKS_A_GROUP) * LEAST_CALLS) as f64 / world.least_size() as f64
     }
 
     /// Call it once a round, with the seconds since the last one and the number of ranks on the node.
@@ -73,16 +103,26 @@ impl Budgets {
         self.share = if sample == Sample::AUTO { by_age } else { 1.0 };
         let full = (ranks as f64 * SPANS_A_RANK_SECOND)
             .clamp(*SPANS_A_SECOND.start(), *SPANS_A_SECOND.end());
+        let full = self.within_job(full, JOB_SPANS_A_SECOND);
         self.full_spans_a_rank_second = full / ranks.max(1) as f64;
         self.spans.refill(seconds * full * self.share);
-        self.tail_spans.refill(seconds * TAIL_SPANS_A_SECOND * self.share);
+        self.tail_spans.refill(
+            seconds * self.within_job(TAIL_SPANS_A_SECOND, JOB_TAIL_SPANS_A_SECOND) * self.share,
+        );
         self.slow_steps.refill(seconds * TAIL_STEPS_A_SECOND);
         self.failed_steps.refill(seconds * TAIL_STEPS_A_SECOND);
     }
 
-    pub fn step_rates(&self, calls: u64) -> StepRates {
-        let full = (BUDGET_USE * self.full_spans_a_rank_second / (calls + 1) as f64)
-            .max(LEAST_STEPS_A_SECOND);
+    /// For a very large job they depend on nothing that nodes could differ in, so that its steps are whole.
+    pub fn step_rates(&self, world: &World, calls: u64) -> StepRates {
+        let for_ranks = BUDGET_USE * JOB_SPANS_A_SECOND / world.least_size() as f64;
+        let full = if world.is_very_large() {
+            for_ranks / Self::summarized_spans_a_rank(world)
+        } else {
+            let by_job = for_ranks / (calls.min(LEAST_CALLS) + 1) as f64;
+            let least = LEAST_STEPS_A_SECOND.min(if world.spans_nodes { by_job } else { f64::MAX });
+            (BUDGET_USE * self.full_spans_a_rank_second / (calls + 1) as f64).max(least)
+        };
         let [at_this_age, with_full_budget] =
             [full * self.share, full].map(|rate| rate.log2().floor().exp2());
         StepRates { at_this_age, with_full_budget }
@@ -125,6 +165,15 @@ impl Budgets {
             Keep::ByRate { quota, .. } => quota.or(Some(self.spans.available().max(LEAST_CALLS))),
             // Half, so that one rank never takes all.
             Keep::Tail => Some((self.tail_spans.available() / 2).max(LEAST_CALLS)),
+        }
+    }
+
+    /// How much the next rank keeps of a step in a very large job. A rank that has failed keeps its
+    /// calls too, while the budget lasts.
+    pub fn detail(&self, is_in_group: bool, has_failed: bool) -> (Detail, u64) {
+        match is_in_group || (has_failed && self.tail_spans.available() > 0) {
+            true => (Detail::Calls, LEAST_CALLS),
+            false => (Detail::Summary, 0),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Head sampling: keeps a world's steps by chance, as `--sample` says.
 
-use super::budgets::{BURST_SPANS, Budgets, LEAST_CALLS};
+use super::budgets::{Budgets, LEAST_CALLS};
 use crate::agent::data::{Decision, Keep, StepKey, Threshold, World};
 use crate::model::settings::Sample;
 use std::ops::Range;
@@ -22,8 +22,8 @@ pub struct FinishedStep {
 #[derive(Default)]
 pub struct HeadSampler {
     decisions: Vec<Option<(StepKey, Decision)>>,
-    /// The spans of the first steps that have been kept.
-    first_spans: u64,
+    /// The share of a burst of spans that the first steps have taken.
+    burst_used: f64,
 }
 
 impl HeadSampler {
@@ -81,13 +81,18 @@ impl HeadSampler {
         FinishedStep { seconds, calls }: FinishedStep,
         budgets: &mut Budgets,
     ) -> Decision {
-        let spans = (calls + 1).saturating_mul(world.expected_ranks());
-        let threshold = if key.number < FIRST_STEPS && self.first_spans < BURST_SPANS {
-            self.first_spans = self.first_spans.saturating_add(spans);
-            let would_all_fit = spans <= BURST_SPANS / FIRST_STEPS;
+        let spans = match world.is_very_large() {
+            true => Budgets::summarized_spans_a_rank(world) * world.expected_ranks() as f64,
+            false => (calls + 1) as f64 * world.expected_ranks() as f64,
+        };
+        // The first steps are counted in shares of the burst, which are the same on all nodes.
+        let part_of_burst = spans / budgets.burst_spans();
+        let threshold = if key.number < FIRST_STEPS && self.burst_used < 1.0 {
+            self.burst_used += part_of_burst;
+            let would_all_fit = part_of_burst * FIRST_STEPS as f64 <= 1.0;
             would_all_fit.then_some(Threshold::EVERYTHING)
         } else {
-            let rates = budgets.step_rates(calls);
+            let rates = budgets.step_rates(world, calls);
             let threshold_at = |most: f64| Threshold::for_probability(seconds * rate.min(most));
             let admits = |most| threshold_at(most).admits(world.randomness(key));
             // The parts of a long step come at regular times, so that a hang is never out of sight for long.
@@ -124,6 +129,7 @@ pub fn expected_spans(sample: Sample, steps: Range<u64>, spans: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use super::super::budgets::BURST_SPANS;
     use super::*;
 
     struct KeptStep {
@@ -233,6 +239,34 @@ mod tests {
             let estimate = kept.iter().map(|step| step.threshold.unwrap().weight()).sum::<f64>()
                 / steps as f64;
             assert!((0.85..1.15).contains(&estimate), "{estimate} at {calls_a_second}");
+        }
+    }
+
+    #[test]
+    fn all_nodes_of_a_job_of_any_size_keep_under_twenty_thousand_spans_a_second() {
+        const SECONDS: u64 = 300;
+        for (size, calls) in [(512, 50), (1_024, 5_000), (2_048, 200), (102_400, 200), (1 << 20, 9)]
+        {
+            let world = World { spans_nodes: true, size: Some(size), ..World::of_size(128) };
+            let (mut sampler, mut budgets) = (HeadSampler::default(), Budgets::new());
+            budgets.set_share_of_job(Some(128.0 / f64::from(size)));
+            let (mut steps, mut spans) = (0, 0);
+            for number in 0..SECONDS * 10 {
+                budgets.refill(0.1, 128, STEADY);
+                let (key, step) =
+                    (StepKey { number, part: 0, id: number }, FinishedStep { seconds: 0.1, calls });
+                let decision =
+                    sampler.decide(STEADY, (&world, key), Some(step), Some(&mut budgets));
+                let Some(keep) = decision.keep() else { continue };
+                let of_rank = 1 + calls.min(budgets.quota(keep).unwrap());
+                budgets.take(keep, 128 * of_rank);
+                steps += 1;
+                spans += match world.is_very_large() {
+                    true => u64::from(size) + 64 * calls.min(LEAST_CALLS),
+                    false => u64::from(size) * of_rank,
+                };
+            }
+            assert!(steps > 0 && spans / SECONDS < 17_000, "{size}: {steps} steps, {spans} spans");
         }
     }
 

@@ -112,6 +112,9 @@ impl RankSampler {
             let has_skipped_part =
                 self.skipped.back().is_some_and(|last| last.key.number == key.number);
             let is_sampled = decision.keep().is_some() && !has_skipped_part;
+            // Each part of a very large job's step has a span for every rank, so only the last is kept.
+            let (calls, parts) =
+                if scope.world.is_very_large() { (0, key.part..=u64::MAX) } else { (calls, parts) };
             let (budgets, spans) = (
                 scope.budgets.as_deref_mut(),
                 (1 + calls).saturating_mul(scope.world.expected_ranks()),
@@ -127,7 +130,10 @@ impl RankSampler {
         if sample.is_selective() {
             self.remember(segment);
         }
-        if is_refused { Sampled::Lost(DropReason::Budget, 1 + calls) } else { Sampled::Skip }
+        // A very large job is meant to keep few steps, which is no loss.
+        let is_lost =
+            is_refused && !(scope.world.is_very_large() && decision == Decision::OverBudget);
+        if is_lost { Sampled::Lost(DropReason::Budget, 1 + calls) } else { Sampled::Skip }
     }
 
     /// Gives the duration that a rate samples the segment by, and what went wrong in which parts of its step.

@@ -15,6 +15,11 @@ impl TokenBucket {
         self.tokens = (self.tokens + tokens).min(self.capacity);
     }
 
+    /// It stays as full as it was.
+    fn resize(&mut self, capacity: f64) {
+        *self = Self { tokens: self.tokens * capacity / self.capacity, capacity };
+    }
+
     /// The bucket may be overdrawn, and then has nothing available until the debt has been refilled.
     pub fn take(&mut self, tokens: u64) {
         self.tokens -= tokens as f64;
@@ -48,6 +53,11 @@ impl SpanBucket {
         }
         self.actual.refill(spans);
         self.with_reservations.refill(spans);
+    }
+
+    pub fn resize(&mut self, capacity: f64) {
+        self.actual.resize(capacity);
+        self.with_reservations.resize(capacity);
     }
 
     pub fn reserve(&mut self, spans: u64) {

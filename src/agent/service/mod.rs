@@ -3,15 +3,15 @@
 mod schedule;
 mod suspension_notice;
 
-use super::data::{RankActivity, Stall};
+use super::data::{NodeSamples, NodeState, RankActivity, Stall, Verdict};
 use super::sinks::hangs::{Alarm, AlarmEvent, StuckRanks};
 use super::source::discovery::{self, Discovery};
 use super::time::Now;
-use super::{Agent, Summary};
-use crate::control::{Control, Event};
-use crate::export::{Exporter, Outcome, milliseconds};
+use super::{Agent, Ending};
+use crate::control::{Control, DigestRequest, Event, proto::Status};
+use crate::export::{self, milliseconds};
 use crate::model::settings::{Sample, WhenFull};
-use crate::model::{names, say};
+use crate::model::{names, ranges::Ranges, say};
 use rustix::process::Signal;
 use schedule::{FillRate, Timer};
 use std::path::Path;
@@ -34,6 +34,10 @@ pub struct Service {
     alarm: Alarm,
     /// What the hang detector found at its last look.
     stalls: Vec<Stall>,
+    /// How often the set of stuck ranks has changed.
+    pub stall_changes: u64,
+    /// They wait for whoever analyses the job.
+    pub digest_requests: Vec<DigestRequest>,
     notice: Option<SuspensionNotice>,
     fill_rate: FillRate,
     hang_check: Timer,
@@ -50,6 +54,8 @@ impl Service {
             control,
             alarm: Alarm::default(),
             stalls: Vec::new(),
+            stall_changes: 0,
+            digest_requests: Vec::new(),
             notice: shared
                 .and_then(|folder| SuspensionNotice::start(folder, &agent.pipeline.sinks.run().id)),
             fill_rate: FillRate::new(now),
@@ -161,7 +167,9 @@ impl Service {
                 }
             }
         }
-        events.contains(&AlarmEvent::Changed)
+        let has_changed = events.contains(&AlarmEvent::Changed);
+        self.stall_changes += u64::from(has_changed);
+        has_changed
     }
 
     /// Tells the other nodes of a suspended rank here, and keeps one there from making ranks here stuck.
@@ -195,6 +203,7 @@ impl Service {
             Event::StatusRequested(request) => {
                 self.control.answer(request, self.agent.pipeline.status(now))
             }
+            Event::DigestRequested(request) => self.digest_requests.push(request),
         }
     }
 
@@ -203,19 +212,61 @@ impl Service {
         self.discovery.is_empty()
     }
 
+    pub fn state(&mut self) -> NodeState {
+        let now = self.agent.now();
+        self.agent.pipeline.state(&self.stalls, now)
+    }
+
+    pub fn samples(&self) -> NodeSamples {
+        self.agent.pipeline.sinks.samples()
+    }
+
+    pub fn status(&mut self) -> Status {
+        let now = self.agent.now();
+        self.agent.pipeline.status(now)
+    }
+
+    pub fn has_running_ranks(&self) -> bool {
+        self.agent.pipeline.has_running_ranks()
+    }
+
+    /// This node's share of the ranks, once it has had a launch with ranks on other nodes.
+    pub fn share_of_job(&self) -> Option<f64> {
+        self.agent.pipeline.share_of_job()
+    }
+
+    /// Whether anybody would get a verdict while the job runs.
+    pub fn exports_verdicts(&self) -> bool {
+        let exporter = &self.agent.pipeline.sinks.exporter;
+        [export::Signal::Metrics, export::Signal::Logs].iter().any(|it| exporter.has_endpoint(*it))
+    }
+
+    pub fn set_verdict(&mut self, verdict: Verdict) {
+        let now = self.agent.now();
+        if self.agent.pipeline.sinks.set_verdict(verdict, now.wall) {
+            self.agent.export_metrics(&self.stalls);
+        }
+    }
+
+    /// The alarm treats these ranks as it does those in a cycle on this node.
+    pub fn set_job_deadlock(&mut self, ranks: Ranges) {
+        self.alarm.job_deadlock = ranks;
+    }
+
+    /// Tells `top` where this node's digest is, beside those of the others.
+    pub fn set_digest_file(&mut self, path: &Path) {
+        self.control.digest_file = path.to_str().map(Into::into);
+    }
+
     /// See [`Agent::finish`].
-    pub fn finish(
-        mut self,
-        exit_code: Option<i32>,
-        close: impl FnOnce(Exporter) -> Outcome,
-    ) -> Summary {
+    pub fn finish(mut self, exit_code: Option<i32>) -> Ending {
         let now = self.agent.now();
         self.update_processes(now);
         let events = self.discovery.attach_all(now.wall);
         self.apply(events);
         self.control.stop();
         self.notice.into_iter().for_each(SuspensionNotice::stop);
-        self.agent.finish(exit_code, close)
+        self.agent.finish(exit_code)
     }
 }
 

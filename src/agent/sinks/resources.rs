@@ -27,6 +27,11 @@ impl RankResources {
         &self.by_rank[&rank]
     }
 
+    /// That of the lowest rank, which also carries what is said of the whole job.
+    pub fn first(&self) -> Option<&Arc<Resource>> {
+        self.by_rank.values().next()
+    }
+
     pub fn get(&self, rank: u32) -> Option<&Arc<Resource>> {
         self.by_rank.get(&rank)
     }

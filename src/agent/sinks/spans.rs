@@ -1,7 +1,7 @@
 //! Exports a step as spans: a root, under it a span for each rank, and under those the calls.
 
 use super::resources::RankResources;
-use crate::agent::data::{Call, Link, RankTrace, Site, SpanRef, Step, Threshold, TraceId};
+use crate::agent::data::{Call, Detail, Link, RankTrace, Site, SpanRef, Step, Threshold, TraceId};
 use crate::agent::time::Nanos;
 use crate::export::Exporter;
 use crate::export::protobuf::{Encoded, Span, SpanHead};
@@ -108,6 +108,10 @@ impl SpanSink {
             (
                 names::STEP_SUSPENDED_TIME,
                 end.map(|end| end.suspended_seconds).filter(|it| *it > 0.0).map(Value::Float),
+            ),
+            (
+                names::STEP_SUMMARIZED,
+                end.is_some_and(|end| end.detail == Detail::Summary).then_some(Value::Bool(true)),
             ),
             (
                 names::STEP_DROPPED,

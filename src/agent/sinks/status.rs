@@ -6,7 +6,7 @@ use crate::model::Category;
 
 pub fn of_rank(
     rank: u32,
-    (pid, function): (Option<u32>, Option<String>),
+    (host, pid, function): (Option<String>, Option<u32>, Option<String>),
     counters: &Counters,
     stall: Option<&Stall>,
 ) -> RankStatus {
@@ -18,6 +18,7 @@ pub fn of_rank(
     let call = stall.map(|stall| &stall.wait.call);
     RankStatus {
         rank,
+        host,
         pid,
         function,
         operation: call.map(|call| call.site.operation.name.clone()),

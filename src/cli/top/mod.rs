@@ -1,20 +1,29 @@
 //! `rankspan top`
 
+mod json;
 mod rows;
 mod screen;
 
 use super::{WrongUsage, print, running_job::Job};
-use crate::control::proto::{RankStatus, Status};
+use crate::control::client::Client;
+use crate::control::proto::Status;
+use crate::job::watch::{self, JobStatus};
 use crate::model::say;
 use anyhow::{Context, Result};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use screen::Screen;
-use serde_json::json;
 use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
 
-/// Watch the ranks of a running job on this node
+/// How long `--json` waits for a shared file system that may hang.
+const LOOK_TIMEOUT: Duration = Duration::from_secs(10);
+/// All nodes write their digests within this time of each other.
+const WRITING_TIME: Duration = Duration::from_millis(400);
+
+/// Watch the ranks of a running job, from any of its nodes
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  rankspan top\n  rankspan top --job 4711 --json")]
 pub struct Arguments {
@@ -28,15 +37,30 @@ pub struct Arguments {
 enum Input {
     /// `None` once the job has ended.
     Status(Option<Box<Status>>),
+    Job(JobStatus),
     Terminal(Event),
     Quit,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
-    let mut statuses = arguments.job.only_run()?.watch()?;
+    let run = arguments.job.only_run()?;
+    let (path, (sender, inputs)) = (run.path.clone(), mpsc::channel());
+    let mut statuses = run.watch()?;
     let first = statuses.next().context("the job has just ended")?;
+    let (looks, is_once) = (sender.clone(), arguments.json);
+    std::thread::spawn(move || watch_job(&path, is_once, &looks));
     if arguments.json {
-        print(format!("{}\n", snapshot(&first)))?;
+        drop(sender);
+        let job = match inputs.recv_timeout(LOOK_TIMEOUT) {
+            Ok(Input::Job(job)) => job,
+            _ => JobStatus::default(),
+        };
+        if first.digest_file.is_some() && job.ranks.is_empty() {
+            say(
+                "this covers only one node, because it sees no running ranks in the files of others",
+            );
+        }
+        print(json::snapshot(&first, &job)? + "\n")?;
         return Ok(ExitCode::SUCCESS);
     }
     if !std::io::stdout().is_terminal() {
@@ -46,7 +70,7 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
         .into());
     }
     let mut terminal = ratatui::try_init()?;
-    let has_ended = show(&mut terminal, Screen::new(first), statuses);
+    let has_ended = show(&mut terminal, Screen::new(first), statuses, (sender, inputs));
     ratatui::restore();
     if has_ended? {
         say("the job has ended");
@@ -54,13 +78,32 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Analyses the whole job again and again, on a thread that may hang with the shared file system.
+fn watch_job(run: &Path, is_once: bool, inputs: &Sender<Input>) -> Result<()> {
+    let look = || {
+        let status = Client::connect(run)?.watch()?.next().context("the job has ended")?;
+        watch::look(&mut Client::connect(run)?, status.digest_file.map(PathBuf::from).as_deref())
+    };
+    loop {
+        let mut job = look()?;
+        if !job.is_current {
+            std::thread::sleep(WRITING_TIME);
+            job = look()?;
+        }
+        if inputs.send(Input::Job(job)).is_err() || is_once {
+            return Ok(());
+        }
+        std::thread::sleep(watch::pause());
+    }
+}
+
 /// Draws until the user quits or the job ends. Returns whether the job ended.
 fn show(
     terminal: &mut ratatui::DefaultTerminal,
     mut screen: Screen,
     mut statuses: impl Iterator<Item = Status> + Send + 'static,
+    (sender, inputs): (Sender<Input>, mpsc::Receiver<Input>),
 ) -> Result<bool> {
-    let (sender, inputs) = mpsc::channel();
     let forward = |mut next: Box<dyn FnMut() -> Input + Send>| {
         let sender = sender.clone();
         std::thread::spawn(move || while sender.send(next()).is_ok() {});
@@ -73,6 +116,7 @@ fn show(
         terminal.draw(|frame| screen.draw(frame))?;
         match inputs.recv()? {
             Input::Status(Some(status)) => screen.update(*status),
+            Input::Job(job) => screen.update_job(job),
             Input::Status(None) => return Ok(true),
             Input::Terminal(Event::Key(key)) => match key.code {
                 KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Ok(false),
@@ -83,34 +127,4 @@ fn show(
             Input::Quit => return Ok(false),
         }
     }
-}
-
-fn snapshot(status: &Status) -> serde_json::Value {
-    let rank = |rank: &RankStatus| {
-        json!({
-            "rank": rank.rank,
-            "pid": rank.pid,
-            "operation": rank.operation,
-            "peer": rank.peer,
-            "place": rank.place,
-            "function": rank.function,
-            "seconds": rank.seconds,
-            "polling": rank.is_polling,
-            "stuck": rank.is_stuck,
-            "awaited": rank.awaited,
-            "lifetime_seconds": rank.lifetime_seconds,
-            "compute_seconds": rank.compute_seconds,
-            "steps": rank.steps,
-            "operations": rank.operations,
-            "sent_bytes": rank.sent_bytes,
-            "received_bytes": rank.received_bytes,
-        })
-    };
-    json!({
-        "format": 1,
-        "job": status.settings.as_ref().map(|settings| &settings.job),
-        "run": status.settings.as_ref().map(|settings| &settings.run),
-        "ranks": Vec::from_iter(status.ranks.iter().map(rank)),
-        "deadlock": status.deadlock,
-    })
 }

@@ -29,17 +29,18 @@ const fn column(
     Column { title, width, is_number, drop_order, text }
 }
 
-const COLUMNS: [Column; 13] = [
+const COLUMNS: [Column; 14] = [
     column("RANK", 5, true, 0, |row| row.now.rank.to_string()),
-    column("PID", 8, true, 12, |row| row.now.pid.map(|pid| pid.to_string()).unwrap_or_default()),
+    column("HOST", 10, false, 7, |row| printable(row.now.host.as_deref().unwrap_or_default())),
+    column("PID", 8, true, 13, |row| row.now.pid.map(|pid| pid.to_string()).unwrap_or_default()),
     column("RUNTIME", 7, true, 2, |row| format!("{:.0}%", 100.0 * row.runtime_share())),
-    column("", 10, false, 9, |row| "█".repeat((10.0 * row.runtime_share()).round() as usize)),
-    column("STEPS/S", 7, true, 8, |row| count(row.rate(|rank| rank.steps))),
-    column("CALLS/S", 7, true, 7, |row| count(row.rate(|rank| rank.operations))),
-    column("SENT/S", 11, true, 10, |row| {
+    column("", 10, false, 10, |row| "█".repeat((10.0 * row.runtime_share()).round() as usize)),
+    column("STEPS/S", 7, true, 9, |row| count(row.rate(|rank| rank.steps))),
+    column("CALLS/S", 7, true, 8, |row| count(row.rate(|rank| rank.operations))),
+    column("SENT/S", 11, true, 11, |row| {
         BinaryBytes(row.rate(|rank| rank.sent_bytes) as u64).to_string()
     }),
-    column("RECEIVED/S", 11, true, 11, |row| {
+    column("RECEIVED/S", 11, true, 12, |row| {
         BinaryBytes(row.rate(|rank| rank.received_bytes) as u64).to_string()
     }),
     column("CALL", 16, false, 1, Row::call),
@@ -54,8 +55,9 @@ const COLUMNS: [Column; 13] = [
 ];
 
 /// The columns that fit into this width, in their order.
-pub fn columns(width: u16) -> Vec<&'static Column> {
-    let mut columns = Vec::from_iter(&COLUMNS);
+pub fn columns(width: u16, has_other_nodes: bool) -> Vec<&'static Column> {
+    let mut columns =
+        Vec::from_iter(COLUMNS.iter().filter(|it| has_other_nodes || it.title != "HOST"));
     for drop_order in (2..COLUMNS.len() as u8).rev() {
         if columns.iter().map(|column| column.width + 1).sum::<u16>() > width + 1 {
             columns.retain(|column| column.drop_order != drop_order);

@@ -34,6 +34,7 @@ impl Client {
         let path = PathAndQuery::from_static(match request.signal {
             Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
             Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+            Signal::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
             Signal::Profiles => {
                 "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export"
             }

@@ -9,10 +9,11 @@ pub use live::Live;
 pub use paths::is_provisional;
 
 use super::{Diagnostics, Format, SharedAgent, warn_about_events, within_limits};
-use crate::agent::{Agent, Summary};
+use crate::agent::Agent;
 use crate::buffer::clock::unix_ns;
 use crate::export::resource::Run;
 use crate::export::{Destination, Exporter, Pace, milliseconds};
+use crate::job::Summary;
 use crate::layer::{Layer, replay::ReplayBuffers};
 use crate::model::{say, settings::Settings};
 use anyhow::{Result, bail};

@@ -142,10 +142,9 @@ pub fn transfer(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
         operation.operation.name,
         bytes(size)
     );
-    let doubt = sampled
-        .split
-        .is_none()
-        .then_some("No steps were kept, so some of that may be waiting for other ranks.");
+    let doubt = sampled.waiting_share.is_none().then_some(
+        "No steps with all ranks' calls were at hand, so some of that may be waiting for other ranks.",
+    );
     let advice = match size < SMALL_BYTES {
         true => "Communicate less often, as by joining calls, or give each rank more work.",
         false => "Send less, overlap it with computing, or use fewer ranks with more work each.",

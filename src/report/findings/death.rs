@@ -72,7 +72,7 @@ pub fn first_to_die(figures: &Figures) -> Option<Finding> {
     let stuck = figures
         .ranks
         .values()
-        .filter_map(|rank| rank.stuck.as_ref())
+        .filter_map(|rank| rank.stuck.as_deref())
         .filter(|it| !it.has_recovered);
     let mut hang_starts = stuck.map(|stuck| to_seconds(stuck.seen_at) - stuck.seconds);
     if death.may_be_from_outside()

@@ -8,7 +8,7 @@ use crate::report::stacks::Departure;
 use crate::report::words::{percent, seconds};
 use serde::Serialize;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Finding {
     /// Names the sort of finding for programs, and never changes.
     pub kind: &'static str,
@@ -96,6 +96,11 @@ impl Finding {
 
     pub(super) fn advise(self, advice: impl Into<String>) -> Self {
         Self { advice: Some(advice.into()), ..self }
+    }
+
+    /// Whether it has ended or hung the job.
+    pub fn is_fault(&self) -> bool {
+        ["rank_died", "deadlock", "stuck"].contains(&self.kind)
     }
 
     /// What a fix would save of a run of this length, and what to try.

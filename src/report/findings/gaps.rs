@@ -18,7 +18,7 @@ const NOTABLE_OVERFLOW: f64 = 0.05;
 
 pub fn clocks(offsets: &[ClockOffset]) -> Option<Finding> {
     let (first, others) = offsets.split_first()?;
-    let notable = others.iter().filter_map(|node| {
+    let notable = others.iter().filter(|node| node.is_certain).filter_map(|node| {
         let least = NOTABLE_OFFSET_SECONDS.max(CERTAIN * node.spread_seconds?);
         Some((&node.host, node.seconds.filter(|offset| offset.abs() > least)?))
     });

@@ -6,7 +6,7 @@
 use super::{Basis, Diagnosis, Finding, Topic, places, waits};
 use crate::model::Category;
 use crate::report::account::{Account, RankTime};
-use crate::report::figures::Figures;
+use crate::report::figures::{Figures, distinct};
 use crate::report::numbers::{largest, mean, median, share};
 use crate::report::site::Site;
 use crate::report::steps::{LATE_LEAD, Sampled};
@@ -259,14 +259,19 @@ fn where_others_wait<'a>(
     lost_seconds: f64,
 ) -> Option<(&'a Site, f64)> {
     let (mut by_line, mut by_operation) = (BTreeMap::new(), BTreeMap::new());
-    let weights = others.iter().map(|other| (other, 1.0 / others.len() as f64));
-    for (number, weight) in weights.chain([(&late, -1.0)]) {
-        let rank = figures.ranks.get(number)?;
-        for (site, seconds) in rank.seconds_by_caller() {
-            *by_line.entry(&**site).or_default() += weight * seconds;
+    for (numbers, weight) in [(others, 1.0 / others.len() as f64), (&[late], -1.0)] {
+        let ranks: Vec<_> =
+            numbers.iter().map(|it| figures.ranks.get(it)).collect::<Option<_>>()?;
+        for (table, count) in distinct(ranks.iter().map(|rank| rank.seconds_by_caller())) {
+            for (site, seconds) in table {
+                *by_line.entry(&**site).or_default() += weight * count as f64 * seconds;
+            }
         }
-        for (operation, stats) in &rank.operations {
-            *by_operation.entry(&**operation).or_default() += weight * stats.seconds;
+        for (table, count) in distinct(ranks.iter().map(|rank| &rank.operations)) {
+            for (operation, stats) in table {
+                *by_operation.entry(&**operation).or_default() +=
+                    weight * count as f64 * stats.seconds;
+            }
         }
     }
     let is_wait = |(site, _): &(&Site, f64)| site.operation.category != Category::User;

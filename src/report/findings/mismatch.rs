@@ -11,7 +11,7 @@ pub struct Mismatch(pub String, pub &'static str);
 
 fn hung(figures: &Figures) -> impl Iterator<Item = (u32, &Stuck)> {
     let stuck =
-        figures.ranks.iter().filter_map(|(number, rank)| Some((*number, rank.stuck.as_ref()?)));
+        figures.ranks.iter().filter_map(|(number, rank)| Some((*number, rank.stuck.as_deref()?)));
     stuck.filter(|(_, stuck)| !stuck.has_recovered)
 }
 
@@ -33,7 +33,7 @@ fn of_message(
     sampled: &Sampled,
 ) -> Option<Mismatch> {
     let peer = receive.peer.filter(|_| has_shape(&receive.site, Shape::Receive))?;
-    let open = figures.ranks.get(&peer)?.stuck.as_ref();
+    let open = figures.ranks.get(&peer)?.stuck.as_deref();
     let open = open.filter(|send| send.peer == Some(rank) && has_shape(&send.site, Shape::Send));
     let name = |stuck: &Stuck| stuck.message_communicator.as_deref().map(hash::text);
     let (site, tag, communicator) =

@@ -52,7 +52,7 @@ pub struct Facts<'a> {
     pub account: &'a Account,
     pub stuck_groups: &'a StuckGroups<'a>,
     pub offsets: &'a [ClockOffset],
-    /// `None` for the summary of a node, which has read no folder and expects no other ranks.
+    /// `None` for a summary, which has read no folder.
     pub unreadable: Option<&'a UnreadableLines>,
 }
 

@@ -29,18 +29,18 @@ fn tiny_count(operation: &Site, stats: &OperationStats) -> u64 {
     };
     // A runtime's statistics have no histogram, and their mean size has to do.
     let by_mean = if bytes <= stats.count.saturating_mul(TINY_BYTES) { stats.count } else { 0 };
-    let is_empty_send = stats.tiny.is_some() && is_mpi_send(&operation.operation.name);
-    if bytes > 0 || is_empty_send { stats.tiny.unwrap_or(by_mean) } else { 0 }
+    let is_empty_send = || stats.tiny.is_some() && is_mpi_send(&operation.operation.name);
+    if bytes > 0 || is_empty_send() { stats.tiny.unwrap_or(by_mean) } else { 0 }
 }
 
 fn is_mpi_send(name: &str) -> bool {
-    name.starts_with("MPI_") && name.to_lowercase().ends_with("send")
+    name.starts_with("MPI_") && (name.ends_with("send") || name.ends_with("Send"))
 }
 
 pub fn tiny_messages(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let (figures, sampled, mut floods) = (diagnosis.figures, diagnosis.sampled, Vec::new());
     for (number, rank) in &figures.ranks {
-        for (operation, stats) in &rank.operations {
+        for (operation, stats) in rank.operations.iter() {
             let tiny = tiny_count(operation, stats);
             let rate = share(tiny as f64, rank.working_seconds());
             let steps = rank.steps.or(sampled.last_number).unwrap_or(0);

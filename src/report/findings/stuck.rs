@@ -40,7 +40,7 @@ impl<'a> StuckGroups<'a> {
         let mut joined = Self { groups: Vec::new(), group_of: BTreeMap::new() };
         let mut collectives: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (rank, stuck) in
-            figures.ranks.iter().filter_map(|(n, of)| Some((*n, of.stuck.as_ref()?)))
+            figures.ranks.iter().filter_map(|(n, of)| Some((*n, of.stuck.as_deref()?)))
         {
             let end = stuck.seen_at.saturating_add_signed(ahead_ns(rank).saturating_neg());
             let time = end.saturating_sub((stuck.seconds * 1e9) as u64)..end;
@@ -125,7 +125,7 @@ impl<'a> StuckGroups<'a> {
             // A rank that waits for a deadlocked one is a symptom.
             let (behind, rest) = others.into_iter().partition(|group| {
                 !group.has_recovered
-                    && group.awaited.iter().any(|rank| finding.ranks.contains(rank))
+                    && group.awaited.iter().any(|rank| finding.ranks.binary_search(rank).is_ok())
             });
             found.push(
                 finding.because(describe(deadlocked)).because(describe(behind)).advise(advice),
@@ -147,7 +147,7 @@ impl<'a> StuckGroups<'a> {
         let stacks = self.stacks(figures);
         let place = stacks
             .iter()
-            .find(|(rank, _)| free.contains(rank))
+            .find(|(rank, _)| free.binary_search(rank).is_ok())
             .and_then(|(rank, frames)| Some((rank, frames[Frame::own_position(frames)?])));
         let advice = match place {
             Some(_) => "Find out why the awaited rank stays in that function.",

@@ -59,9 +59,17 @@ function flameGraph(whole, { label, fill, details, legend }) {
     zoomTo(boxAt(event.clientX - left, event.clientY - top)?.node ?? whole);
   });
   const swatch = ([name, text]) =>
-    element("span", {}, element("span", { className: "swatch", style: `background: var(--${name})` }), text);
+    element(
+      "span",
+      {},
+      element("span", { className: "swatch", style: `background: var(--${name})` }),
+      text,
+    );
   const back = element("button", { type: "button", onclick: () => zoomTo(whole) }, "Whole graph");
-  return [element("div", { className: "controls" }, back, Object.entries(legend).map(swatch)), canvas];
+  return [
+    element("div", { className: "controls" }, back, Object.entries(legend).map(swatch)),
+    canvas,
+  ];
 }
 
 export function allFunctions(whole) {
@@ -69,10 +77,18 @@ export function allFunctions(whole) {
   const graph = flameGraph(whole, {
     label: "A flame graph of all ranks",
     fill: ({ origin }) => ORIGIN_COLOURS[origin] ?? "system",
-    details: ({ seconds }) => `${duration(seconds)}, ${Math.round((100 * seconds) / whole.seconds)}% of all`,
-    legend: { "own-code": "the program", library: "libraries", runtime: "MPI", system: "the system" },
+    details: ({ seconds }) =>
+      `${duration(seconds)}, ${Math.round((100 * seconds) / whole.seconds)}% of all`,
+    legend: {
+      "own-code": "the program",
+      library: "libraries",
+      runtime: "MPI",
+      system: "the system",
+    },
   });
-  const help = note("Each function lies beneath its caller, and is as wide as its time. A click zooms in.");
+  const help = note(
+    "Each function lies beneath its caller, and is as wide as its time. A click zooms in.",
+  );
   return section("Flame graph", "from stack samples", help, graph);
 }
 
@@ -84,9 +100,12 @@ export function lateFunctions(late) {
       if (seconds > DIFFERENT * other) return "more";
       return other > DIFFERENT * seconds ? "runtime" : "system";
     },
-    details: ({ seconds, other }) => `${duration(seconds)}, and ${duration(other)} on the other ranks`,
+    details: ({ seconds, other }) =>
+      `${duration(seconds)}, and ${duration(other)} on the other ranks`,
     legend: { more: "more than the others", system: "about the same", runtime: "less" },
   });
-  const help = note(`This is the time of ${late.ranks}. The colours compare it with the mean of the other ranks.`);
+  const help = note(
+    `This is the time of ${late.ranks}. The colours compare it with the mean of the other ranks.`,
+  );
   return section("Late against the rest", "from stack samples", help, graph);
 }

@@ -8,7 +8,7 @@ mod timeline;
 
 use super::stacks::{self, flame_graph};
 use super::{Analysis, basis::Basis, tables, words};
-use super::{Finding, Topic};
+use super::{Finding, Scaling, Topic};
 use anyhow::Result;
 use heat::HeatMap;
 use serde_json::{Value, json};
@@ -18,10 +18,11 @@ use timeline::Timeline;
 const SHELL: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// The scripts are written as modules, and joined in this order.
-const SCRIPTS: [&str; 6] = [
+const SCRIPTS: [&str; 7] = [
     include_str!("elements.js"),
     include_str!("flame.js"),
     include_str!("grids.js"),
+    include_str!("scaling.js"),
     include_str!("timeline.js"),
     include_str!("tables.js"),
     include_str!("page.js"),
@@ -61,10 +62,7 @@ impl Analysis {
             "traffic": Vec::from_iter(traffic),
             "tables": Vec::from_iter(tables),
         });
-        // Only `<` can end a script element or open a comment in it, and JSON has it only in strings.
-        let data = data.to_string().replace('<', "\\u003c") + "</script>";
-        let page = SHELL.replace("/* style */", STYLE).replace("/* script */", &script());
-        Ok(out.write_all(page.replace("null</script>", &data).as_bytes())?)
+        write_with(&data, out)
     }
 
     /// The flame graph of all ranks, and that of the late ones against the rest.
@@ -115,6 +113,21 @@ impl Analysis {
         }
         Ok((heat, timelines))
     }
+}
+
+impl Scaling {
+    pub fn write_page(&self, out: &mut dyn Write) -> Result<()> {
+        let (sentences, tables) = (self.sentences(), self.tables());
+        let scaling = json!({"runs": self.runs, "losses": self.losses, "sentences": sentences});
+        write_with(&json!({"headline": self.headline, "scaling": scaling, "tables": tables}), out)
+    }
+}
+
+fn write_with(data: &Value, out: &mut dyn Write) -> Result<()> {
+    // Only `<` can end a script element or open a comment in it, and JSON has it only in strings.
+    let data = data.to_string().replace('<', "\\u003c") + "</script>";
+    let page = SHELL.replace("/* style */", STYLE).replace("/* script */", &script());
+    Ok(out.write_all(page.replace("null</script>", &data).as_bytes())?)
 }
 
 /// A page without files beside it cannot import, and need not: all names are in one scope.

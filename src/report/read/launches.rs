@@ -8,7 +8,6 @@ use super::{metrics, usage};
 use crate::export::wire::{Resource, metrics::Metric};
 use crate::model::names;
 use crate::report::figures::{Figures, Rank};
-use crate::report::numbers::total;
 use crate::report::site::Sites;
 use std::collections::BTreeMap;
 
@@ -35,6 +34,7 @@ impl Launches {
             figures.job = of.text(names::JOB).unwrap_or_default().into();
             figures.run = of.text(names::RUN).unwrap_or_default().into();
             figures.program = program.map(Into::into);
+            figures.user = of.text(names::OWNER).map(Into::into);
         }
         figures.world_size = figures.world_size.max(of.integer(names::WORLD_SIZE));
         let known = || Rank {
@@ -66,51 +66,8 @@ impl Launches {
         for (Process { rank, .. }, mut later) in processes {
             later.note_recovery();
             usage::drop_ended_gauges(&mut later);
-            let sum = match self.figures.ranks.remove(&rank) {
-                Some(earlier) => add_up(earlier, later),
-                None => later,
-            };
-            self.figures.ranks.insert(rank, sum);
+            self.figures.add_process(rank, later);
         }
         self.figures
-    }
-}
-
-fn add_up(mut sum: Rank, later: Rank) -> Rank {
-    fn merge<K: Ord, V: Default>(
-        into: &mut BTreeMap<K, V>,
-        more: BTreeMap<K, V>,
-        add: fn(&mut V, V),
-    ) {
-        more.into_iter().for_each(|(key, value)| add(into.entry(key).or_default(), value));
-    }
-    let add_count = |sum: &mut u64, more| *sum = total([*sum, more]);
-    let counts = |a: Option<u64>, b| a.into_iter().chain(b).reduce(u64::saturating_add);
-    merge(&mut sum.operations, later.operations, |sum, more| sum.add(&more));
-    merge(&mut sum.site_seconds, later.site_seconds, |sum, more| *sum += more);
-    merge(&mut sum.peer_bytes, later.peer_bytes, add_count);
-    add_count(&mut sum.dropped_links, later.dropped_links);
-    merge(&mut sum.dropped_spans, later.dropped_spans, add_count);
-    sum.unseen_libraries.extend(later.unseen_libraries);
-    sum.history.append(&later.history, sum.compute_seconds);
-    sum.usage.add(&later.usage);
-    sum.io.iter_mut().zip(later.io).for_each(|(sum, more)| sum.add(more));
-    Rank {
-        peak_memory_bytes: sum.peak_memory_bytes.max(later.peak_memory_bytes),
-        threads: sum.threads.max(later.threads),
-        death: sum.death.or(later.death),
-        compute_seconds: sum.compute_seconds + later.compute_seconds,
-        elapsed_seconds: sum.elapsed_seconds + later.elapsed_seconds,
-        open_seconds: sum.open_seconds + later.open_seconds,
-        suspended_seconds: sum.suspended_seconds + later.suspended_seconds,
-        steps: counts(sum.steps, later.steps),
-        unplaced_seconds: sum.unplaced_seconds + later.unplaced_seconds,
-        unplaced_bytes: total([sum.unplaced_bytes, later.unplaced_bytes]),
-        cpu_seconds: sum.cpu_seconds.into_iter().chain(later.cpu_seconds).reduce(|a, b| a + b),
-        agent_cpu_seconds: sum.agent_cpu_seconds.max(later.agent_cpu_seconds),
-        forced_switches: counts(sum.forced_switches, later.forced_switches),
-        cores: later.cores.or(sum.cores),
-        stuck: later.stuck.or(sum.stuck),
-        ..sum
     }
 }

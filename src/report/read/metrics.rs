@@ -10,6 +10,7 @@ use crate::model::{Direction, names};
 use crate::report::figures::{Cores, Death, Figures, OperationStats, Rank, Stuck, TINY_BYTES};
 use crate::report::numbers::{raise, to_seconds, total};
 use crate::report::site::Sites;
+use std::rc::Rc;
 
 /// What concerns the whole run goes to `figures`.
 pub fn add(metric: &otlp::Metric, rank: &mut Rank, figures: &mut Figures) {
@@ -35,7 +36,11 @@ fn stats<'a>(
     sites: &mut Sites,
     of: Attributes<'_>,
 ) -> Option<&'a mut OperationStats> {
-    Some(rank.operations.entry(sites.shared(of.site(of.text(names::OPERATION)?))).or_default())
+    Some(
+        Rc::make_mut(&mut rank.operations)
+            .entry(sites.shared(of.site(of.text(names::OPERATION)?)))
+            .or_default(),
+    )
 }
 
 fn direction(of: Attributes<'_>) -> Option<Direction> {
@@ -74,7 +79,7 @@ fn add_number(
     } else if is(&names::SITE_TIME) && is_overflow {
         raise(&mut rank.unplaced_seconds, value);
     } else if is(&names::SITE_TIME) {
-        raise(rank.site_seconds.entry(site()?).or_default(), value);
+        raise(Rc::make_mut(&mut rank.site_seconds).entry(site()?).or_default(), value);
     } else if is(&names::PEER_IO) && is_overflow {
         raise(&mut rank.unplaced_bytes, count);
     } else if is(&names::PEER_IO) {
@@ -98,7 +103,7 @@ fn add_number(
     {
         rank.cores = Some(Cores { list: of.text(names::CORE_LIST)?.into(), seen_at: time });
     } else if is(&names::STUCK_TIME) && rank.stuck.as_ref().is_none_or(|old| old.seen_at < time) {
-        rank.stuck = Some(Stuck {
+        rank.stuck = Some(Box::new(Stuck {
             site: site()?,
             peer: of.integer(names::PEER),
             communicator: of.text(names::COMMUNICATOR).map(Into::into),
@@ -109,7 +114,7 @@ fn add_number(
             has_recovered: false,
             seconds: value,
             seen_at: time,
-        });
+        }));
     } else if is(&names::DEATH) {
         let signal = of.integer(names::EXIT_SIGNAL).map(Exit::Signal);
         let exit = signal.or(of.integer(names::EXIT_CODE).map(Exit::Code)).unwrap_or_default();

@@ -3,8 +3,8 @@
 mod attributes;
 mod launches;
 mod metrics;
+pub mod node;
 mod spans;
-pub mod summary;
 mod usage;
 
 use super::coverage::SignalRecords;

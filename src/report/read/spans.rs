@@ -45,7 +45,18 @@ pub fn record(span: &Span, rank: u32, sites: &mut Sites) -> Option<Record> {
         let stated = threshold(&span.trace_state);
         let (threshold, is_exception) = (stated.unwrap_or(0), stated.is_none());
         let is_suspended = of.float(names::STEP_SUSPENDED_TIME).is_some();
-        Part::Row(Row { rank, start, end, id, compute_ns, threshold, is_exception, is_suspended })
+        let is_summarized = of.is_true(names::STEP_SUMMARIZED);
+        Part::Row(Row {
+            rank,
+            start,
+            end,
+            id,
+            compute_ns,
+            threshold,
+            is_exception,
+            is_suspended,
+            is_summarized,
+        })
     } else {
         return None;
     };

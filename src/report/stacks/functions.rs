@@ -120,7 +120,8 @@ fn own_seconds_by_rank(profile: &StackProfile) -> BTreeMap<Key<'_>, BTreeMap<u32
         for (frame, entry) in
             rank.entries().filter_map(|entry| Some((profile.tree.innermost(entry.stack)?, entry)))
         {
-            *sums.entry(key(frame)).or_default().entry(*number).or_default() += entry.seconds;
+            *sums.entry(key(frame)).or_default().entry(*number).or_default() +=
+                entry.seconds / f64::from(rank.pooled_ranks.max(1));
         }
     }
     sums

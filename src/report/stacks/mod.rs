@@ -54,9 +54,10 @@ pub fn sum_up<'a>(
 /// The periods of these ranks, or of all if none is named.
 pub fn periods<'a>(profile: &'a StackProfile, ranks: &[u32]) -> impl Iterator<Item = &'a [Period]> {
     let is_wanted = |number: &u32| ranks.is_empty() || ranks.binary_search(number).is_ok();
+    let [first, last] = [ranks.first().unwrap_or(&0), ranks.last().unwrap_or(&u32::MAX)];
     profile
         .ranks
-        .iter()
+        .range(first.min(last)..=last)
         .filter(move |(number, _)| is_wanted(number))
         .map(|(_, rank)| &rank.periods[..])
 }

@@ -4,7 +4,8 @@
 //! all have come, which gives bounds that hold for certain. The run's offset is the median estimate.
 //! A step in which that would break the bounds, because a clock drifts or was set, gets its own.
 
-use super::step::{Call, Step, collectives};
+use super::step::{Step, collectives};
+use crate::agent::data::record::Call;
 use crate::model::hash;
 use crate::report::figures::Figures;
 use crate::report::numbers::{median, to_seconds};
@@ -26,6 +27,7 @@ struct Node {
     /// Keyed by a hash, so that the estimates that are kept are a random sample.
     estimates: BTreeMap<u64, i64>,
     collectives: u64,
+    is_certainly_off: bool,
     ahead_ns: i64,
 }
 
@@ -37,6 +39,10 @@ pub struct ClockOffset {
     /// Half of the estimates are within this of the offset.
     pub spread_seconds: Option<f64>,
     pub collectives: u64,
+    /// By the two clocks, a rank has left a collective before another came. Without that, the offset
+    /// may be only the time that ranks waited for a core.
+    #[serde(skip)]
+    pub is_certain: bool,
 }
 
 /// What one collective says of how far a node is ahead.
@@ -54,7 +60,13 @@ impl Clocks {
         for (number, rank) in &figures.ranks {
             let Some(host) = rank.host.clone() else { continue };
             let place = places.entry(host.clone()).or_insert_with(|| {
-                nodes.push(Node { host, estimates: BTreeMap::new(), collectives: 0, ahead_ns: 0 });
+                nodes.push(Node {
+                    host,
+                    estimates: BTreeMap::new(),
+                    collectives: 0,
+                    is_certainly_off: false,
+                    ahead_ns: 0,
+                });
                 nodes.len() - 1
             });
             node_of.insert(*number, *place);
@@ -95,8 +107,9 @@ impl Clocks {
     }
 
     pub fn observe(&mut self, step: &Step, figures: &Figures) {
-        for OffsetEstimate { node, estimate, .. } in self.readings(step, figures) {
+        for OffsetEstimate { node, estimate, least, most } in self.readings(step, figures) {
             let node = &mut self.nodes[node];
+            node.is_certainly_off |= least > 0 || most < 0;
             node.collectives += 1;
             node.estimates.insert(hash::mix(step.key.id, node.collectives), estimate);
             if node.estimates.len() > SAMPLES {
@@ -122,6 +135,7 @@ impl Clocks {
                 node.estimates.values().map(|ns| to_seconds(ns.abs_diff(node.ahead_ns))),
             ),
             collectives: node.collectives,
+            is_certain: node.is_certainly_off,
         };
         self.nodes.iter().enumerate().filter(|_| self.nodes.len() > 1).map(offset).collect()
     }

@@ -1,6 +1,7 @@
 //! Finds the calls of a step that waited for a call of another rank.
 
-use super::step::{Call, RankStep, Step, collectives};
+use super::step::{RankStep, Step, collectives};
+use crate::agent::data::record::Call;
 use crate::model::Category;
 use crate::report::site::Sites;
 use std::collections::BTreeMap;

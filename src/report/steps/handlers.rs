@@ -1,6 +1,6 @@
 //! Counts GASNet's active messages at both ends, handler by handler.
 
-use super::step::Call;
+use crate::agent::data::record::Call;
 use crate::report::site::{Site, Sites};
 use std::collections::BTreeMap;
 

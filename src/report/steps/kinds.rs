@@ -1,8 +1,9 @@
 //! Compares steps with others of their kind: those that end at the same call.
 
-use super::step::{RankStep, Step, StepKey};
+use super::step::{RankStep, Step};
 use super::trend::{self, Point, Slowdown};
-use crate::model::{Category, hash};
+use crate::agent::data::record::StepKey;
+use crate::model::hash;
 use crate::report::numbers::{largest, largest_first, median, share};
 use crate::report::site::{Site, SiteId, Sites};
 use serde::Serialize;
@@ -107,8 +108,7 @@ impl Kinds {
             }
         }
         // The first and the last step hold the program's start and end, and are like no other.
-        let is_lifecycle = |id| sites[id].operation.category == Category::Lifecycle;
-        if step.key.number == Some(0) || step.calls.iter().any(|call| is_lifecycle(call.site)) {
+        if step.has_start_or_end(sites) {
             return;
         }
         if !step.roots.iter().any(|root| root.is_exception) {
@@ -220,8 +220,12 @@ impl Kind {
 impl StepSummary {
     fn of(step: &Step, lanes: &BTreeMap<u32, RankStep<'_>>) -> Self {
         let mut by_site: BTreeMap<_, f64> = BTreeMap::new();
+        let in_detail = lanes
+            .keys()
+            .filter(|rank| !step.rows_of(**rank).iter().any(|it| it.is_summarized))
+            .count();
         for call in lanes.values().flat_map(|lane| &lane.calls) {
-            *by_site.entry(call.site).or_default() += share(call.seconds(), lanes.len() as f64);
+            *by_site.entry(call.site).or_default() += share(call.seconds(), in_detail as f64);
         }
         let mut sites = largest_first(by_site, |(_, seconds)| *seconds);
         sites.truncate(SITES);

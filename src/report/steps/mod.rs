@@ -15,12 +15,13 @@ mod trend;
 mod unreceived;
 mod waits;
 
+pub use crate::agent::data::record::{Call, Part, Record, Root, Row, StepKey};
 pub use clocks::{ClockOffset, Clocks};
 pub use delays::WaitKind;
 pub use kinds::{Difference, Grown, LATE_LEAD, Lateness, SlowStep};
 pub use shares::Split;
 pub use sorter::Sorter;
-pub use step::{Call, Part, RankStep, Record, Root, Row, Step, StepKey};
+pub use step::{RankStep, Step};
 pub use trend::Slowdown;
 pub use waits::{Activity, Wait};
 
@@ -122,10 +123,15 @@ impl Steps {
             (Sampled::default(), Kinds::default(), Waits::default());
         let mut failures: BTreeMap<(SiteId, Box<str>), Failure> = BTreeMap::new();
         let (sites, mut rank_seconds) = (&figures.sites, 0.0);
-        let (mut shares, mut is_weighted) = (StepShares::default(), false);
+        let (mut shares, mut is_weighted, mut has_whole_steps) =
+            (StepShares::default(), false, false);
         self.for_each(figures, |step| {
             let (lanes, weight) = (step.lanes(sites), step.weight());
-            waits.add(step, &lanes, sites);
+            // Among one group's calls, the rank that the others wait for is most likely missing.
+            if !step.is_summarized() {
+                has_whole_steps = true;
+                waits.add(step, &lanes, sites);
+            }
             found.unreceived.add(step, figures);
             is_weighted |= weight > 1.0;
             for call in &step.calls {
@@ -150,7 +156,10 @@ impl Steps {
             }
             if !step.is_suspended() {
                 kinds.add(step, &lanes, sites);
-                shares.add(step, &lanes, sites);
+                // Without its calls, a rank's time in the runtime's start and end would count as waiting.
+                if !(step.is_summarized() && step.has_start_or_end(sites)) {
+                    shares.add(step, &lanes, sites);
+                }
             }
             found.steps += 1;
             found.last_number = found.last_number.max(step.key.number);
@@ -169,7 +178,7 @@ impl Steps {
         let is_whole = !figures.has_metrics || (!is_weighted && found.steps >= counted);
         let waiting_share = waits.share_of_communication();
         Ok(Sampled {
-            waiting_share: (found.steps > 0).then_some(waiting_share),
+            waiting_share: has_whole_steps.then_some(waiting_share),
             split: shares.split(waiting_share),
             critical_seconds: shares.critical_by_rank,
             slowdown: kinds.slowdown(),

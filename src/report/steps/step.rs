@@ -1,81 +1,14 @@
-//! A kept step on all ranks, and the records that it is made of.
+//! A kept step on all ranks.
 
+use crate::agent::data::record::{Call, Root, Row, StepKey};
 use crate::model::Category;
 use crate::report::numbers::to_seconds;
-use crate::report::site::{SiteId, Sites};
+use crate::report::site::Sites;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 const THRESHOLD_RANGE: u64 = 1 << 56;
-
-/// What a report needs of a span. Sorting brings a step's together: roots, rows, and calls by end.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Record {
-    pub step: StepKey,
-    pub part: Part,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct StepKey {
-    /// Only a root span has the step's number, and the root may be in the folder of another node.
-    pub number: Option<u64>,
-    pub id: u64,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Part {
-    Root(Root),
-    Row(Row),
-    Call(Call),
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Root {
-    /// Of a step's roots, the one that names the closing call comes last.
-    pub name: String,
-    pub number: u64,
-    pub trace: u128,
-    pub is_partial: bool,
-    /// The step was kept only for being slow or failing, and is not part of the random sample.
-    pub is_exception: bool,
-}
-
-/// A rank's span in one of the step's traces. Times are nanoseconds since 1970.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Row {
-    pub rank: u32,
-    pub start: u64,
-    pub end: u64,
-    pub id: u64,
-    pub compute_ns: Option<u64>,
-    pub threshold: u64,
-    /// The span states no threshold, because its step is not part of the random sample.
-    pub is_exception: bool,
-    /// This rank or another was suspended for some of the time.
-    pub is_suspended: bool,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Call {
-    pub end: u64,
-    pub start: u64,
-    pub rank: u32,
-    pub id: u64,
-    pub thread: Option<u32>,
-    pub site: SiteId,
-    pub peer: Option<u32>,
-    pub tag: Option<i32>,
-    pub bytes: Option<u64>,
-    /// A hash of the communicator's name.
-    pub communicator: Option<u64>,
-    /// The span ids of the sends whose messages this call received.
-    pub sends: Vec<u64>,
-    pub error: Option<Box<str>>,
-    /// The handler's id, for an active message.
-    pub handler: Option<u32>,
-}
 
 #[derive(Clone, Default)]
 pub struct Step {
@@ -134,6 +67,16 @@ impl Step {
     /// Whether a rank was suspended while this call was open.
     pub fn is_suspended_in(&self, call: &Call) -> bool {
         self.rows.iter().any(|row| row.is_suspended && row.start < call.end && call.start < row.end)
+    }
+
+    pub fn has_start_or_end(&self, sites: &Sites) -> bool {
+        let is_lifecycle = |call: &Call| sites[call.site].operation.category == Category::Lifecycle;
+        self.key.number == Some(0) || self.calls.iter().any(is_lifecycle)
+    }
+
+    /// Whether only some of its ranks have their calls.
+    pub fn is_summarized(&self) -> bool {
+        self.rows.iter().any(|row| row.is_summarized)
     }
 
     pub fn is_suspended(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The latest message between each two ranks that no receive has taken. A hang may be due to one.
 
-use super::step::{Call, Step};
+use super::step::Step;
+use crate::agent::data::record::Call;
 use crate::model::mpi::{self, Shape};
 use crate::report::figures::Figures;
 use rustc_hash::FxHashSet;

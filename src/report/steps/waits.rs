@@ -1,7 +1,8 @@
 //! Sums up the time in which ranks only waited, and traces it to what another was doing meanwhile.
 
 use super::delays::{self, Delay, SEARCHED_CALLS, WaitKind};
-use super::step::{Call, RankStep, Step};
+use super::step::{RankStep, Step};
+use crate::agent::data::record::Call;
 use crate::model::attributes::Location;
 use crate::report::figures::{Figures, Rank};
 use crate::report::numbers::{largest, largest_first, share, to_seconds};

@@ -2,6 +2,7 @@
 
 mod file;
 mod merged;
+mod reduction;
 mod tree;
 
 pub use merged::merge_stacks;
@@ -40,6 +41,8 @@ pub struct RankProfile {
     /// The driver's stack when ranks of its node were last reported stuck.
     pub while_stuck: Option<StackId>,
     pub lost_samples: u64,
+    /// How many ranks' samples it holds, if they have been pooled.
+    pub pooled_ranks: u32,
     #[serde(skip)]
     open_step: Period,
     /// How often the length of the periods has been doubled.
@@ -60,7 +63,6 @@ pub struct Period {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Entry {
     pub stack: StackId,
-    #[serde(flatten)]
     pub tag: Tag,
     pub samples: u32,
     pub seconds: f64,
@@ -223,6 +225,7 @@ impl StackProfile {
             rank.recent.extend(more.recent.into_iter().map(|(time, stack)| (time, own_id(stack))));
             rank.recent.make_contiguous().sort_unstable();
             rank.while_stuck = more.while_stuck.map(own_id).or(rank.while_stuck);
+            rank.pooled_ranks = rank.pooled_ranks.max(more.pooled_ranks);
             rank.lost_samples = rank.lost_samples.saturating_add(more.lost_samples);
         }
     }

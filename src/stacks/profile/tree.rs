@@ -112,6 +112,13 @@ impl CallTree {
         common
     }
 
+    /// Adds one stack of another tree.
+    pub(super) fn copy(&mut self, other: &Self, stack: StackId) -> StackId {
+        let inward = std::iter::successors(other.split(stack), |(parent, _)| other.split(*parent));
+        let frames = Vec::from_iter(inward.map(|(_, frame)| frame));
+        frames.into_iter().rev().fold(StackId::default(), |parent, frame| self.child(parent, frame))
+    }
+
     /// Adds all stacks of another tree. Gives their ids here, by their indices there.
     pub(super) fn merge(&mut self, other: &Self) -> Vec<StackId> {
         if self.children.is_empty() && !self.nodes.is_empty() {

@@ -2,10 +2,12 @@
 //! out for other users.
 
 mod ids;
+mod very_large;
 
 mod as_root {
     mod hosts;
     mod slurm;
+    mod whole_job;
 }
 
 use crate::support::Telemetry;

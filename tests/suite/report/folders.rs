@@ -70,7 +70,9 @@ fn what_is_no_output_folder_is_refused_with_the_reason() {
     refuse("other").says("found no run in other").says("neither spans nor metrics");
     refuse("good --html missing/page.html").says("cannot write missing/page.html");
     refuse("good --against good").says("both are run");
-    Finished::of(&mut sandbox.rankspan("report")).expect_code(2);
+    Finished::of(&mut Sandbox::new().rankspan("report"))
+        .expect_code(1)
+        .says("name an output folder");
 }
 
 #[test]

@@ -69,8 +69,8 @@ fn figures_are_not_called_exact_when_metrics_were_lost() {
     sandbox.write("ring.trf", ring(2, 3, None));
     import(&sandbox, "--out out").expect_code(0);
     assert!(text(&sandbox, "out").contains("Efficiency [exact]"));
-    let metrics = folder::files(&sandbox.path("out")).pop_first().unwrap();
-    let stem = metrics.to_str().unwrap().strip_suffix(".00000001.jsonl.gz").unwrap();
+    let files = folder::files(&sandbox.path("out"));
+    let stem = files.iter().find_map(|it| it.to_str()?.strip_suffix(".00000001.jsonl.gz")).unwrap();
     for (record, words) in [
         (r#"{"lost":5}"#, "5 metric points lost"),
         (r#"{"is_unfinished":true}"#, "lacks the run's end"),

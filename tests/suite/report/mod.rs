@@ -10,6 +10,7 @@ mod kernel;
 mod long_runs;
 mod nodes;
 mod page;
+mod scaling;
 mod stacks;
 
 use crate::support::folder::requests;

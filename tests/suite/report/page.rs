@@ -8,9 +8,15 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
                      --disable-background-networking --disable-component-update \
                      --window-size=1200,900 --enable-logging=stderr --dump-dom";
 
-/// Opens a folder's page, and gives what `page_user.js` saw there.
 pub fn visit(sandbox: &Sandbox, folder: &str, is_dark: bool) -> Value {
-    text(sandbox, &format!("{folder} --html page.html"));
+    let seen = open(sandbox, folder, is_dark);
+    assert_eq!(seen["timeline"]["isRedrawn"], true);
+    seen
+}
+
+/// Opens the page of `report WORDS`, and gives what `page_user.js` saw there.
+pub fn open(sandbox: &Sandbox, words: &str, is_dark: bool) -> Value {
+    text(sandbox, &format!("{words} --html page.html"));
     let read = |path| std::fs::read_to_string(path).unwrap();
     let (page, user) =
         (read(sandbox.path("page.html")), read(repository().join("tests/programs/page_user.js")));
@@ -38,7 +44,6 @@ pub fn visit(sandbox: &Sandbox, folder: &str, is_dark: bool) -> Value {
         colours.len() >= 2 && colours.iter().all(|count| count.as_u64() > Some(3)),
         "{colours:?}"
     );
-    assert_eq!(seen["timeline"]["isRedrawn"], true);
     seen
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU16, Ordering};
 
-struct Process(Child);
+pub struct Process(Child);
 
 pub struct Jaeger {
     pub grpc: String,
@@ -18,7 +18,7 @@ pub struct Jaeger {
 }
 
 pub struct Prometheus {
-    address: String,
+    pub address: String,
     _process: Process,
 }
 
@@ -51,7 +51,7 @@ pub fn get(url: &str, query: &[(&str, &str)]) -> Option<Value> {
 }
 
 impl Process {
-    fn start(sandbox: &Sandbox, command: &mut Command, is_ready: impl Fn() -> bool) -> Self {
+    pub fn start(sandbox: &Sandbox, command: &mut Command, is_ready: impl Fn() -> bool) -> Self {
         let log = tempfile::NamedTempFile::new_in(sandbox.path("")).unwrap();
         let child = command.stdout(log.reopen().unwrap()).stderr(log.reopen().unwrap()).spawn();
         let mut process = Self(child.unwrap_or_else(|error| {
@@ -99,22 +99,20 @@ impl Jaeger {
         Self { grpc, http, query, _process: process }
     }
 
-    /// Waits until Jaeger has this many spans in the traces that a search for the job finds.
+    /// Waits until a search in Jaeger finds this many spans of the job.
     pub fn job(&self, service: &str, job: &str, spans: usize) -> Telemetry {
-        let tags = format!(r#"{{"hpc.job.id":"{job}"}}"#);
         let search = [
-            ("service", service),
-            ("tags", &tags),
-            ("limit", "100000"),
-            ("start", "1"),
-            ("end", "4102444800000000"),
+            ("query.service_name", service),
+            ("query.search_depth", "100000"),
+            ("query.num_traces", "100000"),
+            ("query.start_time_min", "1970-01-01T00:00:01Z"),
+            ("query.start_time_max", "2100-01-01T00:00:00Z"),
         ];
         eventually("spans in Jaeger", || {
-            let (found, mut telemetry) =
-                (get(&format!("http://{}/api/traces", self.query), &search)?, Telemetry::default());
-            for trace in found["data"].as_array()? {
-                telemetry.add(&self.trace(trace["traceID"].as_str()?)?);
-            }
+            let mut telemetry = Telemetry::default();
+            telemetry
+                .add(&get(&format!("http://{}/api/v3/traces", self.query), &search)?["result"]);
+            telemetry.spans.retain(|span| span.resource["hpc.job.id"] == job);
             // Jaeger copies the scope into each span, and takes an instant for a negative duration.
             telemetry.spans.iter_mut().for_each(|span| {
                 span.attributes

@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use tiny_http::{Header, Response, Server};
 
+/// Whether a job has findings may depend on the machine's load, so logs are always accepted, and kept apart.
+const LOGS: &str = "/v1/logs";
+
 #[derive(Clone)]
 pub struct Received {
     pub path: String,
@@ -39,8 +42,12 @@ impl Receiver {
             (Arc::new(Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<Vec<_>>>::default());
         let (serving, log) = (server.clone(), received.clone());
         std::thread::spawn(move || {
-            for (number, mut request) in serving.incoming_requests().enumerate() {
-                let ((status, text), mut body) = (answer(number), Vec::new());
+            let mut numbers = 0..;
+            for mut request in serving.incoming_requests() {
+                let ((status, text), mut body) = match request.url().ends_with(LOGS) {
+                    true => ((200, "{}".into()), Vec::new()),
+                    false => (answer(numbers.next().unwrap()), Vec::new()),
+                };
                 if request.as_reader().read_to_end(&mut body).is_err() {
                     continue;
                 }
@@ -70,7 +77,17 @@ impl Receiver {
     }
 
     pub fn received(&self) -> Vec<Received> {
-        self.received.lock().unwrap().clone()
+        self.received
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|it| !it.path.ends_with(LOGS))
+            .cloned()
+            .collect()
+    }
+
+    pub fn logs(&self) -> Vec<Received> {
+        self.received.lock().unwrap().iter().filter(|it| it.path.ends_with(LOGS)).cloned().collect()
     }
 
     /// The telemetry of the accepted requests, which must have come as `http/json`.

@@ -15,6 +15,8 @@ const TEST_LIMIT: Duration = COMMAND_LIMIT.saturating_mul(3);
 /// When it is dropped, all processes that came from its commands are killed.
 pub struct Sandbox {
     folder: TempDir,
+    /// Stands for the user's state folder.
+    pub state: TempDir,
     outputs: AtomicU32,
     pub(super) tag: ProcessTag,
     watchdog: Option<Watchdog>,
@@ -48,7 +50,7 @@ impl Sandbox {
         std::fs::create_dir(folder.path().join("shm")).unwrap();
         let tag = ProcessTag::new();
         let watchdog = Some(Watchdog::start(&tag, TEST_LIMIT));
-        Self { folder, outputs: AtomicU32::new(0), tag, watchdog }
+        Self { folder, state: TempDir::new().unwrap(), outputs: AtomicU32::new(0), tag, watchdog }
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -70,6 +72,7 @@ impl Sandbox {
         command.current_dir(self.folder.path()).stdin(Stdio::null()).env_clear().envs(kept);
         command.env("TZ", "UTC").env("RANKSPAN_SHM", self.path("shm"));
         command.env("XDG_DATA_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command.env("XDG_STATE_HOME", self.state.path());
         self.tag.apply(&mut command);
         command
     }

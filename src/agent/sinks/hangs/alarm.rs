@@ -38,6 +38,8 @@ pub struct Alarm {
     seen: StuckRanks,
     reported: StuckRanks,
     reports: u32,
+    /// The ranks in a cycle across nodes, which only the analysis of the whole job can find.
+    pub job_deadlock: Ranges,
     /// The ranks that have been reported as suspended for long.
     suspended: Ranges,
     /// Whether `--on-stuck` has acted since the ranks got stuck.
@@ -61,7 +63,8 @@ impl Alarm {
         let mut events =
             Vec::from_iter(self.report_suspended(running, limit).map(AlarmEvent::Message));
         let ranks = |is: fn(&Stall) -> bool| {
-            stalls.iter().filter(|stall| is(stall)).map(|stall| stall.rank).collect()
+            let here = stalls.iter().filter(|stall| is(stall)).map(|stall| stall.rank);
+            here.chain(self.job_deadlock.runs().iter().cloned().flatten()).collect()
         };
         let seen = StuckRanks {
             stuck: ranks(|stall| stall.is_stuck),

@@ -16,7 +16,7 @@ pub fn describe(stalls: &[Stall], deadlocked: &Ranges) -> Vec<String> {
         ranks.insert(stall.rank);
         *least = least.min(stall.wait.call.seconds);
     }
-    if alike.is_empty() {
+    if alike.is_empty() && deadlocked.count() == 0 {
         return vec!["no rank is stuck any more".into()];
     }
     let mut groups = Vec::from_iter(alike);

@@ -145,6 +145,19 @@ mod tests {
     }
 
     #[test]
+    fn a_deadlock_on_other_nodes_is_reported_and_ends_the_job_although_ranks_here_go_on() {
+        let mut alarm = Alarm::default();
+        alarm.job_deadlock = [4, 9].into_iter().collect();
+        let mut look = || alarm.look(&[], &[computing(0, 0.1)], (LIMIT, &OnStuck::Abort), Nanos(0));
+        let (_, events) = (look(), look());
+        assert_eq!(
+            events[0],
+            AlarmEvent::Message("deadlock: ranks 4,9 wait for each other".into())
+        );
+        assert!(events.contains(&AlarmEvent::Terminate));
+    }
+
+    #[test]
     fn the_job_is_ended_only_if_the_awaited_rank_makes_no_calls_either() {
         let is_ended = |idle_seconds| {
             events(&[waiting(0, "MPI_Recv", Awaited::Anyone), computing(1, idle_seconds)])

@@ -4,9 +4,10 @@ mod cardinality;
 mod points;
 mod series;
 mod state;
+mod verdict;
 
 use super::resources::RankResources;
-use crate::agent::data::{RankInfo, RankSnapshot, Snapshot, Step};
+use crate::agent::data::{RankInfo, RankSnapshot, Snapshot, Step, Verdict};
 use crate::agent::time::Nanos;
 use crate::export::resource::Run;
 use crate::export::wire::{self, Resource};
@@ -17,6 +18,7 @@ use series::{Scope, Series};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use verdict::VerdictSeries;
 
 /// A larger job is summed by node, unless `--series` says otherwise.
 const MOST_RANKS_APART: u64 = 256;
@@ -34,6 +36,7 @@ pub struct MetricsSink {
     /// By host. A recording may have several.
     sums: BTreeMap<Option<String>, (Arc<Resource>, Series)>,
     folder_due: Nanos,
+    verdict: VerdictSeries,
 }
 
 struct RankSeries {
@@ -53,6 +56,10 @@ impl MetricsSink {
         let [all, beside_sum] =
             [Scope::Rank, Scope::RankBesideSum].map(|scope| new_series(scope, run, info));
         self.ranks.insert(info.identity.rank, RankSeries { all, beside_sum });
+    }
+
+    pub fn set_verdict(&mut self, verdict: Verdict) {
+        self.verdict.verdict = verdict;
     }
 
     /// Remembers the slowest calls of an exported step as exemplars.
@@ -134,6 +141,12 @@ impl MetricsSink {
                 series.metrics(sum, health.as_ref(), *time),
                 MetricsTarget::Endpoint,
             );
+        }
+        let of_job = self.verdict.metrics(&resources.run, *time);
+        if let Some(resource) = resources.first().filter(|_| !of_job.is_empty()) {
+            let is_summed = self.is_summed == Some(true);
+            let target = if is_summed { MetricsTarget::Endpoint } else { MetricsTarget::Both };
+            exporter.metrics(resource, of_job, target);
         }
         if is_folder_due && !sums.is_empty() {
             self.folder_due = *time + FOLDER_INTERVAL;

@@ -5,7 +5,7 @@ mod otlp;
 
 use super::resources::RankResources;
 use crate::agent::time::Nanos;
-use crate::export::{Exporter, Signal};
+use crate::export::{Exporter, Signal, pacing::Access};
 use crate::stacks::profile::{Period, StackProfile, merge_stacks};
 use crate::stacks::{Frame, Round};
 use function_times::FunctionTimes;
@@ -34,7 +34,8 @@ impl StackSink {
             self.has_unsaved = true;
             if self.first_sample.is_none() {
                 let time = *self.first_sample.insert(Nanos(sample.time));
-                (self.send_due, self.save_due) = (time + SEND_INTERVAL, time + SAVE_INTERVALS[0]);
+                (self.send_due, self.save_due) =
+                    (time + SEND_INTERVAL, time + SAVE_INTERVALS[0].max(Access::Stacks.interval()));
             }
             let Some(period) = self.profile.add(&sample) else { continue };
             self.functions.entry(sample.rank).or_default().add(&sample);
@@ -67,7 +68,8 @@ impl StackSink {
         if self.has_unsaved && (is_urgent || now >= self.save_due) {
             let (age, [shortest, longest]) =
                 (now.since(self.first_sample.unwrap_or(now)), SAVE_INTERVALS);
-            (self.save_due, self.has_unsaved) = (now + (age / 2).clamp(shortest, longest), false);
+            let interval = (age / 2).clamp(shortest, longest).max(Access::Stacks.interval());
+            (self.save_due, self.has_unsaved) = (now + interval, false);
             exporter.save_stacks(|| {
                 let (profile, run) = (self.profile.clone(), resources.run.id.clone());
                 Box::new(move || profile.encode(&run))

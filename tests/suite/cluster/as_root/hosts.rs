@@ -28,7 +28,7 @@ fn run_outside_the_launcher_traces_every_host_with_its_settings(mpi: Mpi) {
         "PBS_JOBID=12.head OTEL_RESOURCE_ATTRIBUTES=service.name=mine rankspan run --sample all --stats-mask=-p2p -- {launch}"
     ));
     assert_eq!((finished.stdout.as_str(), cluster.leftovers().as_str()), ("sum 6\n", ""));
-    finished.says_once(" of 4 ranks").does_not_say("nothing was traced");
+    finished.says_once(": 4 ranks").does_not_say("nothing was traced");
     let telemetry = cluster.telemetry("kept");
     assert_one_run_on_three_hosts(&telemetry);
     assert_eq!(
@@ -59,7 +59,7 @@ fn run_inside_the_launcher_traces_every_host(mpi: Mpi) {
     let cluster = Cluster::start(mpi);
     cluster
         .run("$MPIEXEC $(type -P rankspan) run --sample all --out out -- ./app")
-        .says_once(" of 4 ranks");
+        .says_once(": 4 ranks");
     assert_one_run_on_three_hosts(&cluster.telemetry("out"));
     cluster.assert_all_is_given_back();
 }
@@ -211,7 +211,7 @@ fn env_and_the_module_file_trace_every_launch_unless_the_user_opts_out() {
             "{before}; was=$(env | grep -v '^_' | sort); module load; $MPIEXEC ./app
              RANKSPAN_DISABLE=1 $MPIEXEC ./app; module unload; $MPIEXEC ./app; {changes}"
         ))
-        .says_once(" of 4 ranks");
+        .says_once(": 4 ranks");
     assert_one_run_on_three_hosts(&cluster.telemetry("rankspan-1"));
     assert_eq!(cluster.run("RANKSPAN_DISABLE=1 rankspan env").stdout, "");
     cluster.assert_all_is_given_back();

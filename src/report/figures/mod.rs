@@ -1,12 +1,16 @@
 //! A run's exact figures: the last value of each of its metrics, rank by rank.
 
+mod sum;
+
 use super::numbers::{largest, to_seconds, total};
-use super::site::{Site, Sites};
+use super::site::{self, Site, Sites};
 use crate::agent::data::{ClassSeconds, Exit, Usage};
 use crate::model::mpi::{self, Shape::Complete, Shape::Probe};
 use crate::model::{Category, Direction, TimeClass, ranges::Ranges};
 use crate::procfs::resources::IoUse;
 use crate::stacks::profile::StackProfile;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -22,6 +26,7 @@ pub struct Figures {
     pub job: String,
     pub run: String,
     pub program: Option<String>,
+    pub user: Option<String>,
     pub world_size: Option<u32>,
     pub has_metrics: bool,
     /// The `--sample` in force at the end.
@@ -31,7 +36,8 @@ pub struct Figures {
     pub stacks: StackProfile,
 }
 
-#[derive(Default)]
+/// A digest has what is skipped here in another form, or not at all.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Rank {
     pub host: Option<Rc<str>>,
     pub program: Option<Rc<str>>,
@@ -44,10 +50,14 @@ pub struct Rank {
     /// Time in which the rank was suspended. Of the other times, only `elapsed_seconds` includes it.
     pub suspended_seconds: f64,
     pub steps: Option<u64>,
-    pub operations: BTreeMap<Rc<Site>, OperationStats>,
-    pub site_seconds: BTreeMap<Rc<Site>, f64>,
+    /// In a very large job, ranks that spend their time alike share the mean of these two.
+    #[serde(skip)]
+    pub operations: BySite<OperationStats>,
+    #[serde(skip)]
+    pub site_seconds: BySite<f64>,
     /// The same, with the sites in libraries divided among their callers in the user's code. `None` if that changes nothing.
-    pub caller_seconds: Option<BTreeMap<Rc<Site>, f64>>,
+    #[serde(skip)]
+    pub caller_seconds: Option<BySite<f64>>,
     pub peer_bytes: BTreeMap<(u32, Direction), u64>,
     /// What was counted past the agent's budgets, without a site or a peer.
     pub unplaced_seconds: f64,
@@ -68,16 +78,21 @@ pub struct Rank {
     pub io: [IoUse; 2],
     pub death: Option<Death>,
     /// When each of the gauges of `usage` was last exported.
+    #[serde(skip)]
     pub gauge_times: BTreeMap<&'static str, u64>,
     pub unseen_libraries: BTreeSet<String>,
     /// The latest report of the rank being stuck.
-    pub stuck: Option<Stuck>,
+    pub stuck: Option<Box<Stuck>>,
     /// For each operation, its last count and when that was first exported.
+    #[serde(skip)]
     pub completions: BTreeMap<Rc<Site>, (u64, Reverse<u64>)>,
+    #[serde(skip)]
     pub history: History,
 }
 
-#[derive(Clone, Copy, Default)]
+pub type BySite<T> = Rc<BTreeMap<Rc<Site>, T>>;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct OperationStats {
     pub count: u64,
     pub seconds: f64,
@@ -88,21 +103,26 @@ pub struct OperationStats {
     pub tiny: Option<u64>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Cores {
     /// As the kernel writes it: `0-3,8`.
     pub list: String,
     pub seen_at: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Death {
     /// In seconds since 1970, on its node's clock.
     pub time: f64,
     pub exit: Exit,
+    #[serde(with = "site::optional_fields")]
     pub last_call: Option<Rc<Site>>,
     pub is_in_call: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Stuck {
+    #[serde(with = "site::fields")]
     pub site: Rc<Site>,
     pub peer: Option<u32>,
     pub communicator: Option<String>,
@@ -126,6 +146,19 @@ pub struct History {
     slots: BTreeMap<u64, (u64, f64)>,
 }
 
+/// Each table once, with the number of ranks that share it.
+pub fn distinct<'a, T>(tables: impl Iterator<Item = &'a Rc<T>>) -> Vec<(&'a T, u64)> {
+    let (mut all, mut places) = (Vec::new(), FxHashMap::default());
+    for table in tables {
+        let place = *places.entry(Rc::as_ptr(table)).or_insert_with(|| {
+            all.push((&**table, 0));
+            all.len() - 1
+        });
+        all[place].1 += 1;
+    }
+    all
+}
+
 impl Figures {
     /// The ranks that there are metrics of.
     pub fn measured(&self) -> impl Iterator<Item = (u32, &Rank)> + Clone {
@@ -145,8 +178,10 @@ impl Figures {
     /// All ranks' time at each call site.
     pub fn site_seconds(&self) -> BTreeMap<&Site, f64> {
         let mut sums: BTreeMap<&Site, f64> = BTreeMap::new();
-        for (site, seconds) in self.ranks.values().flat_map(Rank::seconds_by_caller) {
-            *sums.entry(site).or_default() += seconds;
+        for (table, ranks) in distinct(self.ranks.values().map(Rank::seconds_by_caller)) {
+            for (site, seconds) in table {
+                *sums.entry(site).or_default() += ranks as f64 * seconds;
+            }
         }
         sums
     }
@@ -187,8 +222,11 @@ impl Figures {
     /// The totals of each operation over all ranks.
     pub fn operations(&self) -> BTreeMap<&Rc<Site>, OperationStats> {
         let mut all: BTreeMap<_, OperationStats> = BTreeMap::new();
-        for (operation, stats) in self.ranks.values().flat_map(|rank| &rank.operations) {
-            all.entry(operation).or_default().add(stats);
+        for (table, ranks) in distinct(self.ranks.values().map(|rank| &rank.operations)) {
+            for (operation, stats) in table {
+                let scaled = stats.scaled(ranks as f64, |count| count.saturating_mul(ranks));
+                all.entry(operation).or_default().add(&scaled);
+            }
         }
         all
     }
@@ -207,7 +245,7 @@ impl Rank {
         stuck.has_recovered = completions.any(|(_, (_, Reverse(time)))| *time > stuck.seen_at);
     }
 
-    pub fn seconds_by_caller(&self) -> &BTreeMap<Rc<Site>, f64> {
+    pub fn seconds_by_caller(&self) -> &BySite<f64> {
         self.caller_seconds.as_ref().unwrap_or(&self.site_seconds)
     }
 
@@ -278,6 +316,17 @@ impl Rank {
 }
 
 impl OperationStats {
+    /// With its time multiplied by `factor`, and each of its counts changed by `count`.
+    pub fn scaled(&self, factor: f64, count: impl Fn(u64) -> u64) -> Self {
+        Self {
+            count: count(self.count),
+            seconds: factor * self.seconds,
+            bytes: self.bytes.map(&count),
+            longest_seconds: self.longest_seconds,
+            tiny: self.tiny.map(&count),
+        }
+    }
+
     pub fn add(&mut self, other: &Self) {
         *self = Self {
             count: total([self.count, other.count]),

@@ -1,22 +1,21 @@
-//! The figures and the kept steps of a run whose agent has just finished, from that agent's own data.
+//! The figures of one node, from its agent's own data.
 
-use crate::agent::Summary;
-use crate::agent::data::{self, OperationCounters, RankSnapshot, Stall};
-use crate::model::attributes::{Location, Value};
-use crate::model::{Direction, Operation, hash, histogram, mpi, names, ranges::Ranges, series};
+use crate::agent::data::{NodeState, OperationCounters, RankSnapshot, Stall};
+use crate::model::attributes::Location;
+use crate::model::{Direction, Operation, histogram, mpi, names, ranges::Ranges, series};
 use crate::report::figures::{Cores, Death, Figures, OperationStats, Rank, Stuck, TINY_BYTES};
 use crate::report::numbers::{to_seconds, total};
 use crate::report::site::{Site, Sites};
-use crate::report::steps::{Call, Part, Record, Root, Row, StepKey};
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 pub fn figures(
-    Summary { run, ranks, last_stuck, period, stacks, agent_cpu_seconds, .. }: &Summary,
+    NodeState { run, ranks, last_stuck, period, agent_cpu_seconds, .. }: &NodeState,
 ) -> Figures {
     let mut figures = Figures {
         job: run.job.clone(),
         run: run.id.clone(),
-        stacks: stacks.clone(),
+        user: run.owner().map(Into::into),
         has_metrics: !ranks.is_empty(),
         ..Figures::default()
     };
@@ -58,7 +57,7 @@ fn add_stall(
     let Stall { wait, awaited_ranks, is_deadlocked, .. } = then.stuck.first()?;
     let communicator = wait.awaited.communicator_name();
     let line = Location { function: None, ..wait.call.site.location.clone() };
-    rank.stuck = Some(Stuck {
+    rank.stuck = Some(Box::new(Stuck {
         site: sites.shared(site(&wait.call.site.operation, &line)),
         peer: wait.call.peer.filter(|_| communicator.is_none()),
         communicator,
@@ -72,7 +71,7 @@ fn add_stall(
         has_recovered: false,
         seconds: wait.call.seconds,
         seen_at: time,
-    });
+    }));
     for (operation, now) in &last.counters.operations {
         if then.counters.operations.get(operation).is_none_or(|before| before.count < now.count) {
             rank.completions.insert(
@@ -83,68 +82,6 @@ fn add_stall(
     }
     rank.note_recovery();
     Some(())
-}
-
-/// The records that the step's spans would give.
-pub fn records(step: &data::Step, sites: &mut Sites) -> Vec<Record> {
-    let (mut records, threshold) = (Vec::new(), step.threshold.map(data::Threshold::value));
-    for trace in &step.traces {
-        let key = StepKey { number: None, id: trace.id.randomness() };
-        let mut add = |part| records.push(Record { step: key, part });
-        if trace.needs_root {
-            let is_exception = step.tail_reason.is_some() && threshold.is_none();
-            let (name, number) = (trace.name(), step.key.number);
-            add(Part::Root(Root {
-                name,
-                number,
-                trace: trace.id.0,
-                is_partial: trace.is_partial,
-                is_exception,
-            }));
-        }
-        for own in &trace.ranks {
-            let end = own.end.as_ref();
-            add(Part::Row(Row {
-                rank: own.rank,
-                start: own.time.start.0,
-                end: own.time.end.max(own.time.start).0,
-                id: trace.id.rank_span_id(own.rank),
-                compute_ns: end
-                    .and_then(|end| end.compute_seconds)
-                    .map(|seconds| (seconds * 1e9) as u64),
-                threshold: threshold.unwrap_or(0),
-                is_exception: threshold.is_none(),
-                is_suspended: end.is_some_and(|end| end.suspended_seconds > 0.0),
-            }));
-            for call in &own.calls {
-                let span = trace.id.call_span(own.rank, call);
-                let links = step.links.get(&span).into_iter().flatten();
-                add(Part::Call(Call {
-                    end: call.time.end.max(call.time.start).0,
-                    start: call.time.start.0,
-                    rank: own.rank,
-                    id: span.span,
-                    thread: call.thread,
-                    site: sites.id(site(&call.site.operation, &call.site.location)),
-                    peer: call.peer,
-                    tag: call.tag,
-                    bytes: call.bytes,
-                    communicator: mpi::communicator_name(call.communicator)
-                        .map(|name| hash::text(&name)),
-                    sends: links.map(|link| link.send.span).collect(),
-                    error: call.fields.get(names::ERROR_TYPE).map(|error| match error {
-                        Value::Text(name) => name.into(),
-                        _ => names::OTHER_ERROR.into(),
-                    }),
-                    handler: call.fields.get(names::GASNET_HANDLER).and_then(|id| match id {
-                        Value::Integer(id) => id.try_into().ok(),
-                        _ => None,
-                    }),
-                }));
-            }
-        }
-    }
-    records
 }
 
 fn rank(snapshot: &RankSnapshot, sites: &mut Sites) -> Rank {
@@ -170,10 +107,13 @@ fn rank(snapshot: &RankSnapshot, sites: &mut Sites) -> Rank {
     let mut shared =
         |operation: &Operation, location: &Location| sites.shared(site(operation, location));
     for (operation, own) in &counters.operations {
-        rank.operations.insert(shared(operation, &Location::default()), stats(own));
+        Rc::make_mut(&mut rank.operations)
+            .insert(shared(operation, &Location::default()), stats(own));
     }
     for (own, seconds) in &counters.site_seconds {
-        *rank.site_seconds.entry(shared(&own.operation, &own.location)).or_default() += seconds;
+        *Rc::make_mut(&mut rank.site_seconds)
+            .entry(shared(&own.operation, &own.location))
+            .or_default() += seconds;
     }
     rank.death = death.as_ref().map(|death| Death {
         time: to_seconds(death.time.0),
