@@ -1,13 +1,18 @@
 """All jobs together, and rankspan's own health."""
 
 import promql as q
+from findings import WORDS
 from job import SETTINGS
-from panels import AnyPanel, Column, alarm, bars, lines, number, setting, stacked, table
+from panels import AnyPanel, Column, alarm, bars, in_words, lines, number, setting, stacked, table
 from promql import BY_RUN
 
 # An ended job's series linger for five minutes, so running means having reported just now.
 RUNNING = f"last_over_time({q.COMPUTE}[30s])"
 AGENT = "{{hpc_job_id}} on {{host_name}}"
+
+
+def core_hours(metric: str) -> str:
+    return f"max by (hpc_job_id, hpc_run_id, process_owner) ({q.total(metric)}) / 3600"
 
 
 def jobs() -> AnyPanel:
@@ -18,13 +23,19 @@ def jobs() -> AnyPanel:
         "&var-run=${__data.fields.run:percentencode}&${datasource:queryparam}&${__url_time_range}"
     )
     link = setting("links", [{"title": "Open this run", "url": address}])
-    lost = f"max {BY_RUN} ({computing}) * count {BY_RUN} ({computing}) - sum {BY_RUN} ({computing})"
+    first = q.finding_order("hpc_job_id, hpc_run_id, hpc_finding_kind") + " == 1"
     panel = table(
         "Jobs",
-        "Every run in this time range. The one with most to gain from a better balance comes first.",
-        {"hpc_job_id": "job", "hpc_run_id": "run"},
+        "Every run in this time range. The one that has wasted most comes first.",
+        {
+            "hpc_job_id": "job",
+            "hpc_run_id": "run",
+            "process_owner": "user",
+            "hpc_finding_kind": "finding",
+        },
         [
-            Column("rank time lost to imbalance", lost, "s"),
+            Column("wasted core-hours", core_hours(q.WASTED)),
+            Column("core-hours", core_hours(q.CORE_TIME)),
             Column("ranks", f"count {BY_RUN} ({computing})"),
             Column(
                 "nodes",
@@ -36,7 +47,11 @@ def jobs() -> AnyPanel:
                 "percentunit",
             ),
             Column("load balance", q.load_balance(computing), "percentunit"),
+            Column("", first),
         ],
+    )
+    panel = in_words(panel, "finding", WORDS).override_by_name(
+        "finding", [setting("custom.width", 240)]
     )
     return panel.override_by_name("job", [link]).override_by_name("run", [link]).span(24).height(12)
 
@@ -52,6 +67,15 @@ def job_panels() -> list[AnyPanel]:
         number("Running ranks", "Of those jobs.", q.or_zero(f"count({RUNNING})")).span(8),
         alarm("Stuck ranks", "Right now, in any job.", q.or_zero(f"count({q.STUCK})")).span(8),
         jobs(),
+        bars(
+            "Users",
+            "The core-hours that each one's jobs in this time range have wasted.",
+            "short",
+            "{{process_owner}}",
+            f"topk(12, sum by (process_owner) ({core_hours(q.WASTED)}))",
+        )
+        .span(24)
+        .height(7),
         stacked(
             lines(
                 "Ranks by job",
@@ -100,6 +124,7 @@ def health_panels() -> list[AnyPanel]:
             f"{unplaced} / sum({q.total(q.SITE_TIME)})",
         )
         .unit("percentunit")
+        .decimals(1)
         .span(8),
         lines(
             "Spans",

@@ -1,6 +1,9 @@
 """Who sends what to whom, in any runtime and in the PGAS ones."""
 
-from grafana_foundation_sdk.builders.heatmap import YAxisConfig
+from itertools import pairwise
+
+from grafana_foundation_sdk.builders.heatmap import RowsHeatmapOptions, YAxisConfig
+from grafana_foundation_sdk.models.common import HeatmapCellLayout
 
 import promql as q
 from panels import AnyPanel, Column, bars, heat, lines, matrix, query, stacked, table
@@ -13,7 +16,18 @@ MOVING = 'hpc_category=~"p2p|put|get|atomic|am|collective"'
 
 def by_peer(direction: str) -> str:
     placed = q.total(q.PEER_BYTES, RUN, direction, 'hpc_peer_rank!=""')
-    return f"topk(256, sum by (owner, hpc_peer_rank) ({q.with_owner(placed)}))"
+    return q.padded(f"topk(256, sum by (owner, hpc_peer_rank) ({q.with_owner(placed)}))", "owner")
+
+
+def size_classes() -> str:
+    """Grafana draws a native histogram on a logarithmic axis, which an empty message breaks."""
+    sizes = f"sum({q.rate(q.SIZES, RUN, MOVING)})"
+    bounds = ["-1", *(str(2**power) for power in range(4, 29, 3)), "+Inf"]
+    return " or ".join(
+        f"label_replace(histogram_fraction({low}, {high}, {sizes}) * histogram_count({sizes}), "
+        f'"size", "{high}", "", "")'
+        for low, high in pairwise(bounds)
+    )
 
 
 def by_operation(metric: str, *matchers: str) -> str:
@@ -45,9 +59,12 @@ def panels() -> list[AnyPanel]:
         ),
         heat(
             "Message sizes",
-            "Calls in a second, by their payload.",
-            f"sum({q.rate(q.SIZES, RUN, MOVING)})",
-        ).y_axis(YAxisConfig().unit("bytes")),
+            "Calls in a second. Each row has those with a payload of up to its size.",
+            size_classes(),
+            "{{size}}",
+        )
+        .rows_frame(RowsHeatmapOptions().layout(HeatmapCellLayout.UNKNOWN))
+        .y_axis(YAxisConfig().unit("bytes")),
         table(
             "Sizes by operation",
             "A median is right to within a factor of two.",

@@ -16,14 +16,16 @@ from panels import SOURCE, AnyPanel
 TAG = "rankspan"
 
 
-def choice(name: str, series: str, label: str) -> dashboard.QueryVariable:
+def choice(name: str, label: str, *matchers: str) -> dashboard.QueryVariable:
+    """Its values are those of a label, newest first. Grafana chooses the first."""
     return (
         dashboard.QueryVariable(name)
         .label(name.capitalize())
         .datasource(SOURCE)
-        .query(f"label_values({series}, {label})")
+        .query(f"query_result({q.newest_first(label, *matchers)})")
+        .regex(f'/{label}="(.*)"}}/')
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
-        .sort(model.VariableSort.NUMERICAL_DESC)
+        .sort(model.VariableSort.DISABLED)
     )
 
 
@@ -42,11 +44,15 @@ def build(name: str, title: str, panels: list[AnyPanel], *, of_run: bool) -> mod
         )
     )
     if of_run:
-        built.with_variable(choice("job", q.COMPUTE, "hpc_job_id"))
-        built.with_variable(choice("run", q.series(q.COMPUTE, 'hpc_job_id="$job"'), "hpc_run_id"))
+        built.with_variable(choice("job", "hpc_job_id"))
+        built.with_variable(choice("run", "hpc_run_id", 'hpc_job_id="$job"'))
     for number, panel in enumerate(panels, start=1):
         built.with_panel(panel.id(number))
-    return built.build()
+    whole = built.build()
+    for link in whole.links or []:
+        # The builder's default hides the links in a menu.
+        link.placement = None  # type: ignore[assignment]
+    return whole
 
 
 def main() -> None:

@@ -3,8 +3,21 @@
 from grafana_foundation_sdk.builders.heatmap import CellValues, RowsHeatmapOptions
 from grafana_foundation_sdk.models.common import HeatmapCellLayout
 
+import findings
 import promql as q
-from panels import AnyPanel, Column, alarm, bars, efficiency, heat, lines, number, stacked, table
+from panels import (
+    AnyPanel,
+    Column,
+    alarm,
+    bars,
+    efficiency,
+    heat,
+    lines,
+    number,
+    setting,
+    stacked,
+    table,
+)
 from promql import RUN
 
 COMPUTING = q.total(q.COMPUTE, RUN)
@@ -88,6 +101,7 @@ def ranks() -> list[AnyPanel]:
             "Computing, against the busiest rank. Of a large job, the 32 busiest and idlest.",
             f"{share} and (topk(32, {at_end}) or bottomk(32, {at_end}))",
             "{{hpc_rank}}",
+            most=1,
         )
         .rows_frame(RowsHeatmapOptions().layout(HeatmapCellLayout.UNKNOWN))
         .cell_values(CellValues().unit("percentunit"))
@@ -114,15 +128,7 @@ def ranks() -> list[AnyPanel]:
 def time() -> list[AnyPanel]:
     in_runtime = q.rate(q.TIME, RUN, q.IN_RUNTIME)
     by_line = time_by_line(50)
-    sampled = q.total("hpc_function_time_seconds_total", RUN, 'otel_metric_overflow=""')
     return [
-        bars(
-            "Functions",
-            "The own time of all ranks together, from stack samples.",
-            "s",
-            "{{code_function_name}}",
-            f"topk(12, sum by (code_function_name) ({sampled}))",
-        ).span(24),
         stacked(
             lines(
                 "Time by category",
@@ -139,7 +145,7 @@ def time() -> list[AnyPanel]:
             "Of all ranks together.",
             {"place": "place", "hpc_operation_name": "operation"},
             [Column("time", by_line, "s")],
-        ),
+        ).override_by_name("place", [setting("custom.width", 360)]),
         lines(
             "Calls",
             "The ten most frequent operations.",
@@ -157,7 +163,9 @@ def time() -> list[AnyPanel]:
             "The age of the oldest call that has not returned, from 0.1 s on.",
             "s",
             {"oldest call": q.or_zero(f"max({q.series('hpc_pending_age_seconds', RUN)})")},
-        ).span(8),
+        )
+        .axis_soft_max(1)
+        .span(8),
     ]
 
 
@@ -216,4 +224,4 @@ SETTINGS = {
 
 
 def panels() -> list[AnyPanel]:
-    return [*verdict(), *ranks(), *time(), *circumstances()]
+    return [*findings.panels(), *verdict(), *ranks(), *time(), *circumstances()]

@@ -27,6 +27,8 @@ P = TypeVar("P", stat.Panel, timeseries.Panel, tables.Panel, bargauge.Panel, hea
 
 @dataclass(frozen=True)
 class Column:
+    """Without a title it only adds its labels to the rows."""
+
     title: str
     expression: str
     unit: str = "short"
@@ -101,14 +103,19 @@ def bars(title: str, description: str, unit: str, legend: str, expression: str) 
         .reduce_options(last_value())
         .orientation(common.VizOrientation.HORIZONTAL)
         .display_mode(common.BarGaugeDisplayMode.BASIC)
+        .text(options.VizTextDisplayOptions().title_size(14).value_size(16))
         .thresholds(steps("blue"))
         .unit(unit)
         .min(0)
     )
 
 
-def heat(title: str, description: str, expression: str, legend: str = "__auto") -> heatmap.Panel:
+def heat(
+    title: str, description: str, expression: str, legend: str, most: float | None = None
+) -> heatmap.Panel:
+    """A row for each series. The colours run from zero to `most`, or else to the largest value."""
     shades = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("Blues").steps(64)
+    shades = shades.min(0) if most is None else shades.min(0).max(most)
     panel = titled(heatmap.Panel(), title, description).calculate(False).color(shades)
     return panel.with_target(query(expression, legend).range()).max_data_points(240)
 
@@ -129,9 +136,11 @@ def table(
     title: str, description: str, labels: Mapping[str, str], columns: Sequence[Column]
 ) -> tables.Panel:
     """A row for each value of the labels, which are given with their titles. The first column sorts."""
-    panel, titles = titled(tables.Panel(), title, description), dict(labels)
+    panel, titles = titled(tables.Panel(), title, description).min_width(110), dict(labels)
     for name, column in zip("ABCDEFGH", columns, strict=False):
         panel.with_target(rows(column.expression, name))
+        if not column.title:
+            continue
         panel.override_by_name(column.title, [setting("unit", column.unit)])
         # Grafana adds the query's name only where there are several.
         titles[f"Value #{name}" if len(columns) > 1 else "Value"] = column.title
@@ -141,6 +150,14 @@ def table(
         .with_transformation(transformation("filterFieldsByName", include={"names": list(titles)}))
         .with_transformation(transformation("organize", indexByName=order, renameByName=titles))
         .sort_by([options.TableSortByFieldState().display_name(columns[0].title).desc(True)])
+    )
+
+
+def in_words(panel: tables.Panel, column: str, words: Mapping[str, str]) -> tables.Panel:
+    """Shows each of a column's values as the words for it."""
+    texts = {value: {"text": text} for value, text in words.items()}
+    return panel.override_by_name(
+        column, [setting("mappings", [{"type": "value", "options": texts}])]
     )
 
 
@@ -162,6 +179,10 @@ def matrix(title: str, description: str, expression: str) -> tables.Panel:
         .with_transformation(transformation("convertFieldType", conversions=as_number))
         .with_transformation(transformation("sortBy", sort=[{"field": peer}]))
         .with_transformation(grid)
+        .with_transformation(transformation("sortBy", sort=[{"field": f"owner\\{peer}"}]))
+        .with_transformation(
+            transformation("organize", renameByName={f"owner\\{peer}": "rank or node"})
+        )
         .override_by_field_type("number", shaded)
         .color_scheme(colours(model.FieldColorModeId.CONTINUOUS_BLUES))
         .min_width(70)

@@ -21,6 +21,8 @@ SIZES = "hpc_operation_size_bytes"
 SITE_TIME = "hpc_site_time_seconds_total"
 PEER_BYTES = "hpc_peer_io_bytes_total"
 STUCK = "hpc_stuck_time_seconds"
+CORE_TIME = "hpc_job_core_time_seconds"
+WASTED = "hpc_job_wasted_time_seconds"
 DROPPED = "rankspan_span_dropped_total"
 
 # A user's regions count as computing, and start-up is no part of the work.
@@ -53,6 +55,30 @@ def labelled(expression: str, label: str, source: str, pattern: str = "(.+)") ->
 def with_owner(expression: str) -> str:
     """Adds `owner`: the rank, or the node where the series is a node's sum."""
     return labelled(labelled(expression, "owner", "host_name"), "owner", "hpc_rank")
+
+
+def padded(expression: str, label: str) -> str:
+    """Pads a label that is a number with figure spaces, so that it sorts rightly as text."""
+    for digits in range(1, 7):
+        replacement = "\\u2007" * (7 - digits) + "$1"
+        expression = f'label_replace({expression}, "{label}", "{replacement}", "{label}", "([0-9]{{{digits}}})")'
+    return expression
+
+
+def newest_first(label: str, *matchers: str) -> str:
+    """A series for each value of the label, by the last time at which its rank 0 reported."""
+    reported = f"""timestamp({series(COMPUTE, 'hpc_rank="0"', *matchers)})"""
+    times = [
+        reported,
+        f"max_over_time({reported}[$__range:1m])",
+        f"0 * {total(COMPUTE, *matchers)}",
+    ]
+    return f"sort_desc({' or '.join(f'max by ({label}) ({time})' for time in times)})"
+
+
+def finding_order(labels: str, *matchers: str) -> str:
+    """The place of each finding that has not been withdrawn."""
+    return f"min by ({labels}) ({total('hpc_finding_order', *matchers)} > 0)"
 
 
 def with_place(expression: str) -> str:

@@ -15,8 +15,6 @@ datasources:
         - name: trace_id
           url: $JAEGER_BROWSER_URL/trace/$${__value.raw}
           urlDisplayLabel: Open the step in Jaeger
-        - name: trace_id
-          datasourceUid: rankspan-jaeger
   - name: Jaeger
     uid: rankspan-jaeger
     type: jaeger
