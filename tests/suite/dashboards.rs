@@ -12,8 +12,8 @@ use std::collections::BTreeSet;
 const EXPORT_INTERVAL: u64 = 5;
 const POINTS_A_PANEL: u64 = 240;
 const MOST_SERIES_A_QUERY: usize = 256;
-/// These have data only when something is wrong.
-const ONLY_IN_TROUBLE: [&str; 3] = ["Findings", "Late rank", "Stuck in"];
+/// These have data only when something is wrong, or when the job is long enough to be sampled.
+const MAY_BE_EMPTY: [&str; 4] = ["Findings", "Functions", "Late rank", "Stuck in"];
 
 /// A job and a range of time, as chosen at the top of a dashboard.
 struct View<'a> {
@@ -121,7 +121,7 @@ impl<'a> View<'a> {
                 let values = Vec::from_iter(all.iter().flat_map(numbers));
                 telling.extend(values.iter().any(|value| *value != 0.0).then(|| query.clone()));
                 empty.extend(
-                    (values.is_empty() && !ONLY_IN_TROUBLE.contains(&&*title)).then_some(query),
+                    (values.is_empty() && !MAY_BE_EMPTY.contains(&&*title)).then_some(query),
                 );
             }
         }
@@ -183,6 +183,7 @@ fn every_panel_has_data(through_collector: bool) {
         assert!(view.series(&order).iter().any(is_late));
         assert!(view.panel("job", "Where they wait")[0].0.contains(" at halo.c:"));
         assert_eq!(view.panel("job", "Ranks by time").len(), 4);
+        assert!(view.panel("job", "Functions").iter().any(|(name, _)| name == "relax"));
     }
     assert_eq!(View::of(&prometheus, "even", 0).panel("job", "Late rank"), []);
     View::of(&prometheus, "heat", 0).assert_late_rank(2);

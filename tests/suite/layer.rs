@@ -77,6 +77,8 @@ fn one_program_gives_the_same_with_an_agent_and_without() {
             "hpc.steps",
             "hpc.time",
             "hpc.cpu.",
+            "hpc.finding.",
+            "hpc.job.",
             "hpc.memory.",
             "hpc.io",
             "hpc.worker",

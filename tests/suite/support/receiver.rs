@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use tiny_http::{Header, Response, Server};
 
-/// Whether a job has findings may depend on the machine's load, so logs are always accepted, and kept apart.
+/// Whether a job has findings may depend on the machine's load, so logs are accepted, and kept apart.
 const LOGS: &str = "/v1/logs";
 
 #[derive(Clone)]
@@ -29,12 +29,20 @@ impl Receiver {
 
     /// `answer` gives the status and JSON body for the request with this number.
     pub fn answering(answer: impl Fn(usize) -> (u16, String) + Send + 'static) -> Self {
-        Self::answering_with("content-type: application/json", answer)
+        Self::start("content-type: application/json", true, answer)
     }
 
-    /// The same, with this header in every answer.
+    /// The same for logs too, with this header in every answer.
     pub fn answering_with(
         header: &str,
+        answer: impl Fn(usize) -> (u16, String) + Send + 'static,
+    ) -> Self {
+        Self::start(header, false, answer)
+    }
+
+    fn start(
+        header: &str,
+        accepts_logs: bool,
         answer: impl Fn(usize) -> (u16, String) + Send + 'static,
     ) -> Self {
         let own_header: Header = header.parse().unwrap();
@@ -44,7 +52,8 @@ impl Receiver {
         std::thread::spawn(move || {
             let mut numbers = 0..;
             for mut request in serving.incoming_requests() {
-                let ((status, text), mut body) = match request.url().ends_with(LOGS) {
+                let ((status, text), mut body) = match accepts_logs && request.url().ends_with(LOGS)
+                {
                     true => ((200, "{}".into()), Vec::new()),
                     false => (answer(numbers.next().unwrap()), Vec::new()),
                 };
