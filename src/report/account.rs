@@ -15,6 +15,8 @@ use std::collections::BTreeSet;
 /// A coordinator computes at most this share of what its workers do, unless it polls all the time.
 const COORDINATOR_SHARE: f64 = 0.25;
 const POLLS_A_MESSAGE: u64 = 100;
+/// One that sleeps between its polls makes at least this many calls for each message.
+const CALLS_A_MESSAGE_WITH_SLEEP: u64 = 8;
 /// It exchanges this many messages with each worker for each step, and they compute this much of their time.
 const MESSAGES_A_STEP: u64 = 4;
 const WORKER_SHARE: f64 = 0.6;
@@ -129,9 +131,15 @@ fn coordinator(figures: &Figures) -> Option<u32> {
         let has_own_role = figures.ranks.len() > LONGEST_STAR_CHAIN
             || own_seconds > waits().map(|(_, seconds)| seconds).sum::<f64>() / 2.0;
         let polls_all_the_time = calls(&|_| true) / POLLS_A_MESSAGE >= sent;
+        let sleeps_between_polls = calls(&|_| true) / CALLS_A_MESSAGE_WITH_SLEEP >= sent
+            && rank.compute_seconds_in(TimeClass::Blocked) > code(rank);
         sent / MESSAGES_A_STEP / others().count() as u64 > rank.steps.unwrap_or(0)
-            && (has_own_role || (polls_all_the_time && waits().next().is_none()))
-            && (polls_all_the_time || code(rank) <= COORDINATOR_SHARE * mean(others().map(code)))
+            && (has_own_role
+                || sleeps_between_polls
+                || (polls_all_the_time && waits().next().is_none()))
+            && (polls_all_the_time
+                || sleeps_between_polls
+                || code(rank) <= COORDINATOR_SHARE * mean(others().map(code)))
             && mean(others().map(|worker| worker.compute_seconds))
                 >= WORKER_SHARE * figures.working_seconds()
     };

@@ -3,7 +3,7 @@
 //! These are the causes that show on a busy machine too. `benches/diagnosis` has the others.
 
 use super::{Report, import_ring, run_with};
-use crate::support::mpi::Mpi;
+use crate::support::mpi::{Mpi, source};
 use crate::support::{Finished, Sandbox, repository};
 use serde_json::{Value, json};
 
@@ -172,4 +172,18 @@ fn a_rank_that_hands_out_tasks_makes_no_worker_late() {
     let mut run = sandbox.rankspan("run --out farm --");
     Finished::of(Mpi::OpenMpi.launch(&mut run, "-n 2 ./app farm")).expect_code(0);
     Report::of(&sandbox, "farm").lacks("late_rank").lacks("idle_cores");
+}
+
+#[test]
+#[ignore = "needs Open MPI and mpi4py"]
+fn the_workers_of_a_python_pool_are_not_late_and_its_master_is_not_idle() {
+    let sandbox = Sandbox::new();
+    for ranks in [2, 3] {
+        let script = source("task_pool.py");
+        let words = format!("-n {ranks} /usr/bin/python3 -m mpi4py.futures {}", script.display());
+        let mut run = sandbox.rankspan(&format!("run --out {ranks} --"));
+        Finished::of(Mpi::OpenMpi.launch(&mut run, &words)).expect_code(0);
+        let report = Report::of(&sandbox, &ranks.to_string());
+        report.lacks("late_rank").lacks("imbalance").lacks("idle_cores").lacks("late_sender");
+    }
 }
