@@ -5,6 +5,7 @@ mod links;
 mod nesting;
 mod pending;
 mod remote_links;
+mod send_parts;
 mod split;
 
 use super::data::{RankStep, SourceKind, Step, StepKey, World};

@@ -4,8 +4,11 @@
 //! place in the channel, and how many messages the two ranks had counted when that counting began. It
 //! begins with the step, and again after a part that was not kept. If a message was in flight then,
 //! the two counts differ, and a link leads nowhere rather than astray.
+//!
+//! Each part of a long step is a trace of its own, and [`SendParts`] says in which one a send is.
 
 use super::links::Links;
+use super::send_parts::SendParts;
 use crate::agent::data::{Link, RankTrace, SpanRef, StepKey, Trace, TraceId, World};
 use crate::agent::time::Nanos;
 use crate::buffer::record::Message;
@@ -28,6 +31,19 @@ struct RankCounts {
     until: Nanos,
     /// By peer, direction and stream number.
     streams: FxHashMap<(u32, Direction, usize), StreamCounts>,
+    send_parts: SendParts,
+}
+
+/// A message to or from another node.
+struct RemoteMessage {
+    /// The place of its call among the rank's calls.
+    call: usize,
+    message: Message,
+    /// Its place among the messages of its stream, since the counting began.
+    sequence: u32,
+    send_span: u64,
+    /// The randomness of the part in which it was sent.
+    send_part: u64,
 }
 
 struct StreamCounts {
@@ -46,17 +62,16 @@ impl RemoteLinker {
         for Trace { id: trace, ranks, .. } in traces.iter_mut().filter(|trace| !trace.is_sliced) {
             for own in ranks {
                 let (sends, receives): (Vec<_>, _) = (self.derive(key, own, world).into_iter())
-                    .partition(|(_, message, _)| message.order.direction == Direction::Transmit);
-                for (place, _, span) in sends {
+                    .partition(|it| it.message.order.direction == Direction::Transmit);
+                for RemoteMessage { call, send_span, .. } in sends {
                     // A span has one id, so of the sends that one call starts only the first can be found.
-                    own.calls[place].derived_id.get_or_insert(span);
+                    own.calls[call].derived_id.get_or_insert(send_span);
                 }
-                for (place, message, span) in receives {
-                    let of_sender =
-                        TraceId::new(World::group_of(message.peer).into(), trace.randomness());
+                for RemoteMessage { call, message, send_span: span, send_part, .. } in receives {
+                    let of_sender = TraceId::new(World::group_of(message.peer).into(), send_part);
                     let link = Link { send: SpanRef { trace: of_sender, span }, message };
                     links
-                        .entry(trace.call_span(own.rank, &own.calls[place]))
+                        .entry(trace.call_span(own.rank, &own.calls[call]))
                         .or_default()
                         .push(link);
                 }
@@ -65,21 +80,16 @@ impl RemoteLinker {
         links
     }
 
-    /// A rank's messages to and from other nodes, each with its call's place and its send's span id.
-    fn derive(
-        &mut self,
-        key: StepKey,
-        own: &RankTrace,
-        world: &World,
-    ) -> Vec<(usize, Message, u64)> {
+    fn derive(&mut self, key: StepKey, own: &RankTrace, world: &World) -> Vec<RemoteMessage> {
         let Some(end) = &own.end else { return Vec::new() };
         let earlier = self
             .0
             .remove(&own.rank)
             .filter(|it| key.part != 0 && end.time.start.since(it.until) < SAME_TIME);
-        let (origin, mut streams) = earlier.map_or_else(
-            || (world.randomness(key), Default::default()),
-            |it| (it.origin, it.streams),
+        let part = world.randomness(key);
+        let (origin, mut streams, mut send_parts) = earlier.map_or_else(
+            || (part, Default::default(), Default::default()),
+            |it| (it.origin, it.streams, it.send_parts),
         );
         let mut by_stream: FxHashMap<_, Vec<(usize, Message)>> = FxHashMap::default();
         for (place, call) in own.calls.iter().enumerate() {
@@ -109,22 +119,35 @@ impl RemoteLinker {
                 let channel = [message.communicator.into(), tag];
                 let count =
                     counts.channels.entry(channel).and_modify(|count| *count += 1).or_default();
-                derived.push((
-                    place,
+                derived.push(RemoteMessage {
+                    call: place,
                     message,
-                    hash::words(&[pair, channel[0], tag, *count]).max(1),
-                ));
+                    sequence: message.order.number.wrapping_sub(counts.first),
+                    send_span: hash::words(&[pair, channel[0], tag, *count]).max(1),
+                    send_part: part,
+                });
             }
         }
         // A program that uses ever new tags must not fill the agent's memory.
         streams.values_mut().filter(|it| it.channels.len() > MOST_CHANNELS).for_each(|it| {
             (it.next, it.channels) = Default::default();
         });
-        if end.is_partial {
-            self.0.insert(own.rank, RankCounts { origin, until: end.time.end, streams });
+        if end.is_partial || key.part != 0 {
+            let is_send = |it: &RemoteMessage| it.message.order.direction == Direction::Transmit;
+            let sends = derived.iter().filter(|it| is_send(it));
+            send_parts.add_part(part, sends.map(|it| (&it.message, it.sequence)));
+            for receive in derived.iter_mut().filter(|it| !is_send(it)) {
+                let time = &own.calls[receive.call].time;
+                let found = send_parts.find(&receive.message, receive.sequence, time);
+                receive.send_part = found.unwrap_or(part);
+            }
         }
-        derived
-            .retain(|(_, message, _)| message.order.is_linkable && own.can_link_to(message.peer));
+        if end.is_partial {
+            send_parts.forget_delivered();
+            let until = end.time.end;
+            self.0.insert(own.rank, RankCounts { origin, until, streams, send_parts });
+        }
+        derived.retain(|it| it.message.order.is_linkable && own.can_link_to(it.message.peer));
         derived
     }
 }

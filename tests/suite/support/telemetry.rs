@@ -27,6 +27,7 @@ pub struct Span {
     pub resource: Attributes,
     /// The target span's id, and the link's attributes.
     pub links: Vec<(String, Attributes)>,
+    pub linked_traces: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +100,7 @@ impl Telemetry {
                     links: list(&span["links"])
                         .map(|link| (text(&link["spanId"]), attributes(link)))
                         .collect(),
+                    linked_traces: list(&span["links"]).map(|it| text(&it["traceId"])).collect(),
                 });
             }
         }

@@ -150,4 +150,10 @@ fn steps_that_last_seconds_have_links_between_hosts() {
         receive.name == "MPI_Recv" && host(telemetry.by_id(send)) != host(receive)
     });
     assert_eq!((between_hosts.count(), assert_links_fit(&telemetry)), (3 * 2 * 3, 3 * 2 * 4));
+    // In the first step some sends wait for a connection, so the ranks are not in step.
+    let mut receives = telemetry.named("MPI_Recv");
+    receives.sort_by_key(|receive| receive.end);
+    for receive in &receives[2 * 4..] {
+        assert_eq!(receive.linked_traces, [&*telemetry.by_id(&receive.links[0].0).trace]);
+    }
 }
