@@ -16,7 +16,7 @@ const START_SECONDS: u64 = 5;
 /// The agent's traffic is counted after its start, and the ranks run for as long again as `top` needs.
 const SETTLING_SECONDS: u64 = 20;
 const COUNTED_SECONDS: u64 = 60;
-const RUN_SECONDS: u64 = 110;
+const RUN_SECONDS: u64 = 120;
 const LISTED_RUNS: usize = 10_000;
 
 fn first_file(folder: &Path) -> Result<PathBuf> {
@@ -68,6 +68,12 @@ fn main() -> Result<()> {
         Agent::of(folder).ok_or("no agent")?,
         first_file(&first_file(&folder.join("probe/digests"))?)?,
     );
+    // All nodes write their digests at the same time.
+    let written = own.metadata()?.modified()?;
+    while own.metadata()?.modified()? == written {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let published = Instant::now();
     rankspan::simulate_nodes(&own, NODES)?;
     let [of_digests, of_others] = count_operations(folder, &agent)?;
     println!("metadata operations a second  {:.0}", of_digests + f64::from(NODES) * of_others);
@@ -104,6 +110,9 @@ fn main() -> Result<()> {
     assert!(summary.contains("102,400 ranks") && summary.contains(&late), "{summary}");
 
     let counts = sink.take();
+    let (named, _) =
+        counts.logs.iter().find(|(_, text)| text.contains(&late)).ok_or("no finding was sent")?;
+    println!("seconds from digests to finding {:.1}", (*named - published).as_secs_f64());
     println!(
         "spans a second                {:.0}",
         (counts.spans * NODES as usize) as f64 / RUN_SECONDS as f64

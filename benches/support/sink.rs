@@ -5,6 +5,7 @@ use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use prost::Message;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 pub struct Sink {
     pub url: String,
@@ -17,6 +18,8 @@ pub struct Counts {
     pub span_bytes: usize,
     pub metric_bytes: usize,
     pub series: HashSet<String>,
+    /// The requests with log records, each with its time of arrival.
+    pub logs: Vec<(Instant, String)>,
 }
 
 /// A request for traces, read no deeper than it takes to count the spans.
@@ -43,6 +46,8 @@ impl Sink {
                     counts.add_spans(body)
                 } else if request.url().ends_with("metrics") {
                     counts.add_metrics(&body)
+                } else {
+                    counts.logs.push((Instant::now(), String::from_utf8_lossy(&body).into()))
                 }
                 let _ = request.respond(tiny_http::Response::empty(200));
             }

@@ -32,6 +32,7 @@ struct Analysed {
     stall_changes: u64,
     began: Instant,
     cost: Duration,
+    had_news: bool,
 }
 
 fn others(own: &DigestFile, folder: Option<&DigestFolder>) -> Vec<Listed> {
@@ -78,7 +79,9 @@ impl Leader {
         }
         let began = Instant::now();
         let report = analyse(own, &others);
-        self.last = Some(Analysed { outline, stall_changes, began, cost: began.elapsed() });
+        let had_news = self.last.as_ref().is_some_and(|last| outline.has_news(last.outline));
+        let cost = began.elapsed();
+        self.last = Some(Analysed { outline, stall_changes, began, cost, had_news });
         report.ok().map(|report| (verdict::of(&report, true), deadlock_across_nodes(&report)))
     }
 
@@ -89,16 +92,16 @@ impl Leader {
         let Some(last) = &self.last else { return is_of_use || stall_changes > 0 };
         let has_rested =
             |factor| last.began.elapsed() >= (last.cost * factor).max(schedule::period() / 2);
-        let before = last.outline;
-        let has_news =
-            outline.suspect() != before.suspect() || outline.dead_ranks != before.dead_ranks;
-        let has_changed = outline.working_seconds != before.working_seconds;
+        let factor = match (outline.has_news(last.outline), last.had_news) {
+            (true, false) => 0,
+            (true, true) => NEWS_PAUSE_FACTOR,
+            (false, _) => PAUSE_FACTOR,
+        };
+        let has_changed = outline.working_seconds != last.outline.working_seconds;
         // Two nodes' waits may show as being at the same time only in later digests.
         stall_changes != last.stall_changes
             || (outline.stuck_ranks > 0 && has_rested(NEWS_PAUSE_FACTOR))
-            || (is_of_use
-                && has_changed
-                && has_rested(if has_news { NEWS_PAUSE_FACTOR } else { PAUSE_FACTOR }))
+            || (is_of_use && has_changed && has_rested(factor))
     }
 
     /// Waits a moment for the other nodes to finish, and gives the report on all that it has then.

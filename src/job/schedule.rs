@@ -8,7 +8,7 @@ const SHORTEST_PERIOD: Duration = Duration::from_secs(4);
 /// A small job's digests are looked at this often, so that a stuck rank is seen at once.
 const SHORTEST_LOOK: Duration = Duration::from_secs(1);
 /// A job waits whenever a node's rank loses its core. So what is costly is repeated only after this
-/// many times its cost, unless there is news.
+/// many times its cost. News is analysed at once, and further news after a shorter pause.
 pub const PAUSE_FACTOR: u32 = 1_000;
 pub const NEWS_PAUSE_FACTOR: u32 = 20;
 

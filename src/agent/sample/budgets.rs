@@ -52,6 +52,7 @@ pub struct Budgets {
     full_spans_a_rank_second: f64,
     /// This node's share of the ranks, if the job has other nodes.
     share_of_job: Option<f64>,
+    is_auto: bool,
 }
 
 /// How many steps of some size fit into a second. Both are powers of two, so that nodes whose ranks
@@ -73,6 +74,7 @@ impl Budgets {
             share: 1.0,
             full_spans_a_rank_second: SPANS_A_RANK_SECOND,
             share_of_job: None,
+            is_auto: true,
         }
     }
 
@@ -87,20 +89,41 @@ impl Budgets {
         self.share_of_job.map_or(of_node, |share| of_node.min(share * of_job))
     }
 
-    pub fn burst_spans(&self) -> f64 {
+    fn burst_spans(&self) -> f64 {
         self.within_job(BURST_SPANS as f64, JOB_BURST_SPANS)
     }
 
-    /// What a step of a very large job costs each rank: its own span, and its share of one group's calls.
-    pub fn summarized_spans_a_rank(world: &World) -> f64 {
-        1.0 + (u64::from(World::RANKS_A_GROUP) * LEAST_CALLS) as f64 / world.least_size() as f64
+    /// The spans that each rank is assumed to have in a step, where all nodes must keep the same steps.
+    /// It depends on nothing that nodes could differ in, such as their ranks' calls.
+    fn assumed_spans_a_rank(&self, world: &World) -> Option<f64> {
+        let calls = match world.is_very_large() {
+            true => {
+                (u64::from(World::RANKS_A_GROUP) * LEAST_CALLS) as f64 / world.least_size() as f64
+            }
+            false => LEAST_CALLS as f64,
+        };
+        self.is_same_on_all_nodes(world).then_some(1.0 + calls)
+    }
+
+    /// Whether the rate of kept steps follows from the job's size alone.
+    pub fn is_same_on_all_nodes(&self, world: &World) -> bool {
+        world.is_very_large() || (world.spans_nodes && self.is_auto)
+    }
+
+    /// The share of the first burst of spans that a step takes, if one rank has this many calls in it.
+    pub fn share_of_burst(&self, world: &World, calls: u64) -> f64 {
+        match self.assumed_spans_a_rank(world) {
+            Some(spans) => spans * world.least_size() as f64 / JOB_BURST_SPANS,
+            None => (calls + 1) as f64 * world.expected_ranks() as f64 / self.burst_spans(),
+        }
     }
 
     /// Call it once a round, with the seconds since the last one and the number of ranks on the node.
     pub fn refill(&mut self, seconds: f64, ranks: usize, sample: Sample) {
         self.age_seconds += seconds;
         let by_age = (FULL_BUDGET_SECONDS / self.age_seconds).clamp(LEAST_SHARE, 1.0);
-        self.share = if sample == Sample::AUTO { by_age } else { 1.0 };
+        self.is_auto = sample == Sample::AUTO;
+        self.share = if self.is_auto { by_age } else { 1.0 };
         let full = (ranks as f64 * SPANS_A_RANK_SECOND)
             .clamp(*SPANS_A_SECOND.start(), *SPANS_A_SECOND.end());
         let full = self.within_job(full, JOB_SPANS_A_SECOND);
@@ -113,11 +136,10 @@ impl Budgets {
         self.failed_steps.refill(seconds * TAIL_STEPS_A_SECOND);
     }
 
-    /// For a very large job they depend on nothing that nodes could differ in, so that its steps are whole.
     pub fn step_rates(&self, world: &World, calls: u64) -> StepRates {
         let for_ranks = BUDGET_USE * JOB_SPANS_A_SECOND / world.least_size() as f64;
-        let full = if world.is_very_large() {
-            for_ranks / Self::summarized_spans_a_rank(world)
+        let full = if let Some(spans) = self.assumed_spans_a_rank(world) {
+            for_ranks.min(BUDGET_USE * SPANS_A_RANK_SECOND) / spans
         } else {
             let by_job = for_ranks / (calls.min(LEAST_CALLS) + 1) as f64;
             let least = LEAST_STEPS_A_SECOND.min(if world.spans_nodes { by_job } else { f64::MAX });

@@ -81,12 +81,7 @@ impl HeadSampler {
         FinishedStep { seconds, calls }: FinishedStep,
         budgets: &mut Budgets,
     ) -> Decision {
-        let spans = match world.is_very_large() {
-            true => Budgets::summarized_spans_a_rank(world) * world.expected_ranks() as f64,
-            false => (calls + 1) as f64 * world.expected_ranks() as f64,
-        };
-        // The first steps are counted in shares of the burst, which are the same on all nodes.
-        let part_of_burst = spans / budgets.burst_spans();
+        let part_of_burst = budgets.share_of_burst(world, calls);
         let threshold = if key.number < FIRST_STEPS && self.burst_used < 1.0 {
             self.burst_used += part_of_burst;
             let would_all_fit = part_of_burst * FIRST_STEPS as f64 <= 1.0;
@@ -103,6 +98,8 @@ impl HeadSampler {
                 false if is_due => None,
                 // An older job is meant to keep fewer steps, which is no loss.
                 false if admits(rates.with_full_budget) => return Decision::Skip,
+                // So is a job on several nodes.
+                false if budgets.is_same_on_all_nodes(world) => return Decision::Skip,
                 false => return Decision::OverBudget,
             }
         };
@@ -267,6 +264,26 @@ mod tests {
                 };
             }
             assert!(steps > 0 && spans / SECONDS < 17_000, "{size}: {steps} steps, {spans} spans");
+        }
+    }
+
+    #[test]
+    fn under_auto_nodes_keep_the_same_steps_whatever_their_ranks_and_calls() {
+        let kept = |size, ranks, calls| {
+            let world = World { spans_nodes: true, size: Some(size), ..World::of_size(ranks) };
+            let (mut sampler, mut budgets) = (HeadSampler::default(), Budgets::new());
+            budgets.set_share_of_job(Some(f64::from(ranks) / f64::from(size)));
+            Vec::from_iter((0..3_000).filter(|&number| {
+                budgets.refill(0.1, ranks as usize, Sample::AUTO);
+                let (key, step) =
+                    (StepKey { number, part: 0, id: number }, FinishedStep { seconds: 0.1, calls });
+                let budgets = Some(&mut budgets);
+                sampler.decide(Sample::AUTO, (&world, key), Some(step), budgets).keep().is_some()
+            }))
+        };
+        for size in [8, 200, 1_024] {
+            let light = kept(size, 1, 2);
+            assert!(!light.is_empty() && light == kept(size, 7, 50_000), "{size}");
         }
     }
 

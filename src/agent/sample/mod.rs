@@ -130,10 +130,7 @@ impl RankSampler {
         if sample.is_selective() {
             self.remember(segment);
         }
-        // A very large job is meant to keep few steps, which is no loss.
-        let is_lost =
-            is_refused && !(scope.world.is_very_large() && decision == Decision::OverBudget);
-        if is_lost { Sampled::Lost(DropReason::Budget, 1 + calls) } else { Sampled::Skip }
+        if is_refused { Sampled::Lost(DropReason::Budget, 1 + calls) } else { Sampled::Skip }
     }
 
     /// Gives the duration that a rate samples the segment by, and what went wrong in which parts of its step.

@@ -56,8 +56,12 @@ impl Outline {
         self.running_seconds.is_none_or(|it| it >= CURRENT_SHARE * self.working_seconds)
     }
 
+    pub fn has_news(&self, before: Self) -> bool {
+        self.suspect() != before.suspect() || self.dead_ranks != before.dead_ranks
+    }
+
     /// The rank that the analysis may well find late.
-    pub fn suspect(&self) -> Option<u32> {
+    fn suspect(&self) -> Option<u32> {
         let (longest, rank) = self.longest;
         let others = (self.compute_seconds - longest) / (self.ranks.max(2) - 1) as f64;
         (longest > (1.0 + LATE_LEAD) * others).then_some(rank)

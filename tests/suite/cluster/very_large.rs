@@ -16,7 +16,7 @@ fn all_nodes_keep_the_same_steps_with_the_calls_of_one_group_and_a_span_for_each
         r#"export PMIX_NAMESPACE=$$ OMPI_COMM_WORLD_SIZE={WORLD} OMPI_COMM_WORLD_LOCAL_SIZE=9 START=$(($(date +%s) + 2))
         mkdir 0 1
         for group in $(seq 0 16); do
-          OMPI_COMM_WORLD_RANK=$((64 * group)) RANKSPAN_SHM=$((group % 2)) {} run --out $((group % 2))/out -- ./app 20 20 &
+          OMPI_COMM_WORLD_RANK=$((64 * group)) RANKSPAN_SHM=$((group % 2)) {} run --out $((group % 2))/out -- ./app 20 20 17 &
         done; wait"#,
         env!("CARGO_BIN_EXE_rankspan")
     );
@@ -39,5 +39,10 @@ fn all_nodes_keep_the_same_steps_with_the_calls_of_one_group_and_a_span_for_each
         calls.len() == 1 && calls == in_detail && summarized.len() == 16
     });
     assert!(whole.count() >= 8, "{steps:#?}");
+    let slow = both.spans.iter().filter(|span| span.get("hpc.step.kept") == Some("slow"));
+    let slow =
+        BTreeSet::from_iter(slow.map(|span| (span.get("hpc.step.number"), &span.trace[16..])));
+    let (_, id) = slow.iter().find(|(number, _)| *number == Some("17")).unwrap();
+    assert_eq!(steps[id].each_ref().map(BTreeSet::len), [1, 1, 16]);
     assert!(steps.values().all(|[calls, ..]| calls.len() <= 1), "{steps:#?}");
 }
