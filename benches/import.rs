@@ -1,5 +1,6 @@
 //! `rankspan import --sample off` beside `mawk` summing one column of the same file, and the same
-//! import at a tenth of the size, to show that time is linear and memory flat.
+//! import at a tenth of the size, to show that time is linear and memory flat. An OTF2 archive
+//! stands beside `otf2-print`.
 
 mod support;
 
@@ -147,6 +148,41 @@ fn peak_kib(path: &Path) -> io::Result<f64> {
     std::fs::read_to_string(report)?.trim().parse().map_err(io::Error::other)
 }
 
+/// `small` is a tenth of `large`, which `peer` reads too.
+fn compare(name: &str, [large, small]: [&Path; 2], peer: &mut Command) -> io::Result<()> {
+    let ours = |path| seconds(import(&mut Command::new(env!("CARGO_BIN_EXE_rankspan")), path));
+    let [theirs, whole, tenth] =
+        interleave(11, [&mut || seconds(peer), &mut || ours(large), &mut || ours(small)]);
+    let files = walkdir::WalkDir::new(large).into_iter().flatten();
+    let megabytes = files.flat_map(|it| it.metadata()).map(|it| it.len()).sum::<u64>() as f64 / 1e6;
+    let (rates, peer) = (whole.iter().map(|seconds| megabytes / seconds), peer.get_program());
+    println!("{name}, {megabytes:.0} MB");
+    println!("  MB/s                       {:.0}", Spread::of(rates));
+    println!(
+        "  time / {:20}{}",
+        format!("{}'s", peer.display()),
+        Spread::of_ratios(&whole, &theirs)
+    );
+    println!("  time / that of a tenth     {:.1}", Spread::of_ratios(&whole, &tenth));
+    println!("  memory / that of a tenth   {:.2}", peak_kib(large)? / peak_kib(small)?);
+    Ok(())
+}
+
+/// Four ranks of two threads each, with regions, messages and collectives. `otf2-print --silent` reads
+/// every event with the same library, and prints none.
+fn compare_otf2() -> io::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [writer, large, small] = ["writer", "large", "small"].map(|name| folder.path().join(name));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/otf2/writer.c");
+    let compile = r#"gcc -O2 "$0" -o "$1" $(pkg-config --cflags --libs otf2)"#;
+    seconds(Command::new("sh").args(["-c", compile, source]).arg(&writer));
+    for (path, steps) in [(&large, 2 * STEPS), (&small, 2 * STEPS / 10)] {
+        seconds(Command::new(&writer).arg(path).arg(steps.to_string()));
+    }
+    let mut print = Command::new("otf2-print");
+    compare("OTF2", [&large, &small], print.arg("--silent").arg(large.join("ring.otf2")))
+}
+
 fn main() -> io::Result<()> {
     // With what `mawk` reads, where that is another file, and the column that it sums.
     let formats: [(&str, Generator, Option<Generator>, u32); 5] = [
@@ -168,20 +204,11 @@ fn main() -> io::Result<()> {
         if let Some(as_text) = as_text {
             as_text(&mut BufWriter::new(File::create(&text)?), STEPS)?;
         }
-        let ours = |path| seconds(import(&mut Command::new(env!("CARGO_BIN_EXE_rankspan")), path));
         let sum = format!("{{ sum += ${column} }} END {{ print sum }}");
-        let mut mawk = || seconds(Command::new("mawk").arg(&sum).arg(&text));
-        let [mawk, whole, tenth] =
-            interleave(11, [&mut mawk, &mut || ours(&large), &mut || ours(&small)]);
-        let megabytes = large.metadata()?.len() as f64 / 1e6;
-        println!("{name}, {megabytes:.0} MB");
-        println!(
-            "  MB/s                       {:.0}",
-            Spread::of(whole.iter().map(|seconds| megabytes / seconds))
-        );
-        println!("  time / mawk's              {}", Spread::of_ratios(&whole, &mawk));
-        println!("  time / that of a tenth     {:.1}", Spread::of_ratios(&whole, &tenth));
-        println!("  memory / that of a tenth   {:.2}", peak_kib(&large)? / peak_kib(&small)?);
+        compare(name, [&large, &small], Command::new("mawk").arg(&sum).arg(&text))?;
+    }
+    if "OTF2".contains(&wanted) {
+        compare_otf2()?;
     }
     Ok(())
 }

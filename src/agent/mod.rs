@@ -66,6 +66,12 @@ impl Agent {
         Self::new(run, settings, Some(shift), exporter)
     }
 
+    /// Says whether the tracer has already put the times of all ranks on one clock.
+    pub fn with_common_clock(mut self, is_common: bool) -> Self {
+        self.pipeline.has_common_clock = is_common;
+        self
+    }
+
     fn new(run: Run, settings: &Settings, shift: Option<i64>, exporter: Exporter) -> Self {
         let clock = Clock::of_this_node();
         let (rate, (ticks, ns)) =

@@ -13,6 +13,7 @@ mod jobs;
 mod libs;
 mod manual;
 mod options;
+mod read_otf2;
 mod report;
 mod run;
 mod running_job;
@@ -64,6 +65,8 @@ enum Command {
     Agent(run::AgentArguments),
     #[command(hide = true)]
     Bridge(bridge::Arguments),
+    #[command(hide = true)]
+    ReadOtf2(read_otf2::Arguments),
 }
 
 /// The user asked for something that cannot be done as written. It gives exit status 2.
@@ -99,6 +102,7 @@ pub fn main() -> ExitCode {
         Command::Completions(arguments) => manual::completions(&arguments, &Arguments::command()),
         Command::Agent(arguments) => run::serve(arguments),
         Command::Bridge(arguments) => bridge::execute(arguments),
+        Command::ReadOtf2(arguments) => read_otf2::execute(&arguments),
     });
     result.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));

@@ -2,7 +2,7 @@
 
 use super::input::{Input, Origin};
 use super::parser::FormatMatch;
-use super::{Diagnostics, Format};
+use super::{Diagnostics, Format, otf2};
 use anyhow::{Context, Result, bail};
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -132,6 +132,9 @@ impl Sources {
                 Ok((input, None)) if input.size == Some(0) => {
                     bail!("{name} is empty: tracing was off, or its rank died before it wrote")
                 }
+                Ok((_, None)) if let Some(advice) = otf2::advice_for_part(name.as_ref()) => {
+                    bail!(advice)
+                }
                 Ok((_, None)) => bail!("{name} is no trace: {}", Format::all_expected(self.format)),
                 Err(error) if *is_named => {
                     return Err(error).with_context(|| format!("cannot read {name}"));
@@ -140,6 +143,11 @@ impl Sources {
             }
         }
         let Some(format) = format else {
+            if let Some(advice) =
+                passed_over.iter().find_map(|it| otf2::advice_for_part(it.as_ref()))
+            {
+                bail!(advice);
+            }
             let places = self
                 .folders
                 .iter()
@@ -151,7 +159,10 @@ impl Sources {
                 Format::all_expected(self.format)
             );
         };
-        diagnostics.pass_over(&passed_over);
+        // An archive's other files are read through its anchor file, and tracers put notes beside them.
+        if format != Format::Otf2 {
+            diagnostics.pass_over(&passed_over);
+        }
         inputs.iter_mut().enumerate().for_each(|(number, input)| input.number = number);
         Ok((format, inputs))
     }

@@ -51,12 +51,14 @@ pub struct RankDescription {
     pub host: Option<String>,
     pub pid: Option<u32>,
     pub world_size: Option<u32>,
+    /// The thread that stands for the rank while no other ends its steps. By default, the first with an event.
+    pub main_thread: Option<u32>,
 }
 
 impl RankDescription {
     pub fn emit(&self, rank: u32) {
-        let Self { start_ns, end_ns, pid, world_size, .. } = *self;
+        let Self { start_ns, end_ns, pid, world_size, main_thread, .. } = *self;
         let (program, host) = (self.program.as_deref(), self.host.as_deref());
-        tracing::info!(target: RANK_TARGET, rank, start_ns, end_ns, program, host, pid, world_size);
+        tracing::info!(target: RANK_TARGET, rank, start_ns, end_ns, program, host, pid, world_size, rankspan.thread = main_thread);
     }
 }

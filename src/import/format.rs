@@ -1,7 +1,7 @@
 //! The formats that can be imported.
 
 use super::parser::{FormatMatch, Parser};
-use super::{gasnet, mpich, picl, rlog};
+use super::{gasnet, mpich, otf2, picl, rlog};
 use crate::model::settings::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -14,10 +14,12 @@ pub enum Format {
     Rlog,
     /// PICL 2.0 and MPICL trace files
     Picl,
+    /// OTF2 archives, as Score-P and EZTrace write them
+    Otf2,
 }
 
 impl Format {
-    pub const ALL: [Self; 4] = [Self::Gasnet, Self::Mpich, Self::Rlog, Self::Picl];
+    pub const ALL: [Self; 5] = [Self::Gasnet, Self::Mpich, Self::Rlog, Self::Picl, Self::Otf2];
 
     pub fn detect(self, bytes: &[u8]) -> FormatMatch {
         match self {
@@ -25,6 +27,7 @@ impl Format {
             Self::Mpich => mpich::detect(bytes),
             Self::Rlog => rlog::detect(bytes),
             Self::Picl => picl::detect(bytes),
+            Self::Otf2 => otf2::detect(bytes),
         }
     }
 
@@ -45,6 +48,7 @@ impl Format {
             Self::Mpich => mpich::EXPECTED,
             Self::Rlog => rlog::EXPECTED,
             Self::Picl => picl::EXPECTED,
+            Self::Otf2 => otf2::EXPECTED,
         }
     }
 
@@ -55,6 +59,7 @@ impl Format {
             Self::Mpich => Box::new(mpich::Parser::new(now, settings)),
             Self::Rlog => Box::new(rlog::Parser::new(now, settings)),
             Self::Picl => Box::new(picl::Parser::new(now)),
+            Self::Otf2 => Box::new(otf2::Parser::new(now)),
         }
     }
 }

@@ -15,7 +15,8 @@ pub fn read(
     diagnostics: &mut Diagnostics,
     mut each_round: impl FnMut(u64, Option<u64>) -> Result<()>,
 ) -> Result<()> {
-    let total = inputs.iter().map(|input| input.size).sum();
+    // A parser may correct an input's size, as that of OTF2 does for an anchor file.
+    let total = |inputs: &[Input]| inputs.iter().map(|input| input.size).sum::<Option<u64>>();
     let mut queue: BinaryHeap<_> =
         (0..inputs.len()).map(|number| Reverse((ReadPosition::default(), number))).collect();
     let mut turns = 0;
@@ -25,12 +26,12 @@ pub fn read(
         }
         turns += 1;
         if turns % inputs.len() == 0 {
-            each_round(inputs.iter().map(|input| input.position.get()).sum(), total)?;
+            each_round(inputs.iter().map(|input| input.position.get()).sum(), total(inputs))?;
         }
     }
     parser.finish(diagnostics);
     warn_about(inputs, diagnostics);
-    each_round(total.unwrap_or(0), total)
+    each_round(total(inputs).unwrap_or(0), total(inputs))
 }
 
 pub fn warn_about(inputs: &[Input], diagnostics: &mut Diagnostics) {

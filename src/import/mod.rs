@@ -9,6 +9,7 @@ mod input;
 mod merge;
 mod mpi;
 mod mpich;
+mod otf2;
 mod parser;
 mod picl;
 mod rlog;
@@ -19,6 +20,7 @@ mod tests;
 pub use discover::Sources;
 pub use follow::{Follow, Live, is_provisional};
 pub use format::Format;
+pub use otf2::serve as serve_otf2;
 
 use crate::agent::Agent;
 use crate::buffer::Mapping;
@@ -158,7 +160,7 @@ impl Import {
         let (format, mut inputs) = self.sources.open(&mut diagnostics)?;
         let exporter = Exporter::start(destination, &self.run.id, Pace::Wait)?;
         let agent = Agent::for_import(self.run.clone(), settings, shift, exporter);
-        let agent = SharedAgent::new(agent);
+        let agent = SharedAgent::new(agent.with_common_clock(format == Format::Otf2));
         let buffers = ReplayBuffers::new(settings.clone(), Some(Box::new(agent.clone())));
         let subscriber = tracing_subscriber::registry().with(Layer::replaying(buffers.clone()));
 

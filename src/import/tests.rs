@@ -97,7 +97,7 @@ fn every_line_of_a_damaged_file_is_taken_or_counted_however_it_arrives() {
 fn a_file_is_taken_for_its_own_format_alone() {
     let gasnet = include_bytes!("../../examples/gasnet/trace.0");
     let irlog = [0, 0, 0, 5, 0, 0, 0, 80];
-    let samples: [&[u8]; 4] = [gasnet, MPICH, &irlog, PICL.as_bytes()];
+    let samples: [&[u8]; 5] = [gasnet, MPICH, &irlog, PICL.as_bytes(), b"\x03BOTF2\0\x03\x02"];
     for (own, sample) in Format::ALL.into_iter().zip(samples) {
         let claims = |format: &Format| format.detect(sample) > super::parser::FormatMatch::None;
         assert_eq!(Vec::from_iter(Format::ALL.into_iter().filter(claims)), [own]);

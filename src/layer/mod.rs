@@ -20,6 +20,9 @@ use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::{layer::Context, registry::LookupSpan};
 use values::Values;
 
+/// The target of an event that stands for a whole region of a recorded program.
+pub(crate) const REGION_TARGET: &str = "rankspan::region";
+
 /// Records spans and events as operations of this process's rank. [`layer()`] makes one.
 pub struct Layer {
     /// False when neither an agent nor an SDK would read what is recorded.
@@ -124,7 +127,7 @@ impl Layer {
     #[inline(always)]
     fn finish(&self, finished: &Finished<'_>, values: &Values, _parent: Option<&Id>) {
         let Finished { writer, site, ref call, ticks, own_ticks, messages } = *finished;
-        let payload = values.direction(site).zip(call.bytes);
+        let payload = values.direction(site).zip(call.bytes).filter(|_| !values.numbers.summed);
         let peer = call.peer.filter(|_| !values.numbers.carrier);
         for _ in 0..=values.numbers.again.unwrap_or(0) {
             writer.count(site, ticks, own_ticks, call.bytes);
@@ -261,7 +264,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         let Some(runtime) = runtime_of(metadata).filter(|_| self.active) else { return };
         let failed = *metadata.level() == tracing::Level::ERROR;
         let describes_rank = runtime == Runtime::App && metadata.target() == replay::RANK_TARGET;
-        if runtime == Runtime::App && !describes_rank {
+        if runtime == Runtime::App && !describes_rank && metadata.target() != REGION_TARGET {
             // An error in a region, as `#[instrument(err)]` reports one, fails the region.
             if let Some(span) = failed.then(|| context.event_span(event)).flatten() {
                 self.spans.with(&span.id(), |span| span.values.fail());

@@ -13,12 +13,15 @@
 //! | `rankspan.folded` | It is counted, but is no span: a turn of a wait loop |
 //! | `rankspan.receives` | Whether its bytes came in, where its name does not tell |
 //! | `rankspan.world` | Its communicator is the world |
+//! | `rankspan.communicator` | The number of its communicator, if that need not be the world |
+//! | `rankspan.summed` | Its bytes are the sum of its further messages, and are counted with those |
 //! | `rankspan.posted` | It moved a message, to be linked. For a receive, this is its place in posting order |
 //! | `rankspan.overtook` | A receive that was posted earlier, and could match the same message, was pending |
 //! | `rankspan.further` | It is no call, but a further message of the thread's next one |
 //!
 //! An event with the target [`RANK_TARGET`] describes a rank: `rank`, `start_ns`, `end_ns`,
-//! `program`, `host`, `pid` and `world_size`. It should come before the rank's other events.
+//! `program`, `host`, `pid` and `world_size`. It should come before the rank's other events. One with the
+//! target [`super::REGION_TARGET`] is a region of the recorded program.
 
 use super::Finished;
 use super::values::{Numbers, Values};

@@ -1,5 +1,6 @@
 //! The fields of one span or event, sorted into those that rankspan understands and the rest.
 
+use super::REGION_TARGET;
 use crate::buffer::fields::{Fields, LONGEST_TEXT};
 use crate::buffer::{Site, SiteDescription, record::Call, writer::Writer};
 use crate::model::attributes::Value;
@@ -49,7 +50,8 @@ pub struct Numbers {
     pub posted: Option<u32>,
     pub overtook: bool,
     pub further: bool,
-    world: bool,
+    pub summed: bool,
+    communicator: Option<u32>,
 }
 
 /// A string that is compared by its hash. The hash is zero while there is no string.
@@ -165,7 +167,7 @@ impl Values {
 
     #[inline]
     pub fn communicator(&self) -> u32 {
-        if self.numbers.world { mpi::WORLD } else { 0 }
+        self.numbers.communicator.unwrap_or(0)
     }
 
     /// The direction of the payload: from the event's own field, or else from the table of operations.
@@ -193,7 +195,9 @@ impl Values {
         let place = match (self.file.get(), self.metadata.file()) {
             (Some(file), _) => Place::Source { file: file.into(), line: self.numbers.line },
             // Where a runtime's span is written is a place in the runtime, not in the user's program.
-            (None, Some(file)) if runtime == Runtime::App => {
+            (None, Some(file))
+                if runtime == Runtime::App && self.metadata.target() != REGION_TARGET =>
+            {
                 Place::Source { file: file.into(), line: self.metadata.line() }
             }
             (None, _) => Place::Unknown,
@@ -235,6 +239,7 @@ impl Values {
             "rankspan.elapsed_ns" => keep(&mut self.numbers.elapsed_ns, number),
             "rankspan.total_ns" => keep(&mut self.numbers.total_ns, number),
             "rankspan.posted" => keep(&mut self.numbers.posted, number),
+            "rankspan.communicator" => keep(&mut self.numbers.communicator, number),
             _ => false,
         };
         if !kept {
@@ -301,7 +306,8 @@ impl Visit for Values {
             "rankspan.receives" => self.numbers.receives = Some(truth),
             "rankspan.overtook" => self.numbers.overtook = truth,
             "rankspan.further" => self.numbers.further = truth,
-            "rankspan.world" => self.numbers.world = truth,
+            "rankspan.world" => self.numbers.communicator = truth.then_some(mpi::WORLD),
+            "rankspan.summed" => self.numbers.summed = truth,
             name => self.fields.push(name, Value::Bool(truth)),
         }
     }

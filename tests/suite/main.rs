@@ -31,6 +31,7 @@ mod mpi;
 mod mpich;
 mod node;
 mod options;
+mod otf2;
 mod outages;
 mod picl;
 mod probe;

@@ -31,6 +31,8 @@ pub struct Pipeline {
     pub clock: WallClock,
     /// Given for an import, whose times are moved by this many nanoseconds.
     shift: Option<i64>,
+    /// The ranks of the recording have one clock, so their first collective does not align them.
+    pub has_common_clock: bool,
     /// The settings that the ranks start with, and those in force.
     first_settings: Arc<Settings>,
     pub settings: Arc<Settings>,
@@ -55,6 +57,7 @@ impl Pipeline {
         Self {
             clock,
             shift,
+            has_common_clock: false,
             first_settings: settings.clone(),
             stack_sampler: shift.is_none().then(|| Sampler::start(settings.stacks)),
             settings,

@@ -120,6 +120,7 @@ impl Pipeline {
         }) {
             Next::Segment(segment) => {
                 if source.kind.needs_alignment()
+                    && !self.has_common_clock
                     && matches!(segment.end, SegmentEnd::Step { closing: Some(_), .. })
                 {
                     assembler.alignment.note_exit(

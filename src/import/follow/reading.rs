@@ -6,7 +6,7 @@ use crate::import::format::Format;
 use crate::import::input::Input;
 use crate::import::parser::{FormatMatch, Parser, ReadPosition};
 use crate::import::{Diagnostics, merge};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::{Duration, Instant};
@@ -65,6 +65,10 @@ impl InputSet {
     /// Reads what has arrived, always from the input that is furthest behind. True if there is more.
     pub fn round(&mut self) -> Result<bool> {
         std::mem::take(&mut self.undecided).into_iter().for_each(|input| self.recognise(input));
+        ensure!(
+            self.format != Some(Format::Otf2),
+            "an OTF2 archive can be read only when its program has ended; leave out --follow"
+        );
         let Some(parser) = &mut self.parser else { return Ok(false) };
         let began = Instant::now();
         let mut queue: BinaryHeap<_> = self.reached.iter().copied().zip(0..).map(Reverse).collect();

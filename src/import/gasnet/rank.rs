@@ -50,6 +50,7 @@ impl Rank {
             host: process.map(|process| process.host.clone()),
             pid: process.map(|process| process.pid),
             world_size: job.world_size,
+            main_thread: None,
         };
         description.emit(number);
         start_ns
