@@ -1,12 +1,18 @@
-//! Generates the probe's entry points from the MPI table, and compiles the probe, which the binary
+//! Generates the probe's entry points from the tables of functions, and compiles the probe, which the binary
 //! then carries. So `cargo install` is the whole installation, and it needs no MPI and no `protoc`.
 
-#[allow(unused, reason = "only the MPI table is needed here")]
+#[allow(unused, reason = "only the tables of functions are needed here")]
 #[path = "src/model/mod.rs"]
 mod model;
 
+#[path = "build/coarrays.rs"]
+mod coarrays;
 #[path = "build/glibc.rs"]
 mod glibc;
+#[path = "build/shmem.rs"]
+mod shmem;
+#[path = "build/wrapper.rs"]
+mod wrapper;
 
 use model::mpi::{FUNCTIONS, Function, Mode, Shape};
 use std::env;
@@ -68,6 +74,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .compile_fds(protox::compile(["control.proto"], ["proto"])?)?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     std::fs::write(out.join("entry_points.rs"), entry_points()?)?;
+    let pgas = Vec::from_iter(shmem::wrappers().into_iter().chain(coarrays::wrappers()));
+    std::fs::write(out.join("pgas_entry_points.rs"), wrapper::entry_points(&pgas)?)?;
 
     let shared =
         ["--crate-type=cdylib", "-Clto=fat", "-Clink-arg=-Wl,-soname,librankspan.so,-z,nodelete"];

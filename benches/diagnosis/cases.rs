@@ -139,6 +139,38 @@ fn endings() -> impl Iterator<Item = Case> {
     })
 }
 
+/// OpenSHMEM, coarrays, and OpenMP with OMPT.
+fn other_models() -> Vec<Case> {
+    let with_fix = |name: &str, cause, command: &str| {
+        case(name, Some(cause), command, Some(&format!("{command} fixed")))
+    };
+    let mut all = Vec::new();
+    for (program, barrier) in [("shmem", "shmem_barrier_all"), ("coarrays", "sync all")] {
+        let launch = format!("MPI --mca memory ^patcher -n 2 ./{program}");
+        let late = with_fix(&format!("{program}_late"), "late_rank", &format!("{launch} late"));
+        let hang = case(
+            &format!("{program}_hang"),
+            Some("deadlock"),
+            &format!("{ENDS_A_HANG}{launch} hang"),
+            None,
+        );
+        let even = case(&format!("{program}_even"), None, &format!("{launch} late fixed"), None);
+        all.extend([
+            Case { phrase: barrier, function: Some("assemble"), ..late },
+            Case { phrase: barrier, ..hang },
+            even,
+        ]);
+    }
+    // OMPT needs no stack samples.
+    let launch = format!("RANKSPAN_STACKS=off {THREADED}-llvm");
+    let threads =
+        |name| with_fix(&format!("ompt_{name}"), "thread_imbalance", &format!("{launch} {name}"));
+    all.push(Case { phrase: "parallel region at resources.c:", ..threads("uneven_threads") });
+    all.push(threads("serial_section"));
+    all.push(case("ompt_even", None, &format!("{launch} two_threads"), None));
+    all
+}
+
 fn healthy() -> impl Iterator<Item = Case> {
     let names =
         "halo short_steps pipeline checkpoints long_set_up shared_wrapper work_after_finalize";
@@ -190,5 +222,10 @@ fn applications() -> Vec<Case> {
 }
 
 pub fn all() -> impl Iterator<Item = Case> {
-    in_code().chain(in_launch()).chain(endings()).chain(healthy()).chain(applications())
+    in_code()
+        .chain(in_launch())
+        .chain(endings())
+        .chain(other_models())
+        .chain(healthy())
+        .chain(applications())
 }

@@ -23,7 +23,16 @@ fn prepare(folder: &Path) -> Result<()> {
     let files =
         root.join("benches/diagnosis/programs").read_dir()?.flatten().map(|entry| entry.path());
     let sources = files.filter(|path| path.extension().is_some_and(|it| it == "c"));
-    output(command(folder, "mpicc.openmpi -g -O1 -fopenmp -o cases").args(sources));
+    let sources = Vec::from_iter(sources);
+    output(command(folder, "mpicc.openmpi -g -O1 -fopenmp -o cases").args(&sources));
+    // LLVM's runtime comes first, and stands in for GNU's.
+    let with_llvm = "mpicc.openmpi -g -O1 -fopenmp -o cases-llvm";
+    output(command(folder, with_llvm).args(&sources).arg("-l:libomp.so.5"));
+    let (models, strict) = (root.join("benches/diagnosis/models"), "-g -O1 -Wall -Wextra -Werror");
+    output(command(folder, &format!("oshcc {strict} -o shmem")).arg(models.join("shmem.c")));
+    let mut coarrays =
+        command(folder, &format!("mpif90.openmpi {strict} -fcoarray=lib -o coarrays"));
+    output(coarrays.arg(models.join("coarrays.f90")).arg("-lcaf_openmpi"));
     std::fs::copy(folder.join("cases"), folder.join("coupler"))?;
     support::applications::prepare(folder)?;
     let slab = std::fs::read_to_string(root.join("examples/slab.lmp"))?;

@@ -18,7 +18,7 @@ pub fn command(folder: &Path, line: &str) -> Command {
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).current_dir(folder).env("OMPI_MCA_btl", "self,vader");
     command.env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
-    command.env("XDG_STATE_HOME", folder);
+    command.env("XDG_STATE_HOME", folder).env("UCX_TLS", "self,sm");
     command.env("GMX_MAXBACKUP", "-1").env("OPENBLAS_NUM_THREADS", "1");
     command
 }

@@ -166,7 +166,7 @@ fn fixed_flags(site: &SiteDescription) -> u32 {
     let direction = table::direction(operation);
     let flags = [
         (table::is_poll(operation), site_flags::POLL),
-        (operation.category != Category::User, site_flags::RUNTIME),
+        (operation.is_runtime(), site_flags::RUNTIME),
         (direction == Some(Direction::Transmit), site_flags::TRANSMITS),
         (direction == Some(Direction::Receive), site_flags::RECEIVES),
         (site.totals, site_flags::TOTALS),

@@ -130,8 +130,8 @@ pub struct Process {
     pub failed_at: Word,
     /// See [`super::masks::generation`].
     pub generation: Word,
-    /// One of [`mpi_state`].
-    pub mpi: Word,
+    /// How far MPI, OpenSHMEM or the coarray library has come. It is one of [`runtime_state`].
+    pub runtime_state: Word,
     /// For each of the rank's communicators: its name 32, and the collectives made on it 32.
     pub communicators: [Word; COMMUNICATORS],
     /// The return of `MPI_Init`, and the entry of `MPI_Finalize`.
@@ -150,7 +150,7 @@ pub struct WorkBoundary {
     pub runtime_ticks: Word,
 }
 
-pub mod mpi_state {
+pub mod runtime_state {
     pub const INITIALIZED: u64 = 1;
     pub const FINALIZED: u64 = 2;
 }

@@ -12,7 +12,7 @@ use crate::model::{hash, launcher, say};
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, Once, OnceLock, PoisonError};
 
 /// Names the folder in shared memory that the agent watches.
@@ -51,6 +51,7 @@ static POOL: Mutex<Option<Pool>> = Mutex::new(None);
 /// Set in a child that was forked while another thread held `POOL`, which it finds locked for ever.
 static POOL_LOST: AtomicBool = AtomicBool::new(false);
 static THREADS: AtomicU32 = AtomicU32::new(0);
+static EPOCH: AtomicU64 = AtomicU64::new(0);
 static AWAITS_RANK: AtomicBool = AtomicBool::new(false);
 static GAVE_UP: AtomicBool = AtomicBool::new(false);
 /// The folder of an agent that this process has started itself.
@@ -73,6 +74,30 @@ pub fn settings() -> &'static Settings {
 /// Whether more than one thread has recorded something.
 pub fn has_threads() -> bool {
     THREADS.load(Ordering::Relaxed) > 1
+}
+
+/// Whether any thread has recorded something.
+#[allow(dead_code, reason = "only the probe has sources that wait for another")]
+#[inline(always)]
+pub fn is_recording() -> bool {
+    THREADS.load(Ordering::Relaxed) > 0
+}
+
+/// A cached call site is valid for as long as this number stays the same. It changes when a thread gets
+/// another writer, and when a library is unloaded.
+#[allow(dead_code, reason = "only the probe caches call sites")]
+#[inline(always)]
+pub fn epoch() -> u64 {
+    EPOCH.load(Ordering::Relaxed)
+}
+
+pub fn begin_epoch() {
+    EPOCH.fetch_add(1, Ordering::Relaxed);
+}
+
+fn set_writer(writer: Option<&'static Writer<'static>>) -> Option<&'static Writer<'static>> {
+    begin_epoch();
+    WRITER.replace(writer)
 }
 
 /// Says that MPI will tell this process its rank, for which the agent should wait.
@@ -147,7 +172,7 @@ fn take_writer(thread_rank: Option<ThreadRank>) -> Option<&'static Writer<'stati
     });
     if let Some(shared) = shared_writer::writer_from_probe(thread_rank) {
         let shared = shared.and_then(|writer| with_pool(|pool| pool.keep_shared(writer)));
-        WRITER.set(shared);
+        set_writer(shared);
         return shared;
     }
     let is_other = |writer: &Writer<'_>| {
@@ -164,7 +189,7 @@ fn take_writer(thread_rank: Option<ThreadRank>) -> Option<&'static Writer<'stati
     THREADS.fetch_add(1, Ordering::Relaxed);
     // Registering fails only while the thread is ending, and then its buffer is never reused.
     let _ = RETURN_AT_EXIT.try_with(|_| ());
-    WRITER.set(Some(writer));
+    set_writer(Some(writer));
     Some(writer)
 }
 
@@ -332,7 +357,7 @@ struct ReturnAtExit;
 
 impl Drop for ReturnAtExit {
     fn drop(&mut self) {
-        if let Some(writer) = WRITER.take() {
+        if let Some(writer) = set_writer(None) {
             with_pool(|pool| {
                 pool.free.extend(pool.all.iter().find(|own| std::ptr::eq(**own, writer)));
             });
@@ -346,6 +371,6 @@ extern "C" fn record_exit() {
 }
 
 extern "C" fn forget_parent() {
-    WRITER.set(None);
+    set_writer(None);
     POOL_LOST.store(POOL.try_lock().is_err(), Ordering::Relaxed);
 }

@@ -79,6 +79,7 @@ impl Job {
         command.envs(launcher::job_id().map(|job| ("RANKSPAN_JOB", job)));
         command.envs(self.options.iter().cloned()).envs(self.settings.to_environment());
         command.env(local::FOLDER_VARIABLE, run_dir.folder()).env(launcher::RUN_VARIABLE, run_id);
+        command.env(launcher::PARENT_VARIABLE, std::process::id().to_string());
         command.env(launcher::WORKING_FOLDER_VARIABLE, working_folder);
         if let Err(error) = self.preload(command, is_inside) {
             say(format_args!("MPI calls are not traced: {error:#}"));

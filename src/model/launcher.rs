@@ -41,6 +41,8 @@ const SLURM_ATTRIBUTES: [(&str, &str); 5] = [
 pub const RUN_VARIABLE: &str = "RANKSPAN_RUN_ID";
 /// The run id that `rankspan env` sets. Each launch is then a run of its own.
 pub const EVERY_LAUNCH: &str = "auto";
+/// The process id of `rankspan run`, by which its own command is told from the programs that this starts.
+pub const PARENT_VARIABLE: &str = "RANKSPAN_PARENT";
 /// The working folder of the outer `rankspan run`, in which every node's agent works.
 pub const WORKING_FOLDER_VARIABLE: &str = "RANKSPAN_WORKDIR";
 
@@ -51,6 +53,18 @@ pub const HOST_READY: &str = "ready ";
 pub fn has_opted_out() -> bool {
     variable("RANKSPAN_DISABLE")
         .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+}
+
+/// Whether this process is part of a `rankspan run`, or `rankspan env` applies to it.
+#[allow(dead_code, reason = "only the probe needs it")]
+pub fn wants_tracing() -> bool {
+    variable(RUN_VARIABLE).is_some_and(|run| run != EVERY_LAUNCH || !has_opted_out())
+}
+
+/// Whether `rankspan run` has started this very process.
+#[allow(dead_code, reason = "only the probe needs it")]
+pub fn is_command_of_run() -> bool {
+    variable(PARENT_VARIABLE) == Some(std::os::unix::process::parent_id().to_string())
 }
 
 fn number(name: &str) -> Option<u32> {

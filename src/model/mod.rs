@@ -12,6 +12,9 @@ pub mod mask;
 mod module;
 pub mod mpi;
 pub mod names;
+pub mod openmp;
+#[allow(dead_code, reason = "most of it is for the probe and `build.rs`")]
+pub mod pgas;
 pub mod quantity;
 pub mod ranges;
 pub mod rules;
@@ -31,6 +34,24 @@ pub struct Operation {
     pub category: Category,
     /// The runtime's own class, such as GASNet's letter.
     pub class: Option<String>,
+}
+
+impl Operation {
+    /// Whether the rank is inside the runtime during it. A user's regions are part of its computing, and
+    /// so is all that its threads do among themselves.
+    pub fn is_runtime(&self) -> bool {
+        self.category != Category::User && self.runtime != Runtime::OpenMp
+    }
+
+    /// Whether it ends all ranks of the job.
+    pub fn aborts_job(&self) -> bool {
+        ["MPI_Abort", "shmem_global_exit", "error stop"].contains(&self.name.as_str())
+    }
+
+    /// Whether the rank's work begins when it returns.
+    pub fn starts_runtime(&self) -> bool {
+        self.name.starts_with("MPI_Init") || pgas::STARTS.contains(&self.name.as_str())
+    }
 }
 
 /// Where in the user's program an operation was called.

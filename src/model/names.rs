@@ -57,8 +57,6 @@ pub const STEP_COMPUTE_TIME: &str = "hpc.step.compute.time";
 pub const STEP_SUSPENDED_TIME: &str = "hpc.step.suspended.time";
 pub const STEP_DROPPED: &str = "rankspan.span.dropped";
 
-/// The [`RUNTIME`] of threads that OpenMP has started.
-pub const OPENMP: &str = "openmp";
 /// The `error.type` of a call that was still open when its rank died.
 pub const UNFINISHED: &str = "unfinished";
 /// The `error.type` of a failure that names no type of its own.

@@ -161,7 +161,7 @@ pub fn classes(runtime: Runtime) -> Classes {
         Runtime::Mpich => MPICH,
         Runtime::Upc | Runtime::Titanium | Runtime::Caf | Runtime::Shmem => GASP,
         Runtime::Picl => PICL,
-        Runtime::App | Runtime::Mpi => &[],
+        Runtime::App | Runtime::Mpi | Runtime::OpenMp | Runtime::Kokkos => &[],
     }
 }
 
@@ -211,6 +211,8 @@ pub fn is_poll(operation: &Operation) -> bool {
     let name = operation.name.as_str();
     let family = ["any", "some", "all"].iter().find_map(|ending| name.strip_suffix(ending));
     POLLS.contains(&family.unwrap_or(name).trim_end_matches('_'))
+        || (operation.runtime == Runtime::Shmem && name.contains("_test"))
+        || (operation.runtime == Runtime::Caf && name == "event_query")
         || (operation.category == Progress && name.to_ascii_lowercase().ends_with("poll"))
 }
 

@@ -77,6 +77,8 @@ vocabulary! {
         Caf = "caf",
         Shmem = "shmem",
         Picl = "picl",
+        OpenMp = "openmp",
+        Kokkos = "kokkos",
     }
 }
 

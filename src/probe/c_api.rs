@@ -6,14 +6,9 @@ use crate::buffer::{
 };
 use crate::foreign::{bytes, guarded, text};
 use crate::model::{Category, Level, Operation, Runtime, hash, say};
-use crate::regions::{CallDetails, Regions, ThreadSite, UNNAMED, place};
-use std::cell::RefCell;
+use crate::regions::{CallDetails, ThreadSite, UNNAMED, place, with_regions};
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
-
-thread_local! {
-    static REGIONS: RefCell<Regions> = RefCell::new(Regions::new());
-}
 
 /// `rankspan_site`. Programs have this layout compiled in, so it may never change.
 #[repr(C)]
@@ -103,16 +98,6 @@ impl CallSite {
         let operation = Operation { name, runtime: Runtime::App, category, class: None };
         SiteDescription::new(operation, place(file, self.line), Level::Terse)
     }
-}
-
-/// Runs `work` on this thread's regions, except in a signal handler that interrupted such work, or
-/// while the thread is ending.
-#[inline(always)]
-fn with_regions<T>(work: impl FnOnce(&mut Regions) -> T) -> Option<T> {
-    // SAFETY: this keeps `work` out of a closure, which the compiler would not inline. The value is
-    // dropped only by its own thread, at its end, and so not during this call.
-    let regions = unsafe { &*REGIONS.try_with(std::ptr::from_ref).ok()? };
-    Some(work(&mut *regions.try_borrow_mut().ok()?))
 }
 
 #[inline(always)]

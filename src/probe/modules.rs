@@ -1,6 +1,6 @@
 //! Which program or library an address of code belongs to, and which file that was loaded from.
 
-use crate::buffer::thread_state;
+use crate::buffer::{local, thread_state};
 use crate::loader::{self, Object, Scope};
 use crate::model::{Module, Place, hash};
 use std::ffi::{OsStr, c_int, c_void};
@@ -17,8 +17,7 @@ const PAGE: usize = 4096;
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 /// How often the program has closed a library.
-#[inline(always)]
-pub fn unloads() -> u64 {
+fn unloads() -> u64 {
     UNLOADS.load(Ordering::Relaxed)
 }
 
@@ -37,6 +36,7 @@ unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
         next(library)
     };
     UNLOADS.fetch_add(1, Ordering::Relaxed);
+    local::begin_epoch();
     result
 }
 

@@ -7,6 +7,7 @@ use crate::buffer::writer::{Entered, Writer};
 use crate::buffer::{Site, SiteDescription, clock::Clock, local};
 use crate::foreign::text;
 use crate::model::{Direction, Place, say};
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Bounds the memory of a program that begins regions and never ends them.
@@ -14,6 +15,10 @@ const MAX_DEPTH: usize = 1024;
 pub const UNNAMED: &str = "(unnamed)";
 
 static UNMATCHED_EVENTS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static REGIONS: RefCell<Regions> = RefCell::new(Regions::new());
+}
 
 unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
@@ -100,9 +105,20 @@ impl ThreadSite {
     }
 }
 
+/// The calling thread's writer, or `None` if there is no agent to record for.
 #[cold]
-fn first_writer() -> Option<&'static Writer<'static>> {
+pub fn first_writer() -> Option<&'static Writer<'static>> {
     crate::prepare().then(local::writer_ref)?
+}
+
+/// Runs `work` on this thread's regions, except in a signal handler that interrupted such work, or
+/// while the thread is ending.
+#[inline(always)]
+pub fn with_regions<T>(work: impl FnOnce(&mut Regions) -> T) -> Option<T> {
+    // SAFETY: this keeps `work` out of a closure, which the compiler would not inline. The value is
+    // dropped only by its own thread, at its end, and so not during this call.
+    let regions = unsafe { &*REGIONS.try_with(std::ptr::from_ref).ok()? };
+    Some(work(&mut *regions.try_borrow_mut().ok()?))
 }
 
 pub fn place(file: &[u8], line: i32) -> Place {

@@ -56,7 +56,7 @@ pub fn unbind_missing() {
     }
 }
 
-/// The words that hold addresses of weakly referenced MPI functions, with the functions' names.
+/// The words that hold addresses of weakly referenced functions of a wrapped runtime, with the functions' names.
 fn weak_references(object: &Object, dynamic: usize) -> Option<Vec<(usize, &CStr)>> {
     const STRINGS: usize = 5;
     const SYMBOLS: usize = 6;
@@ -93,10 +93,15 @@ fn weak_references(object: &Object, dynamic: usize) -> Option<Vec<(usize, &CStr)
             },
         )
     };
-    let belongs_to_mpi = |name: &CStr| {
-        name.to_bytes().get(..3).is_some_and(|start| start.eq_ignore_ascii_case(b"mpi"))
+    let is_wrapped = |name: &CStr| {
+        let begins_with = |prefix: &str| {
+            name.to_bytes()
+                .get(..prefix.len())
+                .is_some_and(|it| it.eq_ignore_ascii_case(prefix.as_bytes()))
+        };
+        ["mpi", "shmem_", "_gfortran_caf_"].into_iter().any(begins_with)
     };
-    Some(references.filter(|(slot, name)| belongs_to_mpi(name) && object.contains(*slot)).collect())
+    Some(references.filter(|(slot, name)| is_wrapped(name) && object.contains(*slot)).collect())
 }
 
 fn clear(slot: usize, object: &Object) {

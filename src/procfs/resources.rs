@@ -11,9 +11,10 @@ const UNTRACED_LIBRARIES: [(&str, &str); 7] = [
     ("/libccl.so", "oneCCL"),
     ("/libgloo.so", "Gloo"),
     ("/libnvshmem", "NVSHMEM"),
-    ("/liboshmem.so", "OpenSHMEM"),
-    ("/libsma.so", "OpenSHMEM"),
+    ("/liboshmem.so", OPENSHMEM),
+    ("/libsma.so", OPENSHMEM),
 ];
+pub const OPENSHMEM: &str = "OpenSHMEM";
 /// Upper bounds on the kernel's time for a read or a write, and for each of its bytes.
 const SECONDS_A_CALL: f64 = 20e-6;
 const SECONDS_A_BYTE: f64 = 5e-9;

@@ -224,7 +224,7 @@ fn categories(figures: &Figures, whole: f64) -> Vec<CategoryTime> {
     for (Site { operation, .. }, stats) in figures.operations().iter().map(|(of, it)| (&***of, it))
     {
         // A user's regions are part of the computing.
-        if operation.category != Category::User {
+        if operation.is_runtime() {
             *sums.entry(operation.category.name()).or_default() += stats.seconds;
         }
     }

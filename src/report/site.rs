@@ -2,7 +2,7 @@
 
 pub use crate::agent::data::record::SiteId;
 
-use crate::model::{Category, Operation, attributes::Location};
+use crate::model::{Category, Operation, attributes::Location, pgas};
 use rustc_hash::FxHashMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::{fmt, ops::Index, rc::Rc};
@@ -33,7 +33,8 @@ impl Site {
     }
 
     pub fn is_blocking_barrier(&self) -> bool {
-        ["MPI_Barrier", "upc_barrier", "BARRIER"].contains(&self.operation.name.as_str())
+        let name = self.operation.name.as_str();
+        ["MPI_Barrier", "upc_barrier", "BARRIER"].contains(&name) || pgas::BARRIERS.contains(&name)
     }
 
     /// Whether the operation is the handler of a GASNet active message.
@@ -57,8 +58,9 @@ impl Site {
 
     /// Whether ranks may wait for each other in it.
     pub fn is_communication(&self) -> bool {
-        !self.is_local()
-            && ![Category::User, Category::Lifecycle].contains(&self.operation.category)
+        self.operation.is_runtime()
+            && !self.is_local()
+            && self.operation.category != Category::Lifecycle
     }
 
     /// `halo.c:26`, or else the calling function.

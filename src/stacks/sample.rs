@@ -87,7 +87,13 @@ impl Frame {
     /// The position of the innermost frame that a user would look at: one of the program's own, or where
     /// the program is only a thin start for a library, one of that library's.
     pub fn own_position(stack: &[impl AsRef<Self>]) -> Option<usize> {
-        let last = |fits: &dyn Fn(&Self) -> bool| stack.iter().rposition(|it| fits(it.as_ref()));
+        // A binding that is linked into the program has inner functions without lines.
+        let without_lines = stack.iter().rev().take_while(|it| it.as_ref().file.is_none()).count();
+        let is_binding = |place: &usize| stack[*place].as_ref().origin == Origin::Binding;
+        let end =
+            (stack.len() - without_lines..stack.len()).find(is_binding).unwrap_or(stack.len());
+        let last =
+            |fits: &dyn Fn(&Self) -> bool| stack[..end].iter().rposition(|it| fits(it.as_ref()));
         let is_start = |frame: &Self| frame.function == "main" && frame.file.is_none();
         last(&|it| it.origin == Origin::Program && it.has_name() && !is_start(it))
             .or_else(|| last(&|it| it.origin == Origin::Library && it.has_name()))

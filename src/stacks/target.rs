@@ -33,7 +33,7 @@ impl Target {
             clock.ticks().saturating_sub((age_ns as f64 * 1e-9 / clock.seconds_per_tick()) as u64);
         let process = &self.first_buffer.buffer().tables.process;
         // Other runtimes than MPI are a part of the program, so their frames look like its own.
-        let has_other_runtime = tag.is_driver && process.mpi.get() == 0;
+        let has_other_runtime = tag.is_driver && process.runtime_state.get() == 0;
         tag.in_runtime = Frame::runtime_position(&frames).is_some()
             || (has_other_runtime && self.was_in_call(ticks));
         let (start, end) = (process.work_start.time.acquire(), process.work_end.time.acquire());

@@ -29,7 +29,7 @@ const MODULES: [(Origin, &str); 5] = [
     (
         Origin::Runtime,
         "/librankspan /libmpi. /libmpi_ /libmpich /libmpifort /libopen-pal /libopen-rte /mca_ /libmca_ \
-         /libpmix /libucp. /libucs. /libuct /libfabric. /libpsm",
+         /libpmix /libucp. /libucs. /libuct /libfabric. /libpsm /liboshmem. /libsma.",
     ),
     (Origin::OpenMp, "/libgomp /libomp. /libiomp /libnvomp /libcraymp"),
     (
@@ -55,8 +55,17 @@ const SOURCES: [(Origin, &str); 3] = [
         "/usr/include/ /include/c++/ /lib/gcc/ /rustc/ /library/core/ /lib/python3 <frozen",
     ),
 ];
-/// By the beginnings of functions' names, for bindings that are linked into the program.
-const BINDING_FUNCTIONS: [&str; 4] = ["mpi::", "<mpi::", "MPI::", "_gfortran_caf_"];
+/// By the beginnings of functions' names, for bindings that are linked into the program. OpenCoarrays jumps to
+/// the last three, so that its own entry points are not on the stack.
+const BINDING_FUNCTIONS: [&str; 7] = [
+    "mpi::",
+    "<mpi::",
+    "MPI::",
+    "_gfortran_caf_",
+    "sync_images_internal",
+    "finalize_internal",
+    "internal_co_reduce",
+];
 
 fn find(table: &[(Origin, &str)], path: &str) -> Option<Origin> {
     let is_match = |parts: &str| parts.split_whitespace().any(|part| path.contains(part));

@@ -27,6 +27,7 @@ mod links;
 #[cfg(not(feature = "macros-off"))]
 mod loading;
 mod macros;
+mod models;
 mod mpi;
 mod mpich;
 mod node;

@@ -91,9 +91,11 @@ impl RemoteLinker {
             || (part, Default::default(), Default::default()),
             |it| (it.origin, it.streams, it.send_parts),
         );
+        // In a long step, sends within the node tell of the parts too.
+        let is_long = end.is_partial || key.part != 0;
         let mut by_stream: FxHashMap<_, Vec<(usize, Message)>> = FxHashMap::default();
         for (place, call) in own.calls.iter().enumerate() {
-            for message in call.messages().filter(|message| !world.has_rank(message.peer)) {
+            for message in call.messages().filter(|it| is_long || !world.has_rank(it.peer)) {
                 let stream = (message.peer, message.order.direction, message.stream());
                 by_stream.entry(stream).or_default().push((place, message));
             }
@@ -132,7 +134,7 @@ impl RemoteLinker {
         streams.values_mut().filter(|it| it.channels.len() > MOST_CHANNELS).for_each(|it| {
             (it.next, it.channels) = Default::default();
         });
-        if end.is_partial || key.part != 0 {
+        if is_long {
             let is_send = |it: &RemoteMessage| it.message.order.direction == Direction::Transmit;
             let sends = derived.iter().filter(|it| is_send(it));
             send_parts.add_part(part, sends.map(|it| (&it.message, it.sequence)));
@@ -147,7 +149,11 @@ impl RemoteLinker {
             let until = end.time.end;
             self.0.insert(own.rank, RankCounts { origin, until, streams, send_parts });
         }
-        derived.retain(|it| it.message.order.is_linkable && own.can_link_to(it.message.peer));
+        derived.retain(|RemoteMessage { message, .. }| {
+            message.order.is_linkable
+                && !world.has_rank(message.peer)
+                && own.can_link_to(message.peer)
+        });
         derived
     }
 }

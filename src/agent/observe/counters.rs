@@ -6,7 +6,7 @@ use crate::agent::sites::{BufferSite, SiteTable};
 use crate::agent::source::Source;
 use crate::agent::time::{Now, Ticks};
 use crate::buffer::reader::{Distribution, SiteCounts};
-use crate::model::{Category, Operation, attributes::Location};
+use crate::model::{Operation, attributes::Location};
 use std::collections::BTreeSet;
 
 /// The counters as they would be had the process never been suspended.
@@ -77,7 +77,7 @@ fn histogram(distribution: &Distribution, unit: f64, sum: f64) -> Histogram {
 /// A runtime's own totals stand in for our count of its lines, of which some may be masked, lost or
 /// torn. They do not where they are older or narrower. Gives the seconds in the runtime that this adds.
 fn prefer_totals(counters: &mut Counters, operation: Operation, totals: SiteCounts) -> f64 {
-    let is_runtime = operation.category != Category::User;
+    let is_runtime = operation.is_runtime();
     let own = counters.operations.entry(operation).or_default();
     if totals.count < own.count {
         return 0.0;

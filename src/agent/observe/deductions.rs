@@ -4,7 +4,6 @@
 
 use crate::agent::time::Ticks;
 use crate::buffer::layout::Buffer;
-use crate::model::Category;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -48,7 +47,7 @@ impl Deductions {
             (None, None) => return false,
         };
         let operation = buffer.site(site).and_then(|(id, ..)| buffer.operation(id));
-        let is_runtime = operation.is_some_and(|it| it.category != Category::User);
+        let is_runtime = operation.is_some_and(|it| it.is_runtime());
         self.in_runtime = self.in_runtime + if is_runtime { ticks } else { Ticks(0) };
         is_runtime
     }

@@ -111,9 +111,15 @@ fn envelope(buffer: Buffer<'_>, Site { operation, .. }: &Site) -> Option<Envelop
 
 fn awaited(buffer: Buffer<'_>, Site { operation, .. }: &Site, wait: current::Wait) -> Awaited {
     let function = mpi::named(&operation.name).filter(|_| operation.runtime == Runtime::Mpi);
+    let communicator = buffer.tables.awaited.communicator.get() as u32;
+    // GASP's events of the same runtimes have a class, and do not say whom they wait for.
+    let is_wrapped_pgas =
+        matches!(operation.runtime, Runtime::Shmem | Runtime::Caf) && operation.class.is_none();
     match (function, operation.category) {
-        (Some(function), _) if function.synchronizes_ranks() => {
-            Awaited::Communicator(buffer.tables.awaited.communicator.get() as u32)
+        (Some(function), _) if function.synchronizes_ranks() => Awaited::Communicator(communicator),
+        _ if is_wrapped_pgas && communicator != 0 => Awaited::Communicator(communicator),
+        (_, Category::Sync) if is_wrapped_pgas => {
+            wait.call.peer.map_or(Awaited::Anyone, |peer| Awaited::Peers([peer].into()))
         }
         (Some(mpi::Function { shape: mpi::Shape::Complete { .. }, .. }), _) => buffer
             .awaited_peers()

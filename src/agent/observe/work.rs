@@ -7,6 +7,7 @@ use crate::agent::sites::SiteTable;
 use crate::agent::source::Source;
 use crate::agent::time::{Now, Ticks};
 use crate::buffer::layout::{Buffer, WorkBoundary};
+use crate::model::Operation;
 use std::sync::Arc;
 
 /// A thread with fewer calls than this only starts and ends the job, if another makes many more.
@@ -54,15 +55,15 @@ impl Work {
         let (header, latest, driver) = (source.header(), source.latest(now), driver(source));
         let passed =
             |boundary: &WorkBoundary| Some(Ticks(boundary.time.acquire())).filter(|it| it.0 > 0);
-        let entered = |name: &str| {
+        let entered = |is_it: fn(&Operation) -> bool| {
             let mut calls = (0..source.buffers().len()).filter_map(|it| pending(source, sites, it));
-            Some(calls.find(|(site, _)| site.operation.name.starts_with(name))?.1)
+            Some(calls.find(|(site, _)| is_it(&site.operation))?.1)
         };
         let (started, ended) = (passed(&header.work_start), passed(&header.work_end));
-        let is_starting = started.is_none() && entered("MPI_Init").is_some();
+        let is_starting = started.is_none() && entered(Operation::starts_runtime).is_some();
         let start =
             started.unwrap_or(if is_starting { latest } else { source.start() }).min(latest);
-        let ending = ended.or_else(|| entered("MPI_Finalize"));
+        let ending = ended.or_else(|| entered(|it| it.name == "MPI_Finalize"));
         let end = ending.unwrap_or(latest).min(latest).max(start);
 
         let buffer: Buffer<'_> = source.buffer(driver);
@@ -96,7 +97,7 @@ impl Work {
             return (Some(site.clone()), true);
         }
         let last = sites.get(self.driver, source.buffer(self.driver).last_leaf_site());
-        (last.filter(|_| source.header().mpi.get() != 0).map(|it| it.site.clone()), false)
+        (last.filter(|_| source.header().runtime_state.get() != 0).map(|it| it.site.clone()), false)
     }
 }
 

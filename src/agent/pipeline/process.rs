@@ -11,7 +11,8 @@ use crate::agent::segment::Segmenter;
 use crate::agent::sites::SiteTable;
 use crate::agent::source::{Source, discovery::Ending, selection::SelectionChanges};
 use crate::agent::time::{Nanos, Now, Periods};
-use crate::model::Category;
+use crate::model::{Category, Runtime};
+use crate::procfs::resources::OPENSHMEM;
 use crate::procfs::threads::ThreadId;
 use crate::stacks::Target;
 
@@ -93,9 +94,18 @@ impl Process {
             .can_wait()
             .then(|| self.waits.look(&self.source, &self.sites, suspended, now.ticks).1);
         let (counters, work) = (self.counters(now), self.work(now));
+        let mut resources = self.resources.resources(&self.source);
+        // Its Fortran functions, and a library of an unknown kind, go past the probe.
+        if counters
+            .operations
+            .keys()
+            .any(|it| it.runtime == Runtime::Shmem && it.category != Category::Lifecycle)
+        {
+            resources.iter_mut().for_each(|it| _ = it.untraced_libraries.remove(OPENSHMEM));
+        }
         RankSnapshot {
             counters,
-            resources: self.resources.resources(&self.source),
+            resources,
             usage: work.map(|work| self.resources.usage(&self.source, work)).unwrap_or_default(),
             death: work.and_then(|work| self.death(work, now)),
             pending: pending.unwrap_or_default(),
@@ -136,13 +146,14 @@ impl Process {
         let (last_call, is_in_call) = work.last_call(&self.source, &self.sites);
         // The job may be over while the rank that has aborted it is still in that call.
         let is_aborting =
-            is_in_call && last_call.as_ref().is_some_and(|site| site.operation.name == "MPI_Abort");
+            is_in_call && last_call.as_ref().is_some_and(|site| site.operation.aborts_job());
         let aborted = (is_aborting && !self.source.is_running())
             .then_some(Ending { time: now.wall, exit: Exit::Unknown });
         let Ending { time, exit } =
             self.ending.or(aborted).filter(|_| self.source.has_crashed())?;
         // Without MPI, a process may well leave by `_exit`.
-        let is_normal = self.source.header().mpi.get() == 0 && !matches!(exit, Exit::Signal(_));
+        let is_normal =
+            self.source.header().runtime_state.get() == 0 && !matches!(exit, Exit::Signal(_));
         (!is_normal).then_some(Death { time, exit, last_call, is_in_call })
     }
 

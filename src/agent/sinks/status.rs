@@ -2,7 +2,6 @@
 
 use crate::agent::data::{Counters, OperationCounters, Stall};
 use crate::control::proto::RankStatus;
-use crate::model::Category;
 
 pub fn of_rank(
     rank: u32,
@@ -10,8 +9,7 @@ pub fn of_rank(
     counters: &Counters,
     stall: Option<&Stall>,
 ) -> RankStatus {
-    let of_runtime =
-        counters.operations.iter().filter(|(operation, _)| operation.category != Category::User);
+    let of_runtime = counters.operations.iter().filter(|(operation, _)| operation.is_runtime());
     let sum = |figure: fn(&OperationCounters) -> u64| {
         of_runtime.clone().map(|(_, of)| figure(of)).fold(0, u64::saturating_add)
     };

@@ -6,7 +6,7 @@ pub mod selection;
 use super::data::{RankInfo, SourceKind};
 use super::time::{Nanos, Now, TickRate, Ticks, WallClock};
 use crate::buffer::Mapping;
-use crate::buffer::layout::{self, Buffer, mpi_state};
+use crate::buffer::layout::{self, Buffer, runtime_state};
 use crate::export::resource::RankIdentity;
 use crate::model::hash;
 use crate::procfs::pid::ProcessId;
@@ -172,9 +172,9 @@ impl Source {
 
     /// Any end of an MPI program but `MPI_Finalize` is a crash.
     pub fn has_crashed(&self) -> bool {
-        match self.header().mpi.get() {
-            mpi_state::INITIALIZED => true,
-            mpi_state::FINALIZED => false,
+        match self.header().runtime_state.get() {
+            runtime_state::INITIALIZED => true,
+            runtime_state::FINALIZED => false,
             _ => self.has_node_ticks() && self.header().ended.get() == 0,
         }
     }

@@ -13,7 +13,7 @@ pub use records::StepEnd;
 
 use super::SiteDescription;
 use super::catalog::{self, Site};
-use super::layout::{Activity, Buffer, MAGIC, Process};
+use super::layout::{Activity, Buffer, MAGIC, Process, WorkBoundary};
 use super::selection::Selection;
 
 /// One thread's handle on its buffer. It must not be used by two threads at once.
@@ -93,5 +93,31 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     fn activity(&self) -> &'a Activity {
         &self.buffer.tables.activity
+    }
+}
+
+#[allow(dead_code, reason = "only the probe sees a runtime start and end")]
+impl Writer<'_> {
+    /// Replaces the launcher's word by the runtime's.
+    pub fn confirm_rank(&self, rank: u32, world_size: u32) {
+        let process = self.process;
+        let launched = process.world_size.get_known().filter(|count| world_size == 1 && *count > 1);
+        process.launched_alone.raise(launched.unwrap_or(0).into());
+        process.rank.set(rank.into());
+        process.world_size.set_known(Some(world_size));
+        process.provisional.publish(0);
+    }
+
+    /// Notes that the rank's work has begun or ended at `time`. `later_ticks` is its time in the runtime since then.
+    pub fn pass_boundary(&self, boundary: &WorkBoundary, time: u64, later_ticks: u64) {
+        boundary.thread_index.set(self.buffer.tables.header.thread_index.get());
+        boundary.runtime_ticks.set(self.runtime_ticks().saturating_sub(later_ticks));
+        boundary.time.publish(time);
+    }
+
+    /// The thread's ticks in the runtime's finished calls.
+    #[inline(always)]
+    pub fn runtime_ticks(&self) -> u64 {
+        self.activity().runtime_ticks()
     }
 }

@@ -303,6 +303,16 @@ pub fn function_named(name: &str) -> Option<&'static Function> {
 /// The numbers that stand for communicators in a buffer. Zero is none, and all others are hashes.
 pub const WORLD: u32 = 1;
 pub const SELF: u32 = 2;
+/// All ranks, in OpenSHMEM and with coarrays.
+pub const SHMEM_WORLD: u32 = 3;
+pub const INITIAL_TEAM: u32 = 4;
+pub const WORLDS: [u32; 3] = [WORLD, SHMEM_WORLD, INITIAL_TEAM];
+
+/// The number of a communicator that has no fixed one.
+#[allow(dead_code, reason = "only the probe needs it")]
+pub fn communicator_number(hash: u64) -> u32 {
+    (hash as u32).max(INITIAL_TEAM + 1)
+}
 
 /// A name that is the same on all of the communicator's ranks, which one that a program sets need not be.
 pub fn communicator_name(id: u32) -> Option<std::borrow::Cow<'static, str>> {
@@ -310,6 +320,8 @@ pub fn communicator_name(id: u32) -> Option<std::borrow::Cow<'static, str>> {
         0 => None,
         WORLD => Some("MPI_COMM_WORLD".into()),
         SELF => Some("MPI_COMM_SELF".into()),
+        SHMEM_WORLD => Some("SHMEM_TEAM_WORLD".into()),
+        INITIAL_TEAM => Some("initial team".into()),
         _ => Some(format!("comm-{id:08x}").into()),
     }
 }

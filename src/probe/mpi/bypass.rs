@@ -3,9 +3,9 @@
 use super::library::Library;
 use super::targets;
 use super::{entry::SYMBOLS, symbol::Binding};
-use crate::buffer::{layout::mpi_state, local};
+use crate::buffer::{layout::runtime_state, local};
 use crate::loader::{self, Scope};
-use crate::model::{launcher, say, variable};
+use crate::model::{launcher, say};
 use std::collections::BTreeMap;
 use std::ffi::CString;
 
@@ -52,11 +52,11 @@ extern "C" fn at_exit() {
 /// Without this, a rank whose `MPI_Finalize` another tool has hidden would be taken to have crashed.
 fn note_unseen_finalize(library: &Library) {
     if let Some(writer) = local::writers().first()
-        && writer.process.mpi.get() == mpi_state::INITIALIZED
+        && writer.process.runtime_state.get() == runtime_state::INITIALIZED
         && Scope::GLOBAL.or_any_with(c"PMPI_Finalized").is_some()
         && library.is_finalized()
     {
-        writer.process.mpi.set(mpi_state::FINALIZED);
+        writer.process.runtime_state.set(runtime_state::FINALIZED);
     }
 }
 
@@ -65,11 +65,11 @@ fn report_unseen_mpi() {
     if !loader::has_library_named(b"/libmpi")
         || Library::loaded().is_some()
         || targets::any_was_called()
+        || has_other_runtime()
     {
         return;
     }
-    let is_wanted = variable(launcher::RUN_VARIABLE)
-        .is_some_and(|run| run != launcher::EVERY_LAUNCH || !launcher::has_opted_out());
+    let is_wanted = launcher::wants_tracing();
     let speaks = || match local::agent_folder().filter(|folder| folder.exists()) {
         Some(_) => local::is_first_on_node(local::EXPLAINED_FILE),
         None => launcher::rank() == 0,
@@ -81,4 +81,9 @@ fn report_unseen_mpi() {
              or calls the PMPI_ names. Look them up with dlsym(RTLD_DEFAULT, …) after dlopen with RTLD_GLOBAL",
         );
     }
+}
+
+/// OpenSHMEM may start MPI for its own use, through the `PMPI_` names.
+fn has_other_runtime() -> bool {
+    local::is_recording() && local::writers().iter().any(|it| it.process.runtime_state.get() != 0)
 }

@@ -117,7 +117,7 @@ impl Communicator {
     }
 
     fn with_id(&self, id: u64, name: Option<u32>) -> Arc<Self> {
-        let name = name.unwrap_or((id as u32).max(mpi::SELF + 1));
+        let name = name.unwrap_or(mpi::communicator_number(id));
         Arc::new(Self {
             id,
             name,

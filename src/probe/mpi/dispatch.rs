@@ -7,7 +7,7 @@ use super::recorder::CallRecorder;
 use super::requests::{REQUESTS, Requests};
 use super::world::{self, World};
 use super::{State, collectives, communicators, completion, one_sided, sessions};
-use crate::buffer::layout::{Awaited, mpi_state};
+use crate::buffer::layout::{Awaited, runtime_state};
 use crate::buffer::local;
 use crate::model::Direction;
 use crate::model::mpi::{self, Mode, Shape, Which};
@@ -214,8 +214,8 @@ fn after_finalizing(arguments: Arguments, state: &mut State, recorder: &CallReco
     if arguments.shape() == Shape::Finalize {
         let (writer, call) = (recorder.writer(), &recorder.call);
         let length = call.end.saturating_sub(call.start);
-        world::pass_boundary(&writer.process.work_end, writer, call.start, length);
-        writer.process.mpi.set(mpi_state::FINALIZED);
+        writer.pass_boundary(&writer.process.work_end, call.start, length);
+        writer.process.runtime_state.set(runtime_state::FINALIZED);
     }
     if !sessions::is_in_use(arguments.library) {
         // A hash table points into the middle of its memory, which Valgrind reports as a possible leak.

@@ -25,11 +25,11 @@ mod targets;
 mod thread;
 mod wide_fortran;
 mod world;
-mod yama;
 
 use crate::buffer::writer::Entered;
 use crate::buffer::{local, thread_state};
 use crate::escape::on_escape;
+use crate::frame::Frame;
 use crate::loader::Scope;
 use crate::model::mpi::{self, Function, Mode, Pattern, Shape, Which};
 use arguments::Arguments;
@@ -37,8 +37,11 @@ use recorder::CallRecorder;
 use sites::Caller;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use symbol::{Binding, Frame, Interceptor, Symbol};
-use thread::{InCall, State};
+use symbol::{Binding, Interceptor, Symbol};
+use thread::State;
+
+pub use awaited::CommunicatorEntry;
+pub use thread::InCall;
 
 /// A communicator, type, request or window, as C has it.
 type Handle = usize;
@@ -107,8 +110,8 @@ extern "C-unwind" fn intercept<F: Specialization>(frame: Frame, symbol: &'static
             guarded(
                 #[inline(always)]
                 || {
-                    let caller = { sites }.find(symbol, frame.return_address())?;
-                    Some((caller, begin(arguments(caller.library), state, caller)))
+                    let caller = sites::find(sites, symbol, frame.return_address())?;
+                    Some((caller, begin(arguments(caller.context), state, caller)))
                 },
             )
         },
@@ -123,16 +126,16 @@ extern "C-unwind" fn intercept<F: Specialization>(frame: Frame, symbol: &'static
             abandon,
             symbol,
             #[inline(always)]
-            || frame.forward(target, arguments(caller.library).words()),
+            || frame.forward(target, arguments(caller.context).words()),
         )
     };
-    let end = caller.library.clock.ticks();
+    let end = caller.context.clock.ticks();
     errno.preserve(
         #[inline(always)]
         || {
             guarded(
                 #[inline(always)]
-                move || finish(arguments(caller.library), state, caller, entered, result, end),
+                move || finish(arguments(caller.context), state, caller, entered, result, end),
             )
         },
     );
@@ -162,7 +165,7 @@ fn begin(arguments: Arguments, state: &mut State, caller: &Caller) -> Entered {
     // SAFETY: the thread's state stays where it is, and nothing else uses `error` during the call.
     unsafe { arguments.provide_error_code(&mut state.error) };
     let peer = dispatch::before(arguments, state, &caller.writer.buffer.tables.awaited);
-    caller.writer.enter_leaf(caller.site, peer, caller.library.clock.ticks())
+    caller.writer.enter_leaf(caller.site, peer, caller.context.clock.ticks())
 }
 
 #[inline(always)]

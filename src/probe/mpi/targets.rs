@@ -1,9 +1,10 @@
 //! Finds the function behind each exported symbol, on its first call.
 
 use super::entry::SYMBOLS;
-use super::symbol::{Binding, Frame, Symbol};
+use super::symbol::{Binding, Symbol};
 use super::{library::Library, wide_fortran};
 use crate::buffer::thread_state;
+use crate::frame::Frame;
 use crate::loader::Scope;
 use crate::model::{hydra, say};
 use std::ffi::CString;
@@ -73,11 +74,12 @@ pub fn any_was_called() -> bool {
 pub fn pass_through(frame: Frame, symbol: &Symbol) -> usize {
     /// `MPI_ERR_OTHER` or its neighbour, in every MPI.
     const SOME_ERROR: usize = 16;
+    const MOST_ARGUMENTS: usize = 16;
     // Another thread may have stored only the first of the two so far.
     let known =
         [&symbol.target.traced, &symbol.target.next].map(|word| word.load(Ordering::Relaxed));
     match known.into_iter().find_map(NonZeroUsize::new) {
-        Some(target) => frame.forward(target, usize::MAX),
+        Some(target) => frame.forward(target, MOST_ARGUMENTS),
         None => {
             let name = symbol.name.trim_end_matches('\0');
             say(format_args!(

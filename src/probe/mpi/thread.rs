@@ -1,12 +1,12 @@
-//! What each thread remembers between its MPI calls.
+//! What each thread remembers between its wrapped calls.
 //!
 //! It is on the heap, because thread-local storage is taken from the stack of every thread in the
 //! process. A thread that ends leaves its state to the next one.
 
 use super::{awaited, communicators, datatypes, requests, sites};
-use crate::buffer::record::Message;
 use crate::buffer::thread_state::{self, Errno};
-use crate::lock::Key;
+use crate::buffer::{local, record::Message};
+use crate::{callers, lock::Key};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,6 +26,8 @@ pub struct State {
     /// The receive whose message or request handle the current call consumes.
     pub consumed: Option<requests::Receive>,
     pub messages: Vec<Message>,
+    /// The call sites of OpenSHMEM and of coarrays.
+    pub pgas_callers: callers::Cache<()>,
 }
 
 /// An entry in the list of all states. The list keeps them reachable for a leak checker.
@@ -48,11 +50,12 @@ thread_local! {
     static RELEASE_AT_EXIT: ReleaseAtExit = const { ReleaseAtExit };
 }
 
-/// The thread's state, for the length of one MPI call.
+/// The thread's state, for the length of one wrapped call.
 pub struct InCall(&'static Slot);
 
 impl InCall {
-    /// `None` within another call, as when MPI's Fortran binding calls its C function.
+    /// `None` within another call, as when MPI's Fortran binding calls its C function, or a
+    /// coarray library calls MPI.
     #[inline(always)]
     pub fn enter() -> Option<Self> {
         let slot = OWN.get().unwrap_or_else(take_slot);
@@ -93,6 +96,8 @@ fn take_slot() -> &'static Slot {
             slot = slot.next.get_or_init(Slot::new);
         }
         slot.errno.set(Errno::of_this_thread());
+        // Its call sites are those of another thread's buffer.
+        local::begin_epoch();
         // This fails only while the thread is ending, and then the slot stays with it.
         let _ = RELEASE_AT_EXIT.try_with(|_| ());
         OWN.set(Some(slot));
@@ -112,6 +117,7 @@ impl Slot {
             destinations: awaited::Destinations::new(),
             consumed: None,
             messages: Vec::new(),
+            pgas_callers: callers::Cache::new(),
         };
         Box::new(Self {
             is_taken: AtomicBool::new(false),

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 
 use super::{bypass, communicators, sessions};
-use crate::buffer::layout::{Tables, WorkBoundary, mpi_state};
+use crate::buffer::layout::runtime_state;
 use crate::buffer::{record::STREAMS, writer::Writer};
 use crate::lock;
 use crate::model::{Category, Direction, mpi::Shape};
@@ -25,14 +25,6 @@ pub fn known() -> Option<&'static World> {
     WORLD.get()
 }
 
-/// Notes that the rank's work has begun or ended at `time`. `later_ticks` is its time in the runtime since then.
-pub fn pass_boundary(boundary: &WorkBoundary, writer: &Writer<'_>, time: u64, later_ticks: u64) {
-    let Tables { header, activity, .. } = writer.buffer.tables;
-    boundary.thread_index.set(header.thread_index.get());
-    boundary.runtime_ticks.set(activity.runtime_ticks().saturating_sub(later_ticks));
-    boundary.time.publish(time);
-}
-
 /// Asks MPI for the rank and the world's size, after a call that succeeded. Usually that is `MPI_Init`,
 /// but another tool may hide it.
 pub fn discover(arguments: Arguments, writer: &Writer<'_>, now: u64) -> Option<&'static World> {
@@ -41,18 +33,14 @@ pub fn discover(arguments: Arguments, writer: &Writer<'_>, now: u64) -> Option<&
         sessions::add(arguments);
     } else if library.has_world() {
         if arguments.function().category == Category::Lifecycle {
-            pass_boundary(&writer.process.work_start, writer, now, 0);
+            writer.pass_boundary(&writer.process.work_start, now, 0);
         }
-        writer.process.mpi.set(mpi_state::INITIALIZED);
+        writer.process.runtime_state.set(runtime_state::INITIALIZED);
         communicators::add(library, library.abi.world, None);
     }
     let group = sessions::world_group(library)?;
     let (rank, size) = (group.own_rank()?, group.size()?);
-    let launched = writer.process.world_size.get_known().filter(|_| size == 1);
-    writer.process.launched_alone.set(launched.filter(|count| *count > 1).unwrap_or(0).into());
-    writer.process.rank.set(rank.into());
-    writer.process.world_size.set_known(Some(size));
-    writer.process.provisional.publish(0);
+    writer.confirm_rank(rank, size);
     if rank == 0 {
         bypass::report_earlier_definitions();
     }

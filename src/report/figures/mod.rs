@@ -262,7 +262,7 @@ impl Rank {
             let startup = self.usage.seconds[TimeClass::Startup];
             return self.usage.seconds.sum(TimeClass::ALL).min(self.elapsed_seconds + startup);
         }
-        let inside = self.seconds_in(|site| site.operation.category != Category::User);
+        let inside = self.seconds_in(|site| site.operation.is_runtime());
         (self.compute_seconds + inside + self.open_seconds)
             .min(self.elapsed_seconds - self.suspended_seconds)
             .max(self.compute_seconds)

@@ -25,8 +25,7 @@ pub fn aftermath_seconds(figures: &Figures) -> f64 {
 
 impl Death {
     fn is_abort(&self) -> bool {
-        self.is_in_call
-            && self.last_call.as_ref().is_some_and(|site| site.operation.name == "MPI_Abort")
+        self.is_in_call && self.last_call.as_ref().is_some_and(|site| site.operation.aborts_job())
     }
 
     /// Whether a launcher, a scheduler or a user may have caused it.

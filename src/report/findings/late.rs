@@ -4,7 +4,6 @@
 //! The dashboards and the alert in `deploy/` use nearly the same measure.
 
 use super::{Basis, Diagnosis, Finding, Topic, places, waits};
-use crate::model::Category;
 use crate::report::account::{Account, RankTime};
 use crate::report::figures::{Figures, distinct};
 use crate::report::numbers::{largest, mean, median, share};
@@ -274,7 +273,7 @@ fn where_others_wait<'a>(
             }
         }
     }
-    let is_wait = |(site, _): &(&Site, f64)| site.operation.category != Category::User;
+    let is_wait = |(site, _): &(&Site, f64)| site.operation.is_runtime();
     let most = |sums: BTreeMap<_, f64>| {
         largest(sums.into_iter().filter(is_wait)).filter(|(_, more)| *more >= lost_seconds / 4.0)
     };

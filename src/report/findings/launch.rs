@@ -32,7 +32,7 @@ pub fn wrong_launcher(figures: &Figures) -> Option<Finding> {
 
 pub fn startup(figures: &Figures) -> Option<Finding> {
     let startup = |rank: &Rank| rank.usage.seconds[TimeClass::Startup];
-    let in_init = |rank: &Rank| rank.seconds_in(|site| site.operation.name.starts_with("MPI_Init"));
+    let in_init = |rank: &Rank| rank.seconds_in(|site| site.operation.starts_runtime());
     let (_, length) = largest(figures.measured().map(|(number, rank)| (number, startup(rank))))?;
     let part = share(
         length,

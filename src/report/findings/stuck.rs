@@ -3,6 +3,7 @@
 use super::mismatch::{self, Mismatch};
 use super::{Basis, Finding};
 use crate::agent::cycles::{self, Needs};
+use crate::model::mpi;
 use crate::report::figures::{Figures, Stuck};
 use crate::report::numbers::largest_first;
 use crate::report::steps::Sampled;
@@ -217,7 +218,9 @@ impl Group<'_> {
     /// All ranks take part in a collective of the world, so those that are not in it are missing.
     fn add_absent_ranks(&mut self, figures: &Figures) {
         let Some(communicator) = &self.first.communicator else { return };
-        if communicator == "MPI_COMM_WORLD" && self.first.site.synchronizes() {
+        let is_world =
+            |id: &u32| mpi::communicator_name(*id).is_some_and(|name| name == *communicator);
+        if mpi::WORLDS.iter().any(is_world) && self.first.site.synchronizes() {
             self.awaited.extend(figures.ranks.keys());
         }
         self.awaited.retain(|rank| self.ranks.binary_search(rank).is_err());

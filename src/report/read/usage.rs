@@ -35,7 +35,8 @@ pub fn add(
         raise(&mut usage.seconds[TimeClass::named(of.text(names::TIME_CLASS)?)?], value);
     } else if is(&names::WORKERS) {
         usage.workers.count = count;
-        usage.workers.is_openmp = of.text(names::RUNTIME) == Some(names::OPENMP);
+        usage.workers.is_openmp =
+            of.text(names::RUNTIME) == Some(crate::model::Runtime::OpenMp.name());
     } else if is(&names::WORKER_TIME) {
         usage.workers.seconds = value;
     } else if is(&names::WORKER_WAIT_TIME) {

@@ -3,6 +3,7 @@
 use super::of_ranks;
 use crate::report::numbers::{largest, largest_first, share};
 use crate::stacks::{Frame, profile::StackProfile};
+use crate::symbols::Origin;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -41,6 +42,10 @@ type Key<'a> = (&'a str, Option<&'a str>);
 type Lines = BTreeMap<Option<u32>, [f64; 2]>;
 
 fn key(frame: &Frame) -> Key<'_> {
+    // Without symbols, the loop in which threads wait would be many rows of bare addresses.
+    if frame.origin == Origin::OpenMp && !frame.has_name() {
+        return ("[OpenMP runtime]", None);
+    }
     (&frame.function, frame.file.as_deref())
 }
 

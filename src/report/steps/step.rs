@@ -107,7 +107,7 @@ impl Step {
         for call in self.calls_by_start() {
             let Some(lane) = lanes.get_mut(&call.rank) else { continue };
             let until = busy_until.entry((call.rank, call.thread)).or_insert(0);
-            if sites[call.site].operation.category == Category::User {
+            if !sites[call.site].operation.is_runtime() {
                 stretched.extend((call.start == lane.time.start).then_some(call.rank));
             } else if call.start >= *until {
                 *until = call.end;

@@ -15,9 +15,10 @@ end module
 program climate
   use physics
   implicit none
-  integer :: step
+  integer :: step, own
   do step = 1, 80
     if (this_image() == 2) call radiation(10000000)
-    sync all ! barrier
+    own = 1
+    call co_sum(own) ! barrier
   end do
 end program

@@ -77,7 +77,7 @@ fn needs(
             };
             let mut missing =
                 BTreeSet::from_iter(others.filter(is_missing).map(|other| other.rank));
-            if *name == mpi::WORLD {
+            if mpi::WORLDS.contains(name) {
                 missing.extend(
                     world
                         .ranks

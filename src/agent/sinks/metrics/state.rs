@@ -89,8 +89,10 @@ fn usage(
     points: &mut Points<'_>,
 ) {
     if workers.count > 0 {
-        let runtime =
-            known([(names::RUNTIME, workers.is_openmp.then_some(Value::Text(names::OPENMP)))]);
+        let runtime = known([(
+            names::RUNTIME,
+            workers.is_openmp.then_some(Value::Text(crate::model::Runtime::OpenMp.name())),
+        )]);
         points.gauge(&names::WORKERS, runtime, workers.count as f64);
         points.gauge(&names::WORKER_TIME, [], workers.seconds);
         points.gauge(&names::WORKER_WAIT_TIME, [], workers.cpu_wait_seconds);

@@ -13,8 +13,9 @@ pub use status::Status;
 use super::Handle;
 use super::abi::Family;
 use super::library::{Kind, Library};
+use crate::frame::Frame;
 use crate::model::mpi::{Function, Mode, Shape};
-use crate::mpi::symbol::{Binding, Frame, Symbol};
+use crate::mpi::symbol::{Binding, Symbol};
 
 #[derive(Clone, Copy)]
 pub struct Arguments {

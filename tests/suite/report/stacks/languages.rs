@@ -11,7 +11,7 @@ fn late_function(sandbox: &Sandbox, command: &str, source: &str) -> String {
     let mut run = sandbox.rankspan("run --out out --");
     Finished::of(Mpi::OpenMpi.launch(&mut run, &format!("-n 2 {command}"))).expect_code(0);
     let (report, line) = (Report::of(sandbox, "out"), line_in(&program(source), "barrier"));
-    report.finds("late_rank", &["above all in MPI_", &format!(" at {source}:{line}.")]);
+    report.finds("late_rank", &["above all in ", &format!(" at {source}:{line}.")]);
     let (sites, wait) = (report.list("call_sites"), &report.list("waits")[0]);
     let site = sites.iter().find(|site| site["category"] != "lifecycle").unwrap();
     assert_eq!(json!([site["line"], wait["line"]]), json!([line, line]), "{site} {wait}");
@@ -27,10 +27,30 @@ fn a_python_program_has_its_own_functions_and_lines() {
 
 #[test]
 #[ignore = "needs OpenCoarrays"]
-fn a_coarray_program_waits_at_its_own_line() {
+fn a_coarray_program_waits_at_its_own_line_with_the_shared_and_the_static_library() {
+    for linking in ["-Bdynamic", "-Bstatic"] {
+        let sandbox = Sandbox::new();
+        let library = Finished::of(sandbox.command("pkg-config").args(["--libs", "caf-openmpi"]));
+        let flags = format!("-fcoarray=lib -Wl,{linking} {} -Wl,-Bdynamic", library.stdout);
+        Mpi::OpenMpi.compile(&sandbox, &program("coarrays.f90"), &flags);
+        assert_eq!(late_function(&sandbox, "./app", "coarrays.f90"), "physics::radiation");
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn an_openshmem_program_waits_at_its_own_line() {
     let sandbox = Sandbox::new();
-    Mpi::OpenMpi.compile(&sandbox, &program("coarrays.f90"), "-fcoarray=lib -lcaf_openmpi");
-    assert_eq!(late_function(&sandbox, "./app", "coarrays.f90"), "physics::radiation");
+    let source = crate::models::program("shmem.c");
+    Mpi::OpenMpi.compile(&sandbox, &source, "-loshmem");
+    let mut run = sandbox.rankspan("run --out out --");
+    Finished::of(Mpi::OpenMpi.launch(&mut run, "--mca memory ^patcher -n 2 ./app late"))
+        .expect_code(0);
+    let wait =
+        format!("above all in shmem_barrier_all at shmem.c:{}.", line_in(&source, "barrier"));
+    Report::of(&sandbox, "out")
+        .finds("late_rank", &["Rank 1 ", "`assemble`", &wait])
+        .lacks("unseen_library");
 }
 
 #[test]

@@ -11,7 +11,7 @@ unsafe extern "C" {
     fn prctl(option: c_int, ...) -> c_int;
 }
 
-/// Call it only before MPI has started. A process has one such setting, and an MPI that needs a wider
+/// Call it only before the runtime has started. A process has one such setting, and an MPI that needs a wider
 /// one for its own transfers must have the last word.
 pub fn allow_agent() -> Option<()> {
     let agents = fs::read_to_string(local::agent_folder()?.join(local::AGENTS_FILE)).ok()?;
