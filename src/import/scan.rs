@@ -79,10 +79,33 @@ impl<'a> Scan<'a> {
     pub fn fixed<const DECIMALS: u32>(&mut self) -> Option<u64> {
         let whole: u64 = self.number()?;
         self.literal(".")?;
+        if DECIMALS == 6
+            && let Some(fraction) = self.six_digits()
+        {
+            return whole.checked_mul(1_000_000)?.checked_add(fraction);
+        }
         let before = self.0.len();
         let fraction: u64 = self.number()?;
         (before - self.0.len() == DECIMALS as usize)
             .then(|| whole.checked_mul(10u64.pow(DECIMALS))?.checked_add(fraction))?
+    }
+
+    /// Parses exactly six digits within one machine word, since every line's time has that many.
+    #[inline(always)]
+    fn six_digits(&mut self) -> Option<u64> {
+        const ONES: u64 = u64::MAX / 255;
+        let bytes @ [.., seventh, _] = *self.0.first_chunk::<8>()?;
+        // Each byte has a digit's value, and the two lowest are leading zeros.
+        let digits = (u64::from_le_bytes(bytes) ^ (0x30 * ONES)) << 16;
+        if (digits | digits.wrapping_add(0x76 * ONES)) & (0x80 * ONES) != 0
+            || seventh.is_ascii_digit()
+        {
+            return None;
+        }
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        self.0 = &self.0[6..];
+        Some((fours & 0xffff) * 10_000 + (fours >> 32))
     }
 
     #[inline(always)]
@@ -100,4 +123,27 @@ pub fn is_line_end(byte: &u8) -> bool {
 pub fn whole_lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     let lines = bytes.split_inclusive(is_line_end);
     lines.filter(|text| text.last().is_some_and(is_line_end)).map(<[u8]>::trim_ascii_end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_has_exactly_six_decimals_whatever_follows() {
+        for fraction in (0..1_000_000).step_by(37).chain([999_999]) {
+            for rest in ["", "s", "s> (P)"] {
+                let text = format!("12.{fraction:06}{rest}");
+                let mut scan = Scan(text.as_bytes());
+                assert_eq!(
+                    (scan.fixed::<6>(), scan.0),
+                    (Some(12_000_000 + fraction), rest.as_bytes())
+                );
+            }
+        }
+        for text in ["1.12345s> (P)", "1.1234567s> ", "1.12:456s> ", "1.12/456s> ", "1.1234é6s> "]
+        {
+            assert_eq!(Scan(text.as_bytes()).fixed::<6>(), None, "{text}");
+        }
+    }
 }

@@ -300,6 +300,15 @@ fn lines_that_repeat_count_the_same_with_spans_and_without() {
 }
 
 #[test]
+fn active_messages_are_counted_alike_with_and_without_spans() {
+    let [with, without] =
+        ["", "--sample off"].map(|options| Sandbox::new().import(options, &example_traces()).0);
+    assert_eq!((without.counters(), without.count("AMREQUEST_MEDIUM")), (with.counters(), 48));
+    let time = |it: &Telemetry| it.total("hpc.operation.time", "hpc.category=am");
+    assert!(time(&with) > 0.0 && (time(&with) - time(&without)).abs() < 1e-12);
+}
+
+#[test]
 fn polls_in_a_row_are_one_span_with_a_count() {
     let polls = "1 (X) AMPOLL\n".repeat(5_000);
     let (telemetry, _) = import("", &[&format!("{polls}2 (P) PUT: sz = 8\n3 (X) AMPOLL")]);

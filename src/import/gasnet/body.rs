@@ -1,5 +1,6 @@
 //! Parses the part of an operation's line that follows its category letter.
 
+use super::heads::Head;
 use super::operations::{self, Form, Operation};
 use super::teams::Member;
 use crate::import::scan::Scan;
@@ -55,12 +56,12 @@ pub struct Parsed<'a> {
     pub peer: Option<Member>,
 }
 
-/// `None` for free text, and for a truncated line.
+/// `rest` is the line from its head on. `None` for free text, and for a truncated line.
 #[inline(always)]
-pub fn parse(letter: u8, text: Scan<'_>) -> Option<Parsed<'_>> {
-    let mut scan = text;
-    let Some(operation) = operations::named(scan.take_while(operations::is_name_byte)) else {
-        return older_team_barrier(text);
+pub fn parse<'a>(head: &Head, rest: &'a [u8]) -> Option<Parsed<'a>> {
+    let (letter, mut scan) = (head.letter, Scan(&rest[head.name_end..]));
+    let Some(operation) = head.operation else {
+        return older_team_barrier(Scan(&rest[head.text_start..]));
     };
     // GASNet-1 files its polls under I.
     if letter != operation.letter.as_bytes()[0] && !(letter == b'I' && operation.letter == "X") {

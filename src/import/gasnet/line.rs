@@ -10,11 +10,18 @@ use crate::import::scan::Scan;
 /// Ten years, so that no sum of times overflows.
 const LATEST_US: u64 = 10 * 365 * 86_400 * 1_000_000;
 
+#[derive(Clone, Copy)]
 pub struct EventLine<'a> {
     pub rank: u32,
     pub thread: Option<u32>,
     /// Nanoseconds since the rank's own start.
     pub ns: u64,
+    /// All that follows the time. [`tagged`] parses it.
+    pub rest: &'a [u8],
+}
+
+/// An event's text, with the place and the category letter before it.
+pub struct Tagged<'a> {
     pub place: Option<(&'a [u8], u32)>,
     pub letter: u8,
     pub text: Scan<'a>,
@@ -40,18 +47,17 @@ pub fn parse(line: &[u8]) -> Option<Line<'_>> {
     scan.literal(" ")?;
     let ns = stamp(scan.spaces())?;
     scan.literal("s> ")?;
+    Some(Line::Event(EventLine { rank, thread, ns, rest: scan.0 }))
+}
+
+/// Parses what follows an event's time. Without a category letter, the line is no event after all.
+pub fn tagged(rest: &[u8]) -> Option<Tagged<'_>> {
+    let mut scan = Scan(rest);
     let place = if scan.accept("[") { Some(place(&mut scan)?) } else { None };
     let [b'(', letter @ b'A'..=b'Z', b')', ref rest @ ..] = *scan.0 else { return None };
     let text = Scan(rest.strip_prefix(b" ").unwrap_or(rest));
     // Line 0 stands for GASNet itself.
-    Some(Line::Event(EventLine {
-        rank,
-        thread,
-        ns,
-        place: place.filter(|(_, line)| *line != 0),
-        letter,
-        text,
-    }))
+    Some(Tagged { place: place.filter(|(_, line)| *line != 0), letter, text })
 }
 
 /// Parses a timestamp into nanoseconds.
@@ -61,7 +67,6 @@ pub fn stamp(scan: &mut Scan<'_>) -> Option<u64> {
 }
 
 /// A file's name may hold anything, so it ends only at `:LINE] (`.
-#[inline(always)]
 fn place<'a>(scan: &mut Scan<'a>) -> Option<(&'a [u8], u32)> {
     let bytes = scan.0;
     for end in memchr::memchr2_iter(b']', b'>', bytes) {

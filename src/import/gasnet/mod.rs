@@ -1,8 +1,8 @@
 //! GASNet-1 and GASNet-EX trace and statistics files.
 
 mod body;
-mod files;
 mod header;
+mod heads;
 mod line;
 mod operations;
 mod rank;
@@ -23,11 +23,11 @@ use crate::model::Level;
 use crate::model::settings::{Sample, Settings};
 use anyhow::{Result, bail};
 use body::Body;
-use files::FileNameCache;
 use header::{Info, Process};
+use heads::{Head, HeadCache};
 use line::{EventLine, Line};
 use rank::{Job, Rank};
-use repeats::Repeats;
+use repeats::{Instant, Repeats};
 use rustc_hash::FxHashMap;
 use statistics::Statistics;
 use teams::{Member, NotYetKnown, Teams};
@@ -42,7 +42,9 @@ pub fn detect(bytes: &[u8]) -> FormatMatch {
     let mut events = 0;
     for text in bytes.split(is_line_end).map(<[u8]>::trim_ascii_end) {
         let starts = std::iter::once(0).chain(line::later_starts(text, |_| true));
-        match starts.into_iter().find_map(|start| line::parse(&text[start..])) {
+        let is_whole =
+            |line: &Line<'_>| !matches!(line, Line::Event(it) if line::tagged(it.rest).is_none());
+        match starts.into_iter().find_map(|start| line::parse(&text[start..]).filter(is_whole)) {
             Some(Line::Event(_)) if events == 2 => return FormatMatch::Clear,
             Some(Line::Event(_)) => events += 1,
             Some(Line::Info { text, .. })
@@ -62,8 +64,9 @@ pub struct Parser {
     is_live: bool,
     ranks: FxHashMap<u32, Rank>,
     inputs: Vec<InputState>,
-    files: FileNameCache,
+    heads: HeadCache,
     teams: Teams,
+    /// `None` if spans are made.
     repeats: Option<Repeats>,
     statistics: Statistics,
     unplaced_peers: u64,
@@ -121,8 +124,8 @@ impl parser::Parser for Parser {
                 LineOutcome::NoRecord => input.consume_line(length, false),
                 LineOutcome::EndOfStep => {
                     input.consume_line(length, true);
-                    // An input that all ranks share has no other input to wait for.
-                    if !self.inputs[number].is_shared {
+                    // An input that is alone, or that all ranks share, has no other input to wait for.
+                    if !self.inputs[number].is_shared && self.inputs.len() > 1 {
                         break;
                     }
                 }
@@ -199,7 +202,7 @@ impl Parser {
             is_live: false,
             ranks: FxHashMap::default(),
             inputs: Vec::new(),
-            files: FileNameCache::default(),
+            heads: HeadCache::new(),
             teams: Teams::default(),
             statistics: Statistics::default(),
             unplaced_peers: 0,
@@ -209,9 +212,9 @@ impl Parser {
     }
 
     /// Dates the trace from the present, which is more precise for a running job than the header's
-    /// whole seconds.
+    /// whole seconds. Spans may be switched on while the job runs.
     pub fn live(self) -> Self {
-        Self { is_live: true, ..self }
+        Self { is_live: true, repeats: None, ..self }
     }
 
     fn reached(&self, input: usize) -> ReadPosition {
@@ -275,7 +278,7 @@ impl Parser {
     fn take_record(&mut self, input: usize, text: &[u8], starts_line: bool) -> Result<LineOutcome> {
         match line::parse(text) {
             Some(Line::Event(event)) if event.rank < self.rank_limit() => {
-                Ok(self.take_event(input, &event))
+                Ok(self.take_event(input, event))
             }
             Some(Line::Info { rank, text }) if rank <= HIGHEST_RANK => {
                 self.take_info(input, rank, text, starts_line)
@@ -285,12 +288,11 @@ impl Parser {
     }
 
     #[inline(always)]
-    fn take_event(&mut self, input: usize, event: &EventLine<'_>) -> LineOutcome {
-        let is_free_text = matches!(event.letter, b'C' | b'D' | b'H' | b'N' | b'O' | b'U');
-        let Some(parsed) =
-            (if is_free_text { None } else { body::parse(event.letter, event.text) })
-        else {
-            return self.take_free_text(input, event, is_free_text);
+    fn take_event(&mut self, input: usize, event: EventLine<'_>) -> LineOutcome {
+        let Some(head) = &self.heads.find(event.rest) else { return LineOutcome::NoRecord };
+        let is_free_text = matches!(head.letter, b'C' | b'D' | b'H' | b'N' | b'O' | b'U');
+        let Some(parsed) = (if is_free_text { None } else { body::parse(head, event.rest) }) else {
+            return self.take_free_text(input, event, head, is_free_text);
         };
         let peer = match parsed.peer.map(|member| (member, self.teams.job_rank(member))) {
             Some((member, Err(NotYetKnown))) => return LineOutcome::Awaits(member),
@@ -308,14 +310,24 @@ impl Parser {
         self.inputs[input].continues = Continues::No;
         // A rank within a team may stand for another job rank later on, so its lines are not cached.
         let is_cacheable = parsed.peer.is_none_or(Member::is_job_rank);
-        let ended_step = self.with_thread(input, event, peer, |thread, line, repeats| {
-            if let (Body::Sized { bytes }, Some(repeats), true) =
-                (&parsed.body, repeats, is_cacheable)
-            {
-                repeats.learn(parsed.operation, thread.id, line, *bytes);
-            }
-            thread.take(parsed.operation, parsed.body, line)
-        });
+        let ended_step = self.with_thread(
+            input,
+            event,
+            head,
+            peer,
+            #[inline(always)]
+            |thread, line, mut repeats| {
+                if let (Body::Sized { bytes }, Some(repeats), true) =
+                    (&parsed.body, &mut repeats, is_cacheable)
+                {
+                    repeats.learn(
+                        Instant { bytes: *bytes, ..thread.instant(parsed.operation, line) },
+                        line.place,
+                    );
+                }
+                thread.take(parsed.operation, parsed.body, line, repeats)
+            },
+        );
         if ended_step { LineOutcome::EndOfStep } else { LineOutcome::Record }
     }
 
@@ -325,11 +337,17 @@ impl Parser {
     fn with_thread(
         &mut self,
         input: usize,
-        event: &EventLine<'_>,
+        event: EventLine<'_>,
+        head: &Head,
         peer: Option<u32>,
         work: impl FnOnce(&mut thread::Thread, &TimedLine<'_>, Option<&mut Repeats>) -> bool,
     ) -> bool {
-        let (state, rank) = (&mut self.inputs[input], self.ranks.entry(event.rank).or_default());
+        // `entry` takes twice as long as `get_mut`.
+        let rank = match self.ranks.get_mut(&event.rank) {
+            Some(rank) => rank,
+            None => self.ranks.entry(event.rank).or_default(),
+        };
+        let state = &mut self.inputs[input];
         state.is_shared |=
             state.rank.replace(event.rank).is_some_and(|before| before != event.rank);
         // A file without the rank's header is no copy: it goes on where another stopped.
@@ -341,7 +359,7 @@ impl Parser {
             return false;
         }
         rank.latest = rank.latest.max(event.ns);
-        let place = event.place.map(|(file, line)| (self.files.name(file), line));
+        let place = head.place.as_ref().map(|(file, line)| (file, *line));
         let ns = rank.origin(event.rank, &self.job).saturating_add(event.ns);
         let line = TimedLine { rank: event.rank, ns, place, peer };
         let ended_step = work(rank.thread(event.thread), &line, self.repeats.as_mut());
@@ -355,17 +373,18 @@ impl Parser {
     fn take_free_text(
         &mut self,
         input: usize,
-        event: &EventLine<'_>,
+        event: EventLine<'_>,
+        head: &Head,
         is_free_text: bool,
     ) -> LineOutcome {
-        let mut text = event.text;
-        match event.letter {
+        let mut text = Scan(&event.rest[head.text_start..]);
+        match head.letter {
             b'O' => self.teams.learn(event.rank, text),
             b'U' if text.accept("Stats have been RESET") => {
                 self.statistics.reset(event.rank, input)
             }
             b'H' if self.wants_client_text && !is_environment(text) => {
-                self.with_thread(input, event, None, |thread, line, _| {
+                self.with_thread(input, event, head, None, |thread, line, _| {
                     thread.take_client_text(line, &String::from_utf8_lossy(text.0));
                     false
                 });
@@ -453,10 +472,10 @@ impl Parser {
     fn learn_teams_ahead(&mut self, input: &mut Input) {
         input.fill();
         for text in input.ahead().split(is_line_end) {
-            if let Some(Line::Event(event @ EventLine { letter: b'O', .. })) =
-                line::parse(line::without_label(text))
+            if let Some(Line::Event(event)) = line::parse(line::without_label(text))
+                && let Some(line::Tagged { letter: b'O', text, .. }) = line::tagged(event.rest)
             {
-                self.teams.learn(event.rank, event.text);
+                self.teams.learn(event.rank, text);
             }
         }
     }

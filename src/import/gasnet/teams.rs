@@ -6,16 +6,14 @@ use rustc_hash::FxHashMap;
 /// The most team members to remember, since a program may make teams without end.
 const MOST_MEMBERS: usize = 1 << 20;
 
+/// The team in the high half, where zero is the whole job, and the rank in the low half. Two fields
+/// would be stored apart and loaded together, which stalls the processor on every line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Member {
-    /// Zero is the whole job.
-    team: u32,
-    rank: u32,
-}
+pub struct Member(u64);
 
 impl Member {
     pub fn is_job_rank(self) -> bool {
-        self.team == 0
+        self.0 >> 32 == 0
     }
 
     /// `TM2001:3`, `JOB:3`, `TM_PAIR(0,1):3`, or GASNet-1's bare `3`.
@@ -32,7 +30,7 @@ impl Member {
         } else {
             scan.accept("JOB:");
         }
-        Some(Self { team, rank: scan.number()? })
+        Some(Self(u64::from(team) << 32 | u64::from(scan.number::<u32>()?)))
     }
 }
 
@@ -57,7 +55,7 @@ impl Teams {
     #[inline(always)]
     pub fn job_rank(&self, member: Member) -> Result<Option<u32>, NotYetKnown> {
         if member.is_job_rank() {
-            Ok(Some(member.rank))
+            Ok(Some(member.0 as u32))
         } else {
             self.0.get(&member).copied().ok_or(NotYetKnown)
         }

@@ -34,7 +34,8 @@ fn a_prefix_reads_back_whatever_the_file_is_called_and_whatever_comes_before() {
             (rank, Some(thread), us * 1_000),
             "{text}"
         );
-        assert_eq!((event.place, event.text.0), (Some((file.as_bytes(), number)), &b"text"[..]));
+        let tagged = line::tagged(event.rest).unwrap();
+        assert_eq!((tagged.place, tagged.text.0), (Some((file.as_bytes(), number)), &b"text"[..]));
     }
 }
 

@@ -2,20 +2,25 @@
 
 use super::body::{Body, Message};
 use super::operations::{self, Form, Operation};
+use super::repeats::{Instant, Repeats};
 use crate::import::event::{Event, emit};
 use crate::model::names;
-use std::sync::Arc;
+use std::rc::Rc;
+use std::sync::LazyLock;
 
 /// Handlers nest only where a rank sends to itself. More open ones than this have lost their ends.
 const DEEPEST_HANDLERS: usize = 8;
 /// Lines are stamped in microseconds, and durations are given in nanoseconds.
 const STAMP_NS: u64 = 1_000;
 
+static BARRIER_WAIT: LazyLock<Option<&Operation>> =
+    LazyLock::new(|| operations::named(b"BARRIER_WAIT"));
+
 /// A line, with its time since 1970 and its peer in the job.
 pub struct TimedLine<'a> {
     pub rank: u32,
     pub ns: u64,
-    pub place: Option<(&'a Arc<str>, u32)>,
+    pub place: Option<(&'a Rc<str>, u32)>,
     pub peer: Option<u32>,
 }
 
@@ -38,7 +43,7 @@ pub struct Thread {
 struct OpenOperation {
     operation: &'static Operation,
     ns: u64,
-    place: Option<(Arc<str>, u32)>,
+    place: Option<(Rc<str>, u32)>,
     peer: Option<u32>,
 }
 
@@ -93,14 +98,17 @@ impl Thread {
         Self { id, ..Self::default() }
     }
 
-    /// Emits the event that a line completes. True if that ended a step.
+    /// Emits the event that a line completes. True if that ended a step. `repeats` is given if no spans are
+    /// made, and then whatever adds to no metric is left out.
     #[inline(always)]
     pub fn take(
         &mut self,
         operation: &'static Operation,
         body: Body<'_>,
         line: &TimedLine<'_>,
+        repeats: Option<&mut Repeats>,
     ) -> bool {
+        let wants_spans = repeats.is_none();
         let left_barrier =
             self.blocked.is_some() && self.leave_untimed_barrier(operation, &body, line);
         let now = self.in_order(line.ns);
@@ -114,10 +122,14 @@ impl Thread {
             }
             Body::Interval { ns } => {
                 if operation.letter == "B" {
-                    self.blocked = operations::named(b"BARRIER_WAIT")
-                        .map(|wait| OpenOperation::new(wait, line, now));
+                    self.blocked = BARRIER_WAIT.map(|wait| OpenOperation::new(wait, line, now));
                 }
-                emit_at_level!(&event, gasnet.interval_ns = ns);
+                match repeats {
+                    Some(repeats) => {
+                        repeats.count_instant(self.instant(operation, line), line.place)
+                    }
+                    None => emit_at_level!(&event, gasnet.interval_ns = ns),
+                }
             }
             Body::Tried { success } if success && operation.letter == "B" => {
                 let arrival = self.notified.take().unwrap_or(now);
@@ -127,9 +139,19 @@ impl Thread {
             Body::Tried { success } => emit_at_level!(&event, gasnet.success = success),
             Body::Bare if matches!(operation.form, Form::Uncounted | Form::BarrierNotify) => {
                 self.notified = if operation.letter == "B" { Some(now) } else { self.notified };
-                emit_rare(&event, &RareFields { note: Some(true), ..RareFields::default() });
+                if wants_spans {
+                    emit_rare(&event, &RareFields { note: Some(true), ..RareFields::default() });
+                }
             }
             Body::Bare => emit_at_level!(&event),
+            Body::Send(message) if let Some(repeats) = repeats => repeats.count_instant(
+                Instant {
+                    bytes: message.bytes,
+                    is_carrier: message.is_internal(),
+                    ..self.instant(operation, line)
+                },
+                line.place,
+            ),
             Body::Send(message) => emit_message(&event, message, None, None),
             Body::PrepareCall => self.prepared_peer = line.peer,
             Body::PrepareReturn { bytes } => {
@@ -153,7 +175,8 @@ impl Thread {
                 self.handlers.push((OpenOperation::new(operation, line, now), message, None));
             }
             Body::HandlerName(name) => {
-                if let Some((_, _, known)) = self.handlers.last_mut().filter(|_| name != b"(none)")
+                if let Some((_, _, known)) =
+                    self.handlers.last_mut().filter(|_| wants_spans && name != b"(none)")
                 {
                     *known = Some(String::from_utf8_lossy(name).into_owned());
                 }
@@ -165,7 +188,10 @@ impl Thread {
                     let line = begun.line(line.rank);
                     let event =
                         Event { end_ns: Some(now), ..self.event(operation, &line, begun.ns) };
-                    emit_message(&event, message, name.as_deref(), None);
+                    match wants_spans {
+                        true => emit_message(&event, message, name.as_deref(), None),
+                        false => count_message(&event, message),
+                    }
                 } else {
                     self.unpaired_handlers += 1;
                 }
@@ -202,6 +228,13 @@ impl Thread {
             file,
             line: number,
         }
+    }
+
+    /// The line as an operation without a size.
+    #[inline]
+    pub fn instant(&self, operation: &'static Operation, line: &TimedLine<'_>) -> Instant {
+        let TimedLine { rank, ns, peer, .. } = *line;
+        Instant { operation, rank, thread: self.id, ns, peer, bytes: None, is_carrier: false }
     }
 
     #[inline]
@@ -308,6 +341,16 @@ impl Thread {
 
 fn emit_rare(event: &Event<'_>, rare: &RareFields<'_>) {
     emit!("gasnet", INFO, event, rankspan.arrival_ns = rare.arrival_ns, rankspan.note = rare.note, error.type = rare.error);
+}
+
+#[inline]
+fn count_message(event: &Event<'_>, message: Message) {
+    emit!(
+        "gasnet",
+        DEBUG,
+        &Event { bytes: message.bytes, ..*event },
+        rankspan.carrier = message.is_internal()
+    );
 }
 
 #[inline]
