@@ -217,6 +217,8 @@ fn what_is_not_one_finished_archive_is_refused_with_the_fix() {
     }
     refusal(&sandbox, "ring copy").says("copy/ring.otf2 is a second OTF2 archive");
     refusal(&sandbox, "renamed").says("cannot be piped, compressed or renamed");
+    sandbox.write("copy/ring.otf2", "<html>");
+    refusal(&sandbox, "copy").says("copy/ring.otf2 is damaged");
     try_import(&sandbox, "--follow ring").1.expect_code(1).says("leave out --follow");
 }
 

@@ -17,14 +17,14 @@ const MOST_WAITING: u64 = 1 << 15;
 pub struct Repeats {
     /// A direct-mapped table of each line's key, and how often the line has been repeated.
     counts: Box<[(u64, u64); CACHE_SLOTS]>,
-    instants: Box<[Option<(Instant, Option<Place>)>]>,
+    instants: Box<[Option<PlacedInstant>]>,
     waiting: u64,
     /// The key of the line that is being parsed, if it may be a transfer's.
     unknown: Option<u64>,
 }
 
-/// A source file and a line.
-type Place = (Rc<str>, u32);
+/// An operation with its source file and line.
+type PlacedInstant = (Instant, Option<(Rc<str>, u32)>);
 
 /// An operation without a duration.
 #[derive(Clone, Copy)]

@@ -33,9 +33,11 @@ impl ArchiveImport {
         let global =
             ArchiveFile::inspect_whole(anchor.with_extension("def")).map_err(Error::msg)?;
         let mut reader = Reader::start(anchor)?;
-        let damaged = |reason: &str| anyhow!(files::damaged(&global.path, reason));
-        let all = reader.definitions(global.bytes).map_err(|reason| damaged(&reason))?;
-        let definitions = Definitions::resolve(all, now).map_err(damaged)?;
+        let all = reader
+            .definitions(global.bytes)
+            .map_err(|error| anyhow!(files::unreadable(&global.path, &error)))?;
+        let definitions = Definitions::resolve(all, now)
+            .map_err(|reason| anyhow!(files::damaged(&global.path, reason)))?;
 
         let ids = || definitions.processes.iter().flat_map(|process| &process.locations);
         let has_local_definitions = ids().any(|id| files::of_location(anchor, *id, "def").exists());

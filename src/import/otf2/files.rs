@@ -3,6 +3,7 @@
 //! `NAME.otf2` is the anchor file and `NAME.def` has the global definitions. The folder `NAME` has the
 //! events and the local definitions of each location, in `NUMBER.evt` and `NUMBER.def`.
 
+use super::records::ReadError;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -45,6 +46,11 @@ impl ArchiveFile {
     }
 }
 
+/// An anchor file begins with the type of a record, a byte for the byte order, and the format's name.
+pub fn is_anchor(bytes: &[u8]) -> bool {
+    matches!(bytes, [3, _, b'O', b'T', b'F', b'2', 0, ..])
+}
+
 pub fn of_location(anchor: &Path, location: u64, extension: &str) -> PathBuf {
     anchor.with_extension("").join(format!("{location}.{extension}"))
 }
@@ -60,6 +66,17 @@ pub fn damaged(path: &Path, reason: &str) -> String {
     format!("{} is damaged ({reason}); copy it again, or record the run again", path.display())
 }
 
+pub fn unreadable(path: &Path, error: &ReadError) -> String {
+    match error {
+        ReadError::Damage(reason) => damaged(path, reason),
+        ReadError::System(reason) => format!("cannot read {}: {reason}", path.display()),
+        ReadError::TooManyOpenFiles => format!(
+            "cannot open {}, because each thread of the archive needs an open file; import it where `ulimit -Hn` is higher",
+            path.display()
+        ),
+    }
+}
+
 /// What to tell a user who has named a part of an archive that is not its anchor file.
 pub fn advice_for_part(path: &Path) -> Option<String> {
     let (folder, extension) = (path.parent()?, path.extension()?.to_str()?);
@@ -72,9 +89,15 @@ pub fn advice_for_part(path: &Path) -> Option<String> {
         _ => return None,
     };
     let (path, name) = (path.display(), anchor.display());
-    Some(match anchor.metadata() {
-        Ok(file) if file.len() > 0 => {
+    let mut start = [0; 8];
+    let read = File::open(&anchor).and_then(|file| file.read_at(&mut start, 0));
+    Some(match read {
+        Ok(_) if is_anchor(&start) => {
             format!("{path} is a part of an OTF2 archive; import its anchor file, {name}")
+        }
+        Ok(1..) => damaged(&anchor, "it does not begin as an OTF2 anchor file does"),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            format!("cannot read {name}: {error}")
         }
         _ => format!(
             "{path} is a part of an OTF2 archive, whose anchor file {name} is missing or empty; \

@@ -4,7 +4,10 @@
 //! the [reader process](super::reader) uses this module. The callbacks only append to a list, and
 //! cannot unwind into C, because a panic in an `extern "C"` function aborts.
 
-use super::records::{Batch, Collective, Definition, Event, LEFT_OUT, Message, REDUNDANT};
+use super::files;
+use super::records::{
+    Batch, Collective, Definition, Event, LEFT_OUT, Message, REDUNDANT, ReadError,
+};
 use crate::model::variable;
 use anyhow::{Context, Result, anyhow};
 use rustc_hash::FxHashMap;
@@ -24,6 +27,10 @@ type Handle = *mut c_void;
 /// An `OTF2_ErrorCode` or an `OTF2_CallbackCode`. Zero is success, and warnings are negative.
 type Code = c_int;
 type Callback = *const c_void;
+
+/// `OTF2_ERROR_EMFILE`, and all codes that stand for an `errno`.
+const TOO_MANY_OPEN_FILES: Code = 29;
+const SYSTEM_ERRORS: std::ops::RangeInclusive<Code> = 2..=75;
 
 thread_local! {
     static DEFINITIONS: RefCell<Vec<Definition>> = const { RefCell::new(Vec::new()) };
@@ -106,21 +113,27 @@ impl Library {
         let _ = unsafe { self.file.get::<Setter>(name.as_bytes()).map(|set| set(table, callback)) };
     }
 
-    fn check(&self, code: Code) -> Result<(), String> {
+    fn check(&self, code: Code) -> Result<(), ReadError> {
         let first = FIRST_ERROR.take();
         if code == 0 {
             return Ok(());
         }
+        let code = if first > 0 { first } else { code };
         // SAFETY: the function gives a static string for any number.
-        Err(unsafe { text((self.describe_error)(if first > 0 { first } else { code })) })
+        let description = unsafe { text((self.describe_error)(code)) };
+        Err(match code {
+            TOO_MANY_OPEN_FILES => ReadError::TooManyOpenFiles,
+            _ if SYSTEM_ERRORS.contains(&code) => ReadError::System(description),
+            _ => ReadError::Damage(description),
+        })
     }
 
-    fn check_handle(&self, handle: Handle) -> Result<Handle, String> {
+    fn check_handle(&self, handle: Handle) -> Result<Handle, ReadError> {
         self.check(handle.is_null().into()).map(|()| handle)
     }
 }
 
-/// An archive that is open until the process ends. Errors are in the library's words.
+/// An archive that is open until the process ends.
 pub struct Archive {
     library: Library,
     reader: Handle,
@@ -143,15 +156,18 @@ impl Archive {
             }
             Ok((reader, table))
         };
-        let (reader, event_callbacks) = opened().map_err(|error: String| {
-            let anchor = anchor.display();
-            anyhow!("the OTF2 library cannot open {anchor} ({error}); the file is damaged, or needs a newer library")
+        let (reader, event_callbacks) = opened().map_err(|error| match error {
+            ReadError::Damage(reason) => anyhow!(
+                "the OTF2 library cannot open {} ({reason}); the file is damaged, or needs a newer library",
+                anchor.display()
+            ),
+            other => anyhow!(files::unreadable(anchor, &other)),
         })?;
         Ok(Self { library, reader, event_callbacks, event_readers: FxHashMap::default() })
     }
 
     /// Reads at most `most` global definitions, and prepares for the locations among them.
-    pub fn definitions(&mut self, most: u64) -> Result<Vec<Definition>, String> {
+    pub fn definitions(&mut self, most: u64) -> Result<Vec<Definition>, ReadError> {
         let Self { ref library, reader, .. } = *self;
         // SAFETY: as in `open`. The reader of definitions is not used after it is closed.
         unsafe {
@@ -177,7 +193,7 @@ impl Archive {
 
     /// Reads at most `most` of a location's own definitions. The library keeps them, and with them
     /// translates the numbers and corrects the times of the location's events.
-    pub fn read_local_definitions(&mut self, location: u64, most: u64) -> Result<(), String> {
+    pub fn read_local_definitions(&mut self, location: u64, most: u64) -> Result<(), ReadError> {
         let Self { ref library, reader, .. } = *self;
         // SAFETY: the handle is checked, and is not used after it is closed.
         unsafe {

@@ -2,7 +2,7 @@
 
 use super::files::{self, ArchiveFile};
 use super::reader::Reader;
-use super::records::Event;
+use super::records::{Batch, Event, ReadError};
 use std::path::Path;
 
 pub struct Location {
@@ -33,7 +33,7 @@ impl Location {
         if has_definitions {
             let local = ArchiveFile::inspect_whole(files::of_location(anchor, id, "def"))?;
             let read = reader.read_local_definitions(id, local.bytes);
-            read.map_err(|reason| files::damaged(&local.path, &reason))?;
+            read.map_err(|reason| files::unreadable(&local.path, &reason))?;
         }
         Ok(Self {
             id,
@@ -64,19 +64,19 @@ impl Location {
     }
 
     fn fetch(&mut self, reader: &mut Reader) {
-        let mut batch = reader.events(self.id, self.batch_size).unwrap_or_else(|reason| {
-            super::records::Batch { error: Some(reason), ..Default::default() }
-        });
+        let mut batch = reader
+            .events(self.id, self.batch_size)
+            .unwrap_or_else(|reason| Batch { error: Some(reason), ..Default::default() });
         // A writer refuses a time that goes back. So that is damage, or what the library's buffer held
         // before it read the end of a cut file.
         let goes_back = |(time, _): &(u64, _)| std::mem::replace(&mut self.latest, *time) > *time;
         if let Some(place) = batch.events.iter().position(goes_back) {
             batch.events.truncate(place);
-            batch.error = Some("its times go backwards".into());
+            batch.error = Some(ReadError::Damage("its times go backwards".into()));
         }
         self.fetched += self.batch_size;
         if !batch.is_last && self.fetched > self.file.bytes {
-            batch.error.get_or_insert("it has more events than bytes".into());
+            batch.error.get_or_insert(ReadError::Damage("it has more events than bytes".into()));
         }
         self.has_ended = batch.is_last || batch.error.is_some();
         if batch.error.is_some() || (self.has_ended && self.file.is_cut) {
@@ -85,8 +85,9 @@ impl Location {
         } else {
             self.unknown_events += batch.unknown;
         }
-        let reason = batch.error.filter(|_| !self.file.is_cut || reader.has_crashed);
-        self.error = reason.map(|reason| files::damaged(&self.file.path, &reason));
+        let is_cut = self.file.is_cut && !reader.has_crashed;
+        let reason = batch.error.filter(|error| !(is_cut && matches!(error, ReadError::Damage(_))));
+        self.error = reason.map(|reason| files::unreadable(&self.file.path, &reason));
         self.batch = batch.events.into_iter();
     }
 }

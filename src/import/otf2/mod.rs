@@ -25,12 +25,8 @@ use archive::ArchiveImport;
 
 pub const EXPECTED: &str = "the .otf2 file of an OTF2 archive";
 
-/// An anchor file begins with the type of a record, a byte for the byte order, and the format's name.
 pub fn detect(bytes: &[u8]) -> FormatMatch {
-    match bytes {
-        [3, _, b'O', b'T', b'F', b'2', 0, ..] => FormatMatch::Clear,
-        _ => FormatMatch::None,
-    }
+    if files::is_anchor(bytes) { FormatMatch::Clear } else { FormatMatch::None }
 }
 
 pub struct Parser {

@@ -2,8 +2,9 @@
 //!
 //! The process's standard input is a socket, on which it answers requests. Its output is discarded.
 
+use super::files;
 use super::library::Archive;
-use super::records::{Batch, Definition};
+use super::records::{Batch, Definition, ReadError};
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -56,7 +57,7 @@ pub fn serve(anchor: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The import's end of the reader process. An error is the library's reason.
+/// The import's end of the reader process.
 pub struct Reader {
     process: Child,
     socket: UnixStream,
@@ -77,32 +78,32 @@ impl Reader {
         let mut reader = Self { process, socket, has_crashed: false };
         match receive::<Result<(), String>>(&reader.socket) {
             Ok(opened) => opened.map(|()| reader).map_err(anyhow::Error::msg),
-            Err(_) => Err(anyhow!(super::files::damaged(anchor, &reader.crash()))),
+            Err(_) => Err(anyhow!(files::unreadable(anchor, &reader.crash()))),
         }
     }
 
-    pub fn definitions(&mut self, most: u64) -> Result<Vec<Definition>, String> {
+    pub fn definitions(&mut self, most: u64) -> Result<Vec<Definition>, ReadError> {
         self.ask(&Request::Definitions { most })?
     }
 
-    pub fn read_local_definitions(&mut self, location: u64, most: u64) -> Result<(), String> {
+    pub fn read_local_definitions(&mut self, location: u64, most: u64) -> Result<(), ReadError> {
         self.ask(&Request::LocalDefinitions { location, most })?
     }
 
-    pub fn events(&mut self, location: u64, count: u64) -> Result<Batch, String> {
+    pub fn events(&mut self, location: u64, count: u64) -> Result<Batch, ReadError> {
         self.ask(&Request::Events { location, count })
     }
 
-    fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, String> {
+    fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, ReadError> {
         send(&self.socket, request).and_then(|()| receive(&self.socket)).map_err(|_| self.crash())
     }
 
-    fn crash(&mut self) -> String {
+    fn crash(&mut self) -> ReadError {
         self.has_crashed = true;
         let _ = self.process.kill();
         let status =
             self.process.wait().map_or_else(|error| error.to_string(), |it| it.to_string());
-        format!("the OTF2 library crashed on it, with {status}")
+        ReadError::Damage(format!("the OTF2 library crashed on it, with {status}"))
     }
 }
 

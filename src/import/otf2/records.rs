@@ -70,8 +70,16 @@ pub struct Batch {
     /// How many further events were of a kind that is in no table here.
     pub unknown: u64,
     pub is_last: bool,
-    /// The library's reason, if it could not read on.
-    pub error: Option<String>,
+    pub error: Option<ReadError>,
+}
+
+/// Why a file could not be read to its end. The texts are mostly the library's.
+#[derive(Serialize, Deserialize)]
+pub enum ReadError {
+    Damage(String),
+    TooManyOpenFiles,
+    /// Any other error of the operating system.
+    System(String),
 }
 
 /// The kinds of events that become [`Event::Redundant`], by the library's names.
