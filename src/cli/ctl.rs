@@ -27,7 +27,7 @@ enum Action {
         #[arg(required = true, value_name = "KEY=VALUE", value_parser = pair)]
         #[arg(help = format!("The keys are {}", Key::live_names()))]
         values: Vec<(String, String)>,
-        /// Go back after this long, such as 60s
+        /// Undo the change after this long, such as 60s
         #[arg(long = "for", value_name = "DURATION", value_parser = positive_duration)]
         lasts: Option<Duration>,
     },

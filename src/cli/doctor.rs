@@ -5,11 +5,11 @@ use crate::launch::doctor::{Verdict, examine};
 use crate::model::printable;
 use std::{path::PathBuf, process::ExitCode};
 
-/// Say what would stop a trace here, and what to do about it
+/// Check that tracing works on this machine, and say how to fix what does not
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rankspan doctor --endpoint http://collector:4318 ./app")]
 pub struct Arguments {
-    /// A program to check too
+    /// Also check that this program can be traced
     program: Option<PathBuf>,
     #[command(flatten)]
     endpoints: Endpoints,

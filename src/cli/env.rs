@@ -5,7 +5,7 @@ use crate::launch;
 use anyhow::{Context, ensure};
 use std::{ffi::OsString, process::ExitCode};
 
-/// Print the variables that trace every later launch. RANKSPAN_DISABLE=1 opts out again
+/// Print environment variables under which every MPI launch is traced. RANKSPAN_DISABLE=1 opts out
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  eval \"$(rankspan env --endpoint http://collector:4318)\"\n  mpiexec -n 4 ./app"

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 /// Work that is over sooner shows no bar.
 const LONG_WORK: Duration = Duration::from_millis(300);
 
-/// Bridge trace files that a runtime wrote
+/// Import the trace files of another tool or runtime
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  rankspan import --endpoint http://collector:4318 --start now trace.*"
@@ -25,7 +25,7 @@ pub struct Arguments {
     /// Files, folders, or - for standard input. They may be gzipped
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The files' format [default: told from their content]
+    /// The files' format [default: detected from their content]
     #[arg(long)]
     format: Option<Format>,
     /// Read the files as they grow and appear, and export as it goes, until Ctrl-C

@@ -31,12 +31,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-/// See which rank of a parallel job is late, at which source line, in Jaeger and Prometheus
+/// Find out why a parallel job is slow or stuck: which rank, which function and line, and what a fix would save
 #[derive(Parser)]
 #[command(
     version,
     after_help = "Each option also has a RANKSPAN_* variable and a key in rankspan.toml. \
-                                 A flag beats a variable, which beats the file."
+                                 A flag overrides a variable, and a variable overrides the file."
 )]
 struct Arguments {
     #[command(subcommand)]

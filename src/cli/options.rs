@@ -12,19 +12,19 @@ use std::path::PathBuf;
 #[derive(Args)]
 #[command(next_help_heading = "Where it goes")]
 pub struct Endpoints {
-    /// OTLP receiver for traces, metrics and findings, such as http://collector:4318
+    /// Send traces, metrics and findings to this OpenTelemetry (OTLP) server, such as http://collector:4318
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
-    /// Receiver for traces alone, used as given, such as http://jaeger:4317
+    /// Send traces to exactly this URL, such as http://jaeger:4317
     #[arg(long, value_name = "URL")]
     traces_endpoint: Option<String>,
-    /// Receiver for metrics alone, used as given, such as http://prometheus:9090/api/v1/otlp/v1/metrics
+    /// Send metrics to exactly this URL, such as http://prometheus:9090/api/v1/otlp/v1/metrics
     #[arg(long, value_name = "URL")]
     metrics_endpoint: Option<String>,
-    /// Receiver for stack samples as OTLP profiles, used as given. Without it none are sent
+    /// Send stack samples to exactly this URL, as OTLP profiles. Without it none are sent
     #[arg(long, value_name = "URL")]
     profiles_endpoint: Option<String>,
-    /// Receiver for findings as OTLP log records, used as given [default: --endpoint, if it takes logs]
+    /// Send findings to exactly this URL, as OTLP log records [default: --endpoint, if it takes logs]
     #[arg(long, value_name = "URL")]
     logs_endpoint: Option<String>,
     /// grpc, http/protobuf or http/json [default: grpc for port 4317, else http/protobuf]
@@ -36,7 +36,7 @@ pub struct Endpoints {
 pub struct Output {
     #[command(flatten)]
     pub endpoints: Endpoints,
-    /// Folder for a full copy [default: rankspan-JOB, for what no endpoint takes]
+    /// Write all data to this folder [default: rankspan-JOB, which gets what is not sent to an endpoint]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The most that a run writes to the folder on each node, such as 500M or 20G [default: 2G for run, none for import]
@@ -48,7 +48,7 @@ pub struct Output {
     /// The job's id [default: the scheduler's, else the run's]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub job: Option<String>,
-    /// Print no summary at the end. Faults are still reported
+    /// Print no summary at the end. A dead rank, a hang and lost data are still reported
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true, value_parser = clap::builder::BoolishValueParser::new())]
     quiet: Option<bool>,
     #[command(flatten)]

@@ -144,7 +144,7 @@ fn analyse_folders(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(path) = pprof {
         ensure!(
             analysis.report.stack_samples.is_some(),
-            "this run has no stack samples; they need `rankspan run` without --stacks off, and `rankspan doctor` says what else"
+            "this run has no stack samples; they are taken only by `rankspan run`, unless it has --stacks off. `rankspan doctor` checks that the system allows them"
         );
         write_file(path, |out| analysis.write_pprof(out))?;
     }

@@ -16,7 +16,7 @@ const DEFAULT_LIMIT: u64 = 2 << 30;
     after_help = "Examples:\n  rankspan run --endpoint http://collector:4318 -- mpiexec -n 4 ./app\n  srun rankspan run -- ./app"
 )]
 pub struct Arguments {
-    /// The launcher's whole line, or the program itself
+    /// The command to trace: a launcher with its arguments, or the program itself
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 #[derive(clap::Args)]
 pub struct Job {
-    /// The job's id, or one of its runs' [default: your only job on this node]
+    /// The id of the job, or of one of its runs [default: your only job on this node]
     #[arg(long, value_name = "ID", global = true)]
     job: Option<String>,
 }
@@ -30,7 +30,7 @@ impl Job {
             }
             ([], _) => bail!(
                 "no job of yours runs under rankspan on this node; \
-                 try one of its nodes, as with `srun --overlap --jobid JOB -N1 rankspan …`"
+                 try one of its nodes, for example with `srun --overlap --jobid JOB -N1 rankspan …`"
             ),
             ([first, ..], _) if runs.iter().any(|run| run.settings.job != first.settings.job) => {
                 Err(ambiguous(&runs))

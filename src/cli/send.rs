@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, atomic::AtomicBool};
 
-/// Deliver an output folder to a collector, or the rest of it
+/// Send an output folder to an endpoint. What was sent before is left out
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rankspan send --endpoint http://collector:4318 rankspan-4711")]
 pub struct Arguments {

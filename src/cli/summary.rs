@@ -100,7 +100,7 @@ fn scope(report: &Report) -> Option<String> {
         || words::ranks(BTreeSet::from_iter(report.profile.rank_times.iter().map(|it| it.rank)));
     let gap = match (report.is_whole(), report.is_current) {
         (false, _) => format!("this covers only {}", here()),
-        (_, false) => "some nodes had not finished, so this names only faults".into(),
+        (_, false) => "some nodes had not finished, so this names only deaths and hangs".into(),
         _ => return None,
     };
     Some(gap + "; `rankspan report` joins all nodes' folders")

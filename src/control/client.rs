@@ -71,5 +71,5 @@ impl Client {
 }
 
 fn explain(status: tonic::Status) -> anyhow::Error {
-    anyhow!("the job's agent did not do it: {}", status.message())
+    anyhow!("the job's agent could not do that: {}", status.message())
 }

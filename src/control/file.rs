@@ -83,7 +83,7 @@ impl SettingsFile {
         let trusted = [0, rustix::process::geteuid().as_raw()];
         if !self.is_named && !trusted.contains(&std::fs::symlink_metadata(&self.path)?.uid()) {
             return Err(io::Error::other(format!(
-                "it is another user's; to trust it, name it in {VARIABLE}"
+                "it belongs to another user; to trust it, name it in {VARIABLE}"
             )));
         }
         let (file, mut text) = (std::fs::File::open(&self.path)?, String::new());
@@ -101,7 +101,7 @@ impl SettingsFile {
     fn parse_known(&self, text: &str) -> Result<(Values, Option<String>), String> {
         let path = &self.path;
         if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(format!("{path} is larger than 1 MiB, so it is no settings file"));
+            return Err(format!("{path} is larger than 1 MiB, so it cannot be a settings file"));
         }
         let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));
@@ -193,7 +193,7 @@ impl FileWatcher {
             self.file.keys.iter().filter(|name| is_edited(name) && Key::of_live(name).is_err())
         {
             say(format_args!(
-                "`{name}` in {path} cannot change while a job runs, and waits for the next"
+                "`{name}` in {path} cannot change while a job runs, so it applies only to the next job"
             ));
         }
         self.last_good = values;

@@ -21,7 +21,7 @@ pub fn standard_sampler() -> (Option<Sample>, Option<StrategySource>) {
     let ratio = |text: String| {
         let ratio =
             text.trim().parse::<f64>().ok().and_then(|ratio| ratio.to_string().parse().ok());
-        ratio.or_else(|| warn(ARGUMENT, format!("`{text}` is no ratio from 0 to 1")))
+        ratio.or_else(|| warn(ARGUMENT, format!("`{text}` is not a ratio from 0 to 1")))
     };
     // A step's trace has no parent, so what `parentbased_` uses for roots always applies.
     match name.trim().to_ascii_lowercase().trim_start_matches("parentbased_") {
@@ -91,7 +91,7 @@ pub(super) fn follow(url: String, service: String, agent: Sender<Message>) {
 async fn fetch(client: &reqwest::Client, url: &Url) -> Result<Sample> {
     let answer = async { client.get(url.clone()).send().await?.error_for_status()?.bytes().await };
     let answer = answer.await.map_err(reqwest::Error::without_url)?;
-    strategy(&serde_json::from_slice(&answer)?).context("its answer is no strategy")
+    strategy(&serde_json::from_slice(&answer)?).context("its answer is not a strategy")
 }
 
 /// Parses a strategy by the field that is present, and not by `strategyType`. Protobuf's JSON leaves a

@@ -67,7 +67,7 @@ impl Service {
 fn duration(seconds: f64) -> Result<Duration, tonic::Status> {
     let positive = Duration::try_from_secs_f64(seconds).ok().filter(|duration| !duration.is_zero());
     positive.ok_or_else(|| {
-        tonic::Status::invalid_argument(format!("{seconds} is no positive number of seconds"))
+        tonic::Status::invalid_argument(format!("{seconds} is not a positive number of seconds"))
     })
 }
 
@@ -85,7 +85,7 @@ impl Control for Service {
         let change =
             Change::new(values.iter().map(|(key, value)| (key.as_str(), value.as_str())), lasts);
         let _ = self.agent.send(Message::Change(change.map_err(tonic::Status::invalid_argument)?));
-        let relay = self.relay.clone().ok_or("it has no folder that they see too".to_owned());
+        let relay = self.relay.clone().ok_or("the nodes have no shared folder".to_owned());
         let relayed = tokio::task::spawn_blocking(move || relay?.publish(values, lasts)).await;
         let not_relayed = relayed.unwrap_or_else(|error| Err(error.to_string())).err();
         // The agent takes its messages in order, so the change is in force once this is answered.

@@ -4,7 +4,7 @@ use prost::Message;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 
 /// What to do about an answer that is a web page or a redirect.
-pub const NOT_OTLP_ADVICE: &str = "A login page or another web site may stand at that address: \
+pub const NOT_OTLP_ADVICE: &str = "That address may lead to a login page or another web site: \
     name the OTLP receiver itself, and give any token in OTEL_EXPORTER_OTLP_HEADERS.";
 
 /// Both signals' answers have this shape, with their own name for the count.

@@ -182,7 +182,7 @@ impl RetryingClient {
             }
             // A Collector does not pass on Prometheus's reason.
             (_, Signal::Metrics) if failure.message.contains("Status Code 400") => {
-                "If Prometheus stands behind it, the samples may be too old: add --start now."
+                "If it passes the data on to Prometheus, the samples may be too old: add --start now."
             }
             _ => "",
         };

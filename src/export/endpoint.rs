@@ -74,7 +74,7 @@ impl EndpointOptions {
         let gzip = choice(&name("COMPRESSION"), |text| match text.to_lowercase().as_str() {
             "gzip" => Ok(true),
             "none" => Ok(false),
-            _ => Err(format!("`{text}` is no compression; use gzip or none")),
+            _ => Err(format!("`{text}` is not a known compression; use gzip or none")),
         });
         Ok(Some(Endpoint {
             signal,
@@ -102,7 +102,9 @@ fn wants_deltas() -> bool {
     let parse = |text: &str| match text.to_lowercase().as_str() {
         "delta" | "lowmemory" => Ok(true),
         "cumulative" => Ok(false),
-        _ => Err(format!("`{text}` is no temporality; use cumulative, delta or lowmemory")),
+        _ => {
+            Err(format!("`{text}` is not a known temporality; use cumulative, delta or lowmemory"))
+        }
     };
     choice("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", parse).unwrap_or(false)
 }
@@ -120,7 +122,7 @@ fn parse_url(text: &str, insecure: bool) -> Result<Url, String> {
     let url = Url::parse(&with_scheme).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| {
         let shown = text.rsplit('@').next().unwrap_or(text);
-        format!("the endpoint `{shown}` is no URL; write it like http://collector:4318, or with https://")
+        format!("the endpoint `{shown}` is not a URL; write it like http://collector:4318, or with https://")
     })
 }
 
@@ -157,8 +159,9 @@ impl FromStr for Protocol {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut all = [Self::Grpc, Self::HttpProtobuf, Self::HttpJson].into_iter();
-        all.find(|protocol| protocol.name().eq_ignore_ascii_case(text))
-            .ok_or_else(|| format!("`{text}` is no protocol; use grpc, http/protobuf or http/json"))
+        all.find(|protocol| protocol.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            format!("`{text}` is not a known protocol; use grpc, http/protobuf or http/json")
+        })
     }
 }
 

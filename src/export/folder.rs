@@ -18,7 +18,8 @@ pub(super) const LONGEST_LINE: u64 = 64 << 20;
 /// The beginning and the end of the name of a file with stack samples. The run's id follows the beginning.
 pub(super) const STACKS: [&str; 2] = ["stacks-", ".json.gz"];
 
-const TORN: &str = "it is torn, as when its writer is killed; the lines before it are whole";
+const TORN: &str =
+    "it is cut short, as when its writer is killed; the lines before it are complete";
 
 /// A line of a file, not yet parsed.
 pub(super) struct RawLine<'a> {
@@ -136,7 +137,7 @@ pub(super) fn read_lines(path: &Path, mut each: impl FnMut(RawLine<'_>)) -> Resu
         };
         if line.len() as u64 == LONGEST_LINE {
             bail!(
-                "line {number} of {} is longer than 64 MiB, so it is no OTLP request",
+                "line {number} of {} is longer than 64 MiB, so it cannot be an OTLP request",
                 path.display()
             );
         }

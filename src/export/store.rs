@@ -116,7 +116,7 @@ impl Store {
         };
         if may_be_torn && segment.recover(note_waiting).map_err(|error| self.explain(&error))? {
             say(format_args!(
-                "the last line of {} was torn when its writer died, and has been removed",
+                "the last line of {} was cut short when its writer died, and has been removed",
                 segment.path.display()
             ));
         }

@@ -144,8 +144,7 @@ impl Leader {
             && !folder.is_some_and(has_others)
         {
             say(
-                "the summary, `top` and hang detection cover only one node, because it sees no files of the \
-                 others; name a folder that all nodes share in RANKSPAN_PROBE_DIR",
+                "the summary, `top` and hang detection cover only one node, because the other nodes' files are not in its folder; name a folder that all nodes share in RANKSPAN_PROBE_DIR",
             );
         }
     }

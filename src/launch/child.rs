@@ -61,7 +61,7 @@ fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
         // The job has room for itself within its limits, but not for `run` as well.
         Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::EAGAIN)) => {
             say(format_args!(
-                "cannot stay beside the job ({error}), so the output may be incomplete"
+                "cannot keep running beside the job ({error}), so the output may be incomplete"
             ));
             return Err(command.exec());
         }

@@ -99,9 +99,10 @@ fn check_program(name: &Path) -> Finding {
     match which::which(name).map(|path| untraced::obstacle(&path)) {
         Ok(None) => (Verdict::Fine, format!("nothing keeps the probe out of {}", name.display())),
         Ok(Some(obstacle)) => (Verdict::Problem, obstacle),
-        Err(_) => {
-            (Verdict::Problem, format!("{} is no executable file; check its path", name.display()))
-        }
+        Err(_) => (
+            Verdict::Problem,
+            format!("{} is not an executable file; check its path", name.display()),
+        ),
     }
 }
 

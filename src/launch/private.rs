@@ -33,7 +33,7 @@ pub fn check(folder: &Path) -> io::Result<()> {
     if found.is_dir() && found.uid() == user_id() && found.mode() & 0o022 == 0 {
         return Ok(());
     }
-    Err(io::Error::other("it is a link, another user's, or writable by others"))
+    Err(io::Error::other("it is a link, belongs to another user, or is writable by others"))
 }
 
 pub fn restrict(file: &File) -> io::Result<()> {

@@ -14,7 +14,7 @@ pub fn reason(command: &[OsString]) -> String {
         None if remote::may_use_other_nodes(remote::launcher_of(command)) => {
             "no rank was traced on this node; any on other nodes were exported from there".into()
         }
-        None => "nothing was traced: no process on this node called MPI or used rankspan's layer or library. \
+        None => "nothing was traced: no process on this node called MPI, another runtime that rankspan knows, or rankspan's own library. \
                  If one did, LD_PRELOAD may not have reached it: put `rankspan run --` directly before the program, \
                  inside the launcher"
             .into(),

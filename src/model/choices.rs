@@ -60,7 +60,7 @@ impl FromStr for Sample {
             (_, Ok(ratio), _) if ratio > 0.0 && ratio < 1.0 => Ok(Self::Ratio(ratio)),
             (.., Some(rate)) if rate > 0.0 && rate.is_finite() => Ok(Self::Rate(rate)),
             _ => Err(format!(
-                "`{text}` is no way to sample; use all, off, auto, a ratio from 0 to 1 such as 0.01, \
+                "`{text}` is not a way to sample; use all, off, auto, a ratio from 0 to 1 such as 0.01, \
                  or steps a second such as 20/s"
             )),
         }
@@ -89,7 +89,7 @@ impl FromStr for Stacks {
             ("off", _) | (_, Ok(0.0)) => Ok(Self::Off),
             (_, Ok(rate)) if (0.1..=1_000.0).contains(&rate) => Ok(Self::Rate(rate)),
             _ => Err(format!(
-                "`{text}` is no rate for stacks; use auto, off, or samples a second from 0.1 to 1000, such as 97"
+                "`{text}` is not a rate for stacks; use auto, off, or samples a second from 0.1 to 1000, such as 97"
             )),
         }
     }
@@ -159,7 +159,7 @@ impl FromStr for StrategySource {
             url if url.starts_with("http://") || url.starts_with("https://") => {
                 Ok(Self(Some(url.into())))
             }
-            _ => Err("it is no URL; write it like http://jaeger:5778/sampling, or `off`".into()),
+            _ => Err("it is not a URL; write it like http://jaeger:5778/sampling, or `off`".into()),
         }
     }
 }

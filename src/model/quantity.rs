@@ -37,14 +37,15 @@ const BYTES: Units = &[
 pub fn duration(text: &str) -> Result<Duration, String> {
     parse(text, NANOSECONDS).map(Duration::from_nanos).ok_or_else(|| {
         format!(
-            "`{text}` is no duration; write a number and one of d, h, m, s, ms, us, ns, such as 60s"
+            "`{text}` is not a duration; write a number and one of d, h, m, s, ms, us, ns, such as 60s"
         )
     })
 }
 
 pub fn size(text: &str) -> Result<u64, String> {
-    parse(text, BYTES)
-        .ok_or_else(|| format!("`{text}` is no size; write it in bytes, or such as 4KiB or 500M"))
+    parse(text, BYTES).ok_or_else(|| {
+        format!("`{text}` is not a size; write it in bytes, or such as 4KiB or 500M")
+    })
 }
 
 /// Formats a duration in the largest unit that leaves a whole number.

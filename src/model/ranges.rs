@@ -38,7 +38,7 @@ impl FromStr for Ranges {
         let ranges = text.split(',').map(range).collect::<Option<_>>();
         ranges
             .map(Self)
-            .ok_or_else(|| format!("`{text}` is no list of ranks; write it like 0-3,17"))
+            .ok_or_else(|| format!("`{text}` is not a list of ranks; write it like 0-3,17"))
     }
 }
 

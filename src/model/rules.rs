@@ -97,7 +97,7 @@ impl FromStr for Rules {
         let rules = text.split(';').filter(|rule| !rule.trim().is_empty());
         let rules = rules.map(parse_rule).collect::<Result<Vec<_>, _>>()?;
         if rules.is_empty() {
-            return Err("there is no rule; use `all` for every call".into());
+            return Err("there is not a rule; use `all` for every call".into());
         }
         Ok(Self { text: text.trim().into(), rules })
     }
@@ -106,7 +106,7 @@ impl FromStr for Rules {
 /// A value may hold spaces, so it reaches up to the word before the next `=`.
 fn parse_rule(text: &str) -> Result<Vec<Condition>, String> {
     let malformed =
-        || format!("`{}` is no rule; write it like ranks=0-3 min-size=4KiB", text.trim());
+        || format!("`{}` is not a rule; write it like ranks=0-3 min-size=4KiB", text.trim());
     let (mut key, mut rest) = text.split_once('=').ok_or_else(malformed)?;
     let mut conditions = Vec::new();
     while let Some((between, after)) = rest.split_once('=') {

@@ -72,28 +72,28 @@ macro_rules! settings {
 }
 
 settings! {
-    /// Which steps become spans: all, off, auto, a ratio such as 0.01, or a rate such as 20/s. Metrics do not depend on it [default: auto for run, all for import]
+    /// Which steps are kept with all of their calls: all, off, auto, a ratio such as 0.01, or a rate such as 20/s. Counts and times are exact in any case [default: auto for run, all for import]
     sample: Sample = Sample::All, "sample" "STEPS", Selection, live: true;
-    /// Which operations become spans, such as put,get or all,-lock or gasnet:GPB
+    /// Which operations are kept in those steps, such as put,get or all,-lock or gasnet:GPB
     mask: Mask = Mask::all(), "mask" "LIST", Selection, live: true;
     /// Which operations are counted
     stats_mask: Mask = Mask::all(), "stats-mask" "LIST", Selection, live: true;
     /// Detail of spans: terse, typical or verbose
     level: Level = Level::Typical, "level" "LEVEL", Selection, live: true;
-    /// Which calls become spans, such as 'ranks=17; min-duration=1ms'
+    /// Keep only the calls that meet these conditions, such as 'ranks=17; min-duration=1ms'
     rules: Rules = Rules::all(), "rule" "RULES", Selection, live: true;
-    /// Whether an endpoint gets each rank's metrics or each node's sum: rank or node [default: rank up to 256 ranks]
+    /// Send each rank's metrics (rank), or only the sum for each node (node) [default: rank up to 256 ranks]
     series: SeriesBy = SeriesBy::Auto, "series" "WHOSE", Selection, live: false;
     /// Stack samples a second for each thread: auto, off, or a rate such as 97
     stacks: Stacks = Stacks::Auto, "stacks" "RATE", Job, live: true;
     /// Poll this for Jaeger's sampling strategies, such as http://jaeger:5778/sampling
     strategies: StrategySource = StrategySource(None), "sampling-endpoint" "URL", Job, live: false;
-    /// What a rank does when its ring is full: overwrite, or wait for the agent
+    /// What a rank does when its buffer is full: overwrite its oldest calls, or wait until they have been read
     when_full: WhenFull = WhenFull::Overwrite, "when-full" "WHAT", Job, live: false;
     /// Report a rank that makes no progress for this long, such as 30s, or never with `off`
     stuck_after: StuckThreshold = StuckThreshold(Some(Duration::from_secs(300))),
         "stuck-after" "DURATION", Stuck, live: true;
-    /// Then `abort` the job, or run this shell command
+    /// What to do about stuck ranks: report them, abort the job, or run this shell command
     on_stuck: OnStuck = OnStuck::Report, "on-stuck" "ACTION", Stuck, live: false;
 }
 

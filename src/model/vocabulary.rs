@@ -138,7 +138,7 @@ impl std::str::FromStr for WhenFull {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::named(text.trim()).ok_or_else(|| format!("`{text}` is none of {}", Self::listed()))
+        Self::named(text.trim()).ok_or_else(|| format!("`{text}` is not one of {}", Self::listed()))
     }
 }
 
@@ -146,7 +146,7 @@ impl std::str::FromStr for SeriesBy {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::named(text.trim()).ok_or_else(|| format!("`{text}` is none of {}", Self::listed()))
+        Self::named(text.trim()).ok_or_else(|| format!("`{text}` is not one of {}", Self::listed()))
     }
 }
 
@@ -159,7 +159,7 @@ impl std::str::FromStr for Level {
             "50" => Ok(Self::Typical),
             "99" => Ok(Self::Verbose),
             name => Self::named(name)
-                .ok_or_else(|| format!("`{name}` is no level; use one of {}", Self::listed())),
+                .ok_or_else(|| format!("`{name}` is not a level; use one of {}", Self::listed())),
         }
     }
 }

@@ -90,7 +90,7 @@ impl CallSite {
             Category::named(&word).unwrap_or_else(|| {
                 let known = Category::listed();
                 thread_state::preserve(|| say(format_args!(
-                    "`{name}` counts as `user`, since `{word}` is no category; use one of {known}"
+                    "`{name}` counts as `user`, since `{word}` is not a category; use one of {known}"
                 )));
                 Category::User
             })

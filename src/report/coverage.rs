@@ -144,7 +144,7 @@ impl Coverage {
         if self.metrics.lost > 0 {
             let points = counted(self.metrics.lost, "metric point");
             sentences.push(format!(
-                "{points} lost, so totals may be too low and a stall may be missing."
+                "{points} lost, so totals may be too low and a hang may be missing."
             ));
         }
         if self.spans.lost > 0 {

@@ -16,7 +16,7 @@ fn regions_operations_counters_steps_and_masks_work_with_either_library() {
         Finished::of(&mut sandbox.command("./app")).expect_code(0);
         let (telemetry, finished) = trace(&sandbox, "./app");
         finished
-            .says("`puts` is no category")
+            .says("`puts` is not a category")
             .says("a mask does not know `puts`")
             .says("1 events were left out");
         telemetry.assert_whole_traces();

@@ -84,7 +84,9 @@ fn only_the_stats_mask_changes_the_metrics_and_a_bad_value_changes_nothing() {
     let scene = Scenario::start(&sandbox, "--sample all", "-n 2 ./app steady");
     scene.let_steps_pass(5);
     let before = ctl(&sandbox, "get").stdout;
-    ctl(&sandbox, "set mask=p2p sample=2").expect_code(2).says("sample: `2` is no way to sample");
+    ctl(&sandbox, "set mask=p2p sample=2")
+        .expect_code(2)
+        .says("sample: `2` is not a way to sample");
     ctl(&sandbox, "set endpoint=x")
         .expect_code(2)
         .says("use one of sample, mask, stats-mask, level");

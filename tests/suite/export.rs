@@ -157,7 +157,7 @@ fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
         .expect_code(1)
         .says("add --metrics-endpoint");
     sandbox.write("saved/torn.jsonl", &lines[..500]);
-    send(&receiver.options()).expect_code(1).says("line 1 of saved/torn.jsonl: it is torn");
+    send(&receiver.options()).expect_code(1).says("line 1 of saved/torn.jsonl: it is cut short");
     sandbox.write(
         "saved/torn.jsonl",
         lines.replace(
@@ -230,10 +230,10 @@ fn a_web_page_or_a_redirect_is_no_delivery_and_the_data_is_kept() {
         let site = Receiver::answering_with(header, move |_| (status, body.into()));
         let [run, import, send, doctor, program] =
             clients(&sandbox, &site.url).map(|mut client| Finished::of(&mut client));
-        assert!(doctor.expect_code(1).stdout.contains("A login page"));
+        assert!(doctor.expect_code(1).stdout.contains("a login page"));
         let others = [(run, 0), (import, 1), (send, 1), (program, 0)];
         for finished in others.map(|(finished, code)| finished.expect_code(code)) {
-            finished.says("A login page").says("spans not delivered").does_not_say("sent to");
+            finished.says("a login page").says("spans not delivered").does_not_say("sent to");
         }
         let kept = Telemetry::of_folder(&sandbox.path("rankspan-8"));
         assert_eq!((kept.count("work"), kept.named("work").len()), (3, 3));

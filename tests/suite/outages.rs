@@ -118,9 +118,9 @@ fn a_new_agent_takes_over_the_backlog_and_removes_a_torn_line() {
     )
     .expect_code(0);
     signal("KILL", agent);
-    eventually("a new agent", || job.stderr().contains("was torn").then_some(()));
+    eventually("a new agent", || job.stderr().contains("was cut short").then_some(()));
     is_up.store(true, Ordering::Relaxed);
-    job.stop(&sandbox).says_once("was torn").does_not_say("not delivered");
+    job.stop(&sandbox).says_once("was cut short").does_not_say("not delivered");
     let delivered = receiver.telemetry();
     assert!(
         kept.spans.iter().zip(&delivered.spans).all(|(kept, delivered)| kept.id == delivered.id)

@@ -29,7 +29,7 @@ const WRITING_TIME: Duration = Duration::from_millis(400);
 pub struct Arguments {
     #[command(flatten)]
     job: Job,
-    /// Print one snapshot for a program, and exit
+    /// Print the current state as JSON, and exit
     #[arg(long)]
     json: bool,
 }
@@ -57,7 +57,7 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
         };
         if first.digest_file.is_some() && job.ranks.is_empty() {
             say(
-                "this covers only one node, because it sees no running ranks in the files of others",
+                "this covers only one node, because it finds no running ranks of other nodes in the shared folder",
             );
         }
         print(json::snapshot(&first, &job)? + "\n")?;

@@ -75,7 +75,7 @@ impl JobRow {
 
     pub fn read(path: &Path) -> Result<Self> {
         // Opening a pipe would block.
-        ensure!(path.metadata()?.is_file(), "it is no file");
+        ensure!(path.metadata()?.is_file(), "it is not a file");
         let mut text = String::new();
         let file = std::fs::File::open(path)?.take(LARGEST_FILE);
         encoding_rs_io::DecodeReaderBytes::new(file).read_to_string(&mut text)?;

@@ -82,7 +82,7 @@ fn read(path: &str) -> Result<Numbering, String> {
             }
             (_, Some(event)) => events.push((tag, event)),
             (_, None) => say(format_args!(
-                "{path}: {name} is no event that rankspan knows, so it goes by its number"
+                "{path}: {name} is not an event that rankspan knows, so it is shown by its number"
             )),
         }
     }

@@ -143,10 +143,12 @@ pub fn transfer(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
         bytes(size)
     );
     let doubt = sampled.waiting_share.is_none().then_some(
-        "No steps with all ranks' calls were at hand, so some of that may be waiting for other ranks.",
+        "No kept step has the calls of all ranks, so some of that may be waiting for other ranks.",
     );
     let advice = match size < SMALL_BYTES {
-        true => "Communicate less often, as by joining calls, or give each rank more work.",
+        true => {
+            "Communicate less often, for example by combining calls, or give each rank more work."
+        }
         false => "Send less, overlap it with computing, or use fewer ranks with more work each.",
     };
     let basis = if sampled.split.is_some() { Basis::Sampled } else { Basis::Exact };

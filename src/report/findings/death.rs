@@ -99,7 +99,7 @@ pub fn first_to_die(figures: &Figures) -> Option<Finding> {
         }
         Exit::Signal(SIGKILL) => (
             "was killed by SIGKILL".into(),
-            "Check whether it ran out of memory, as with sacct or dmesg.",
+            "Check whether it ran out of memory, for example with sacct or dmesg.",
         ),
         Exit::Signal(sent) if death.may_be_from_outside() => {
             (format!("was killed by {}", signal(sent)), "Find out who sent the signal.")

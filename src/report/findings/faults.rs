@@ -82,7 +82,7 @@ pub fn unhandled_messages(figures: &Figures, sampled: &Sampled) -> Option<Findin
     let causes = match behind {
         Some(_) => "A rank that exits, is killed or stops polling leaves its messages unhandled.",
         None => {
-            "They may be the conduit's own, whose handlers are not counted. A trace with the letter A tells."
+            "They may be the conduit's own, whose handlers are not counted. To find out, trace again with the letter A in GASNET_TRACEMASK."
         }
     };
     let verb = if missing == 1 { "was" } else { "were" };

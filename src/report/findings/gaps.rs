@@ -83,7 +83,7 @@ pub fn in_folder(facts: &Facts<'_>, unreadable: &UnreadableLines) -> Vec<Finding
     if !figures.is_whole() {
         let here = words::ranks(figures.ranks.keys().copied());
         let text = format!(
-            "Of the job's {}, there is data only of {here}.",
+            "Of the job's {}, there is data only for {here}.",
             counted(figures.expected_ranks(), "rank")
         );
         found.push(gap("missing_ranks", text, "Name the folders of all nodes together."));
@@ -92,7 +92,7 @@ pub fn in_folder(facts: &Facts<'_>, unreadable: &UnreadableLines) -> Vec<Finding
         let text = format!("{} could not be read.", counted(unreadable.lines, "line"));
         found.push(gap("unreadable_lines", text, &format!("The first is {first}.")));
     }
-    let full_copy = "With an endpoint, the folder has all only if the run has --out.";
+    let full_copy = "With an endpoint, the folder is complete only if the run has --out.";
     if !figures.has_metrics {
         let text = "The folder has no metrics, so there are no exact figures.".into();
         found.push(gap("no_metrics", text, full_copy));

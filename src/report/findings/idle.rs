@@ -28,7 +28,9 @@ pub fn sleeping(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let place = places::of_sleep(figures, &ranks);
     let advice = match place {
         Some(_) => "Take that wait out, or compute meanwhile, or ask for fewer cores.",
-        None => "Find the call that waits, as with `strace -c -w -p PID`, or ask for fewer cores.",
+        None => {
+            "Find the call that waits, for example with `strace -c -w -p PID`, or ask for fewer cores."
+        }
     };
     Some(
         Finding::new("idle_cores", Basis::Exact, text)

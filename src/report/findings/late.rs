@@ -82,19 +82,19 @@ impl Reason {
     fn evidence_and_advice(self) -> (&'static str, &'static str) {
         match self {
             Self::Code => (
-                "It was on a core in that time, so it has more work, or a slower core.",
+                "It was running during that time, so it has more work, or a slower core.",
                 "Spread the work more evenly. If it is even, try other cores.",
             ),
             Self::Packing => (
                 "It spends that time packing or reducing data.",
-                "Pack less on that rank, or send the data from where it lies.",
+                "Pack less on that rank, or send the data without copying it.",
             ),
             Self::Files => {
                 ("It spends that time on files.", "Spread the reading and writing over all ranks.")
             }
             Self::Blocked => (
-                "It gave the core up itself in that time: it sleeps, or waits for a lock, a pipe or a device.",
-                "Find the call that waits, as with `strace -c -w -p PID`.",
+                "It was not running during that time, and not for lack of a core: it sleeps, or waits for a lock, a pipe or a device.",
+                "Find the call that waits, for example with `strace -c -w -p PID`.",
             ),
         }
     }
@@ -223,7 +223,7 @@ fn how_often(sampled: &Sampled, late: &[u32]) -> Option<(String, String)> {
     let (count, all) = (indicatif::HumanCount(late_steps), counted(lateness.steps, "kept step"));
     Some((
         format!(" in {part} of {}", if are_all_kept { "steps" } else { "kept steps" }),
-        format!("It computed clearly longest in {count} of {all} like \"{}\".", lateness.name),
+        format!("It computed clearly the longest in {count} of {all} like \"{}\".", lateness.name),
     ))
 }
 

@@ -19,7 +19,7 @@ pub fn wrong_launcher(figures: &Figures) -> Option<Finding> {
     let text = format!(
         "The launcher started {count} processes, and each believes that it is the only rank."
     );
-    let effect = "So each does all of the work. The launcher belongs to another MPI than the program, unless that is meant.";
+    let effect = "So each does all of the work. Unless you intended that, the launcher belongs to a different MPI than the program.";
     let each = figures.working_seconds() / f64::from(count);
     let advice = "Use the mpiexec of the MPI that `ldd PROGRAM` shows, or give srun the --mpi option that fits it.";
     Some(
@@ -50,7 +50,7 @@ pub fn startup(figures: &Figures) -> Option<Finding> {
     let finding = Finding::new("startup", Basis::Exact, text);
     if before_seconds < length / 2.0 {
         let finding = finding.because([format!(
-            "Of that, {} pass in the runtime's own start.",
+            "Of that, {} go into starting the runtime.",
             seconds(length - before_seconds)
         )]);
         return Some(finding.saves(length - before_seconds).advise(
@@ -61,7 +61,7 @@ pub fn startup(figures: &Figures) -> Option<Finding> {
         before().filter(|(_, own)| *own >= before_seconds / 2.0).map(|(number, _)| number),
     );
     let finding = finding.because([format!(
-        "On rank {last}, {} pass before the runtime is started.",
+        "On rank {last}, {} go by before the program starts the runtime.",
         seconds(before_seconds)
     )]);
     let finding = finding

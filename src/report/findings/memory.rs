@@ -37,7 +37,8 @@ pub fn growth(figures: &Figures) -> Option<Finding> {
         subject(&ranks).1,
         bytes(rate as u64)
     );
-    let advice = "Look for memory that each step takes and never frees, as with heaptrack.";
+    let advice =
+        "Look for memory that each step takes and never frees, for example with heaptrack.";
     Some(
         Finding::new("memory_growth", Basis::Exact, text)
             .because(limit)

@@ -77,7 +77,7 @@ pub fn tiny_messages(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let finding = finding
         .on([*rank])
         .at(site)
-        .advise("Each costs about as much as a far larger one, so pack them together.");
+        .advise("A tiny message costs about as much as a far larger one, so combine them.");
     Some(if gain > 0.0 { finding.saves(gain) } else { finding })
 }
 

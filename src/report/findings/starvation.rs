@@ -84,7 +84,7 @@ fn shared_cores(figures: &Figures, core_groups: &[SharedCores<'_>]) -> Option<Fi
         .because(others.iter().take(MOST_EXAMPLES).map(SharedCores::describe))
         .because(unlisted.map(|more| format!("So do {}.", counted(more as u64, "more group"))))
         .on(core_groups.iter().flat_map(|group| &group.ranks).copied())
-        .advise("Give each rank a core of its own: check the launcher's binding, and its ranks on a node.");
+        .advise("Give each rank a core of its own: check how the launcher binds ranks, and how many it puts on a node.");
     Some(finding)
 }
 

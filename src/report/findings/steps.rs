@@ -25,7 +25,7 @@ pub fn slowdown(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
         format!("The job slows down: a step took {first} at first, and takes {last} at the end.");
     let evidence = [
         format!(
-            "Half of the change has come by step {}. These are steps like \"{name}\".",
+            "Half of the slowdown has happened by step {}. These are steps like \"{name}\".",
             found.since_step
         ),
         found.rank.map_or("No single rank causes it.".into(), |rank| {
@@ -85,7 +85,7 @@ pub fn slow_step(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     };
     let slowest = slow.next()?;
     let comparison = format!(
-        "The usual one is the median of {} like \"{}\".",
+        "The usual step is the median of {} like \"{}\".",
         counted(slowest.compared_with, "kept step"),
         slowest.name
     );

@@ -152,7 +152,9 @@ impl<'a> StuckGroups<'a> {
             .and_then(|(rank, frames)| Some((rank, frames[Frame::own_position(frames)?])));
         let advice = match place {
             Some(_) => "Find out why the awaited rank stays in that function.",
-            None => "See what the awaited rank is doing, as with `gdb -p PID -batch -ex bt`.",
+            None => {
+                "See what the awaited rank is doing, for example with `gdb -p PID -batch -ex bt`."
+            }
         };
         let finding = finding.map(|mut finding| {
             finding.text.extend(place.map(|(rank, frame)| format!(" Rank {rank} was in {frame}.")));
@@ -194,7 +196,7 @@ pub fn suspended(figures: &Figures) -> Option<Finding> {
         if suspended().count() == 1 { "was suspended for" } else { "were suspended for up to" },
         seconds(longest)
     );
-    let effect = "That is left out of a suspended rank's times. A rank that ran meanwhile may have waited for it.";
+    let effect = "The suspension is left out of that rank's times. A rank that ran meanwhile may have waited for it.";
     Some(
         Finding::new("suspended", Basis::Exact, text)
             .because([effect])

@@ -25,7 +25,7 @@ fn ranks_that_are_bound_to_one_core_are_a_finding() {
 fn a_rank_that_is_late_without_using_its_core_is_said_to_sleep() {
     let sandbox = Sandbox::new();
     run_with("late", Mpi::OpenMpi, &sandbox);
-    Report::of(&sandbox, "late").finds("late_rank", &["gave the core up itself"]);
+    Report::of(&sandbox, "late").finds("late_rank", &["not for lack of a core"]);
 }
 
 #[test]

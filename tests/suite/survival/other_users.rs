@@ -76,7 +76,8 @@ fn a_link_or_an_open_folder_in_the_runs_place_is_refused() {
     let trap = sandbox.path("trap");
     std::fs::create_dir(&trap).unwrap();
     symlink(&trap, &place).unwrap();
-    run("run -- ./app 1").says_once("it is a link, another user's, or writable by others");
+    run("run -- ./app 1")
+        .says_once("it is a link, belongs to another user, or is writable by others");
     std::fs::remove_file(&place).unwrap();
     std::fs::set_permissions(&trap, PermissionsExt::from_mode(0o777)).unwrap();
     std::fs::rename(&trap, &place).unwrap();
@@ -136,7 +137,7 @@ mod as_root {
         )
         .unwrap();
         let mut run = sandbox.rankspan("run -- printenv RANKSPAN_JOB");
-        Finished::of(&mut run).expect_code(2).says("another user's");
+        Finished::of(&mut run).expect_code(2).says("belongs to another user");
         assert_eq!(Finished::of(run.env("RANKSPAN_CONFIG", "rankspan.toml")).stdout, "theirs\n");
     }
 }

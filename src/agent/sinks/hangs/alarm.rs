@@ -113,8 +113,9 @@ impl Alarm {
             |rank| running.iter().any(|it| it.rank == rank) && !self.seen.stuck.contains(rank);
         let was_false =
             earlier.count() > 0 && earlier.runs().iter().cloned().flatten().all(has_gone_on);
-        let correction = was_false
-            .then(|| format!("{} went on, and had only been waiting for long", named(&earlier)));
+        let correction = was_false.then(|| {
+            format!("{} went on, and had only been waiting for a long time", named(&earlier))
+        });
         correction.into_iter().chain(describe(stalls, &self.seen.deadlocked)).collect()
     }
 

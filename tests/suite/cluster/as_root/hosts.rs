@@ -113,7 +113,7 @@ fn a_folder_that_another_user_has_prepared_on_a_host_is_refused(mpi: Mpi) {
     cluster.sandbox.write("job", format!("$SSH n3 \"{prepare}\"; $MPIEXEC ./app"));
     let finished = cluster.run("rankspan run --out out -- sh job");
     assert_eq!(
-        finished.says_once("another user's").says("rank 3 goes on untraced").stdout,
+        finished.says_once("belongs to another user").says("rank 3 goes on untraced").stdout,
         "sum 6\n"
     );
     assert_eq!(distinct(&cluster.telemetry("out"), "host.name"), ["n1", "n2"]);
