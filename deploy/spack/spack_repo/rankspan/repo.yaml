@@ -1,0 +1,3 @@
+repo:
+  namespace: rankspan
+  api: v2.0
