@@ -61,17 +61,13 @@ fn entry_points() -> Result<String, std::fmt::Error> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for folder in ["build", "src/model", "src/buffer", "src/probe", "proto"] {
+    for folder in ["build", "src/model", "src/buffer", "src/probe"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     println!("cargo::rustc-check-cfg=cfg(archive)");
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return Ok(());
     }
-    #[cfg(feature = "cli")]
-    tonic_prost_build::configure()
-        .build_transport(false)
-        .compile_fds(protox::compile(["control.proto"], ["proto"])?)?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     std::fs::write(out.join("entry_points.rs"), entry_points()?)?;
     let pgas = Vec::from_iter(shmem::wrappers().into_iter().chain(coarrays::wrappers()));

@@ -16,9 +16,10 @@ mod relay;
 mod schedule;
 mod service;
 
+/// Generated ahead of time, so that installing need not compile the generator. A test keeps it current.
 #[allow(missing_docs, clippy::all, reason = "it is generated")]
 pub mod proto {
-    tonic::include_proto!("rankspan.control.v1");
+    include!("../../proto/control.rs");
 }
 
 pub use file::SettingsFile;

@@ -1,4 +1,7 @@
 //! [`init`]: the layer, and OpenTelemetry's SDK behind it for a process that has no agent.
+//!
+//! The functions from `init` down to the exporters are `#[inline]`, so that only a program that calls
+//! `init` compiles them. The command never does.
 
 mod losses;
 mod pipeline;
@@ -31,6 +34,7 @@ pub struct Guard {
 /// let _guard = rankspan::init();
 /// tracing::info_span!("solve").in_scope(|| { /* … */ });
 /// ```
+#[inline]
 pub fn init() -> Guard {
     install().unwrap_or_else(|error| {
         say(format_args!("this process goes on untraced: {error}"));
@@ -38,6 +42,7 @@ pub fn init() -> Guard {
     })
 }
 
+#[inline]
 fn install() -> Result<Guard, Box<dyn std::error::Error>> {
     let taken = |_| "it has a global subscriber already; add `rankspan::layer()` to that one";
     let registry = tracing_subscriber::registry();

@@ -66,6 +66,7 @@ macro_rules! exporter {
 }
 
 impl Pipeline {
+    #[inline]
     pub fn from_environment() -> Result<Self, Box<dyn Error>> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -84,12 +85,14 @@ impl Pipeline {
         self.traces.tracer(names::SCOPE)
     }
 
+    #[inline]
     pub fn make_global(&self) {
         global::set_tracer_provider(self.traces.clone());
         global::set_meter_provider(self.metrics.clone());
     }
 }
 
+#[inline]
 fn providers(runtime: &Runtime) -> Result<(SdkTracerProvider, SdkMeterProvider), Box<dyn Error>> {
     let _within = runtime.enter();
     let mut traces = SdkTracerProvider::builder().with_resource(resource());
@@ -184,6 +187,7 @@ struct OnRuntime(reqwest::Client, Handle, Arc<Losses>);
 
 #[async_trait::async_trait]
 impl HttpClient for OnRuntime {
+    #[inline]
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let client = self.0.clone();
         let mut response = self.1.spawn(async move { client.send_bytes(request).await }).await??;

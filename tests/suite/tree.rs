@@ -99,3 +99,20 @@ fn every_guarantee_names_a_test_that_exists() {
     let missing = Vec::from_iter(names.iter().filter(|name| !functions.contains(**name)));
     assert!(names.len() > 30 && missing.is_empty(), "{missing:?}");
 }
+
+#[test]
+fn the_generated_grpc_code_is_current() {
+    let (proto, out) = (repository().join("proto"), tempfile::tempdir().unwrap());
+    let descriptors = protox::compile(["control.proto"], [&proto]).unwrap();
+    let generator = tonic_prost_build::configure().build_transport(false).out_dir(out.path());
+    generator.compile_fds(descriptors).unwrap();
+    let fresh = std::fs::read(out.path().join("rankspan.control.v1.rs")).unwrap();
+    let stored = proto.join("control.rs");
+    if std::env::var_os("UPDATE_PROTO").is_some() {
+        std::fs::write(&stored, &fresh).unwrap();
+    }
+    assert!(
+        std::fs::read(stored).unwrap() == fresh,
+        "run: UPDATE_PROTO=1 cargo test --test suite generated_grpc"
+    );
+}
