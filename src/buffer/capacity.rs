@@ -46,6 +46,8 @@ impl TableLimits {
 impl Capacity {
     /// For a process's first thread: 65,536 calls, even if each needs a second slot.
     pub const FIRST: Self = Self::with_rings(1 << 15, 1 << 17);
+    /// For that thread under `--sample auto`, which keeps few calls of a step.
+    pub const FIRST_UNDER_AUTO: Self = Self::with_rings(1 << 13, 1 << 16);
     pub const FURTHER: Self = Self::with_rings(1 << 12, 1 << 16);
     /// For a writer whose reader makes room on demand, or that has no reader.
     pub const SMALL: Self = Self::with_rings(1 << 6, 1 << 9);

@@ -7,7 +7,7 @@ use super::layout::Process;
 use super::selection::Selection;
 use super::writer::{Origin, Writer};
 use super::{Capacity, Mapping, budget, shared_writer, system, thread_state};
-use crate::model::settings::{Settings, WhenFull};
+use crate::model::settings::{Sample, Settings, WhenFull};
 use crate::model::{hash, launcher, say};
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
@@ -255,7 +255,11 @@ impl Pool {
         thread_rank: Option<ThreadRank>,
     ) -> Option<&'static Writer<'static>> {
         let (clock, thread_index) = (Clock::of_this_node(), earlier.len() as u64);
-        let capacity = if thread_index == 0 { Capacity::FIRST } else { Capacity::FURTHER };
+        let capacity = match thread_index {
+            0 if settings().sample == Sample::AUTO => Capacity::FIRST_UNDER_AUTO,
+            0 => Capacity::FIRST,
+            _ => Capacity::FURTHER,
+        };
         let buffer = new_mapping(key, thread_index, capacity)?.into_buffer();
         let process = earlier.first().map_or(&buffer.tables.process, |first| first.process);
         let writer = Writer { buffer, process };

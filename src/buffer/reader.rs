@@ -159,6 +159,14 @@ impl Buffer<'_> {
         marks.drain(before..before + overwritten as usize);
     }
 
+    /// `None` if the mark at this position has been overwritten, or is yet to be written.
+    pub fn mark_at(&self, position: u64) -> Option<Mark> {
+        let ring = self.mark_ring();
+        let words =
+            ring.readable().contains(&position).then(|| record::load(ring.slot(position)))?;
+        (position >= ring.first_intact()).then(|| Mark::unpack(words))
+    }
+
     /// The number of the step that was under way at this time, or of the oldest that still has its mark.
     pub fn step_at(&self, ticks: u64) -> u64 {
         let ring = self.mark_ring();

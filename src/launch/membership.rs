@@ -8,16 +8,20 @@ use crate::model::say;
 use crate::procfs::pid::{self, ProcessId};
 use crate::procfs::scheduling::Scheduling;
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::fs::OFlags;
 use rustix::process::Signal;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The agent's log tells of its messages and its end. It is silent of an agent that ended before it was opened.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// How often another agent is tried for, while there is none.
+const ELECTION_INTERVAL: Duration = Duration::from_millis(250);
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the last member to leave waits for an agent that is working.
 const AGENT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -28,7 +32,8 @@ const SUSPENDED_AGENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct RunMembership {
     members: File,
-    stop: Sender<()>,
+    /// An event that ends the supervisor's thread.
+    stop: Arc<OwnedFd>,
     supervisor_thread: JoinHandle<AgentSupervisor>,
     recovery: Option<JoinHandle<()>>,
 }
@@ -89,6 +94,7 @@ impl RunMembership {
                 run_dir.folder().display()
             )
         };
+        let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let members = run_dir.become_member(task).with_context(context)?;
         let log = run_dir.open_log(OFlags::RDONLY).with_context(context)?;
         let mut supervisor =
@@ -105,13 +111,9 @@ impl RunMembership {
 
         let recovery = (earlier_agents == Some(0))
             .then(|| Builder::new().spawn(move || recover(&config)).ok());
-        let (stop, stopped) = mpsc::channel();
+        let stopped = stop.clone();
         let supervisor_thread = Builder::new().spawn(move || {
-            while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                if supervisor.relay().1 {
-                    supervisor.replace_agent();
-                }
-            }
+            supervisor.supervise(&stopped);
             supervisor
         })?;
         Ok(Self { members, stop, supervisor_thread, recovery: recovery.flatten() })
@@ -120,7 +122,7 @@ impl RunMembership {
     /// Leaves the run. The last member waits for the agent, so that the output is complete when the job
     /// ends.
     pub fn leave(self, exit_code: Option<u8>) -> Option<AgentOutcome> {
-        drop(self.stop);
+        rustix::io::write(&self.stop, &1_u64.to_ne_bytes()).ok()?;
         let mut supervisor = self.supervisor_thread.join().ok()?;
         let shares_namespace_with_agent = supervisor.shares_namespace_with_agent();
         let is_last = supervisor.run_dir.is_last_to_leave(self.members, exit_code);
@@ -137,6 +139,25 @@ impl AgentSupervisor {
         // The agent opens the pipe for reading too, so that writing never fails for want of a reader.
         let log = self.run_dir.open_log(OFlags::RDWR)?;
         daemon::start(&self.run_dir, &self.config, lock, log).map(|()| Some(earlier))
+    }
+
+    fn supervise(&mut self, stop: &OwnedFd) {
+        let mut has_exited = false;
+        loop {
+            let mut waited =
+                [PollFd::new(stop, PollFlags::IN), PollFd::new(&self.log, PollFlags::IN)];
+            // A pipe without a writer is always ready.
+            let (count, pause) =
+                if has_exited { (1, ELECTION_INTERVAL) } else { (2, POLL_INTERVAL) };
+            let _ = poll(&mut waited[..count], Timespec::try_from(pause).ok().as_ref());
+            if !waited[0].revents().is_empty() {
+                return;
+            }
+            has_exited = self.relay().1;
+            if has_exited {
+                self.replace_agent();
+            }
+        }
     }
 
     fn replace_agent(&self) {

@@ -5,6 +5,7 @@
 mod ledger;
 mod observations;
 mod process;
+mod skipping;
 mod steps;
 mod worlds;
 

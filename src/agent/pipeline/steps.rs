@@ -15,6 +15,8 @@ use std::time::Duration;
 /// A process's turn ends after this many steps. None gets over two turns ahead of another that has
 /// something to read, so each can still go back for a step that another finds slow.
 const STEPS_A_TURN: u64 = REMEMBERED_SEGMENTS as u64 / 3;
+/// A turn is this short after steps were passed over, since that will probably be possible again.
+const STEPS_AFTER_SKIPPING: u64 = 6;
 const RECORDS_A_TURN: usize = 2048;
 /// The spans that may wait for the other ranks of their step: this many, and some more for each rank.
 const PENDING_SPANS: usize = 1 << 16;
@@ -35,6 +37,8 @@ impl Pipeline {
             self.processes.values_mut().for_each(|it| it.source.note_served(now));
             return false;
         }
+        let mut skipping = Vec::from_iter(self.worlds.iter_mut().map(|(key, _)| key));
+        skipping.retain(|world| self.is_live() && self.skip_ordinary_steps(*world));
         let (mut has_more, slowest) = (false, self.oldest_steps(|process| process.is_behind));
         for key in self.keys_by_rank() {
             let process = &self.processes[&key];
@@ -44,7 +48,9 @@ impl Pipeline {
             let must_wait = lead > Some(STEPS_A_TURN)
                 && self.settings.sample.is_selective()
                 && process.decoder.next_step().is_none();
-            has_more |= must_wait || self.take_turn(key, now);
+            let steps =
+                if skipping.contains(&process.world) { STEPS_AFTER_SKIPPING } else { STEPS_A_TURN };
+            has_more |= must_wait || self.take_turn(key, steps, now);
         }
         has_more |= self.release(Release::Ready, now);
         self.retire_finished(now);
@@ -54,16 +60,17 @@ impl Pipeline {
     /// Reads all that the processes have written, or only the one with this key.
     pub fn read_all(&mut self, only: Option<u64>, now: Now) {
         for key in only.map_or_else(|| self.keys_by_rank(), |key| vec![key]) {
-            while self.take_turn(key, now) {}
+            while self.take_turn(key, STEPS_A_TURN, now) {}
         }
     }
 
     /// Says whether the process has more.
-    fn take_turn(&mut self, key: u64, now: Now) -> bool {
+    fn take_turn(&mut self, key: u64, steps: u64, now: Now) -> bool {
         let Some(mut process) = self.processes.remove(&key) else { return false };
         process.segmenter.begin_round(&process.source);
         // Its calls must not be read under the rank that its launcher guessed.
-        process.is_behind = process.source.has_new_rank() || self.pass_steps(&mut process, now);
+        process.is_behind =
+            process.source.has_new_rank() || self.pass_steps(&mut process, steps, now);
         let Process { source, segmenter, sampler, decoder, sites, changes, is_behind, .. } =
             &mut *process;
         // This also reads the files of a process in a container, which are within reach only while it lives.
@@ -84,9 +91,9 @@ impl Pipeline {
     }
 
     /// Says whether it stopped only because the turn was over.
-    fn pass_steps(&mut self, process: &mut Process, now: Now) -> bool {
+    fn pass_steps(&mut self, process: &mut Process, steps: u64, now: Now) -> bool {
         let (mut room, mut is_caught_up) = (RECORDS_A_TURN, false);
-        for _ in 0..STEPS_A_TURN {
+        for _ in 0..steps {
             while process.decoder.next_step().is_some() {
                 if room == 0 {
                     return true;

@@ -1,7 +1,7 @@
 //! What the recent steps of one kind say about the length of the next.
 
 /// A step is slow if it lasts this long, and this many times the median.
-const SLOW_SECONDS: f64 = 0.1;
+pub const SLOW_SECONDS: f64 = 0.1;
 const SLOW_FACTOR: f64 = 5.0;
 /// The median is of this many steps, so a lasting change soon stops being slow.
 const MEDIAN_OF: usize = 15;
@@ -9,7 +9,7 @@ const MEDIAN_OF: usize = 15;
 /// The mean covers about this much of the recent past.
 const WINDOW_SECONDS: f64 = 2.0;
 /// A step that is this many times longer or shorter than the mean counts with its own duration.
-const OUTLIER_FACTOR: f64 = 4.0;
+pub const OUTLIER_FACTOR: f64 = 4.0;
 
 /// The mean duration of one rank's recent steps that ended at one call site.
 ///
@@ -22,10 +22,16 @@ pub struct MeanDuration {
 }
 
 impl MeanDuration {
+    /// Adds some steps that took this long together.
+    pub fn add(&mut self, steps: u64, seconds: f64) {
+        let decay = WINDOW_SECONDS / (WINDOW_SECONDS + seconds);
+        (self.seconds, self.steps) =
+            (self.seconds * decay + seconds, self.steps * decay + steps as f64);
+    }
+
     /// Adds a step, and gives the duration that it is sampled by.
     pub fn smooth(&mut self, seconds: f64) -> f64 {
-        let decay = WINDOW_SECONDS / (WINDOW_SECONDS + seconds);
-        (self.seconds, self.steps) = (self.seconds * decay + seconds, self.steps * decay + 1.0);
+        self.add(1, seconds);
         let mean = self.seconds / self.steps;
         let is_usual = (mean / OUTLIER_FACTOR..=mean * OUTLIER_FACTOR).contains(&seconds);
         if is_usual { mean } else { seconds }

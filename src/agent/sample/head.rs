@@ -6,7 +6,7 @@ use crate::model::settings::Sample;
 use std::ops::Range;
 
 /// A rate keeps these too, so that a short job shows something.
-const FIRST_STEPS: u64 = 64;
+pub const FIRST_STEPS: u64 = 64;
 const REMEMBERED_DECISIONS: usize = 4096;
 
 /// What is known of a step once one rank has finished it.

@@ -11,12 +11,15 @@ mod tail;
 mod token_bucket;
 
 pub use budgets::Budgets;
+pub use durations::SLOW_SECONDS;
+pub use tail::STEPS_BEFORE_CRASH;
 
 use super::data::{
-    Decision, DropReason, Keep, SegmentEnd, StepKey, StepSegment, TailReason, World,
+    Decision, DropReason, Keep, SegmentEnd, StepKey, StepSegment, TailReason, Threshold, World,
 };
-use crate::model::settings::Settings;
-use durations::{MeanDuration, SlowStepDetector};
+use super::time::{TickRate, Ticks};
+use crate::model::settings::{Sample, Settings};
+use durations::{MeanDuration, OUTLIER_FACTOR, SlowStepDetector};
 use head::{FinishedStep, HeadSampler};
 use rustc_hash::FxHashMap;
 use settings_history::SettingsHistory;
@@ -29,17 +32,22 @@ use tail::{ALL_PARTS, TailSampler};
 pub const REMEMBERED_SEGMENTS: usize = 768;
 /// When a rank dies in a long step, this many of its last seconds are kept.
 const PARTS_BEFORE_EXIT: u64 = 8;
+/// Shorter steps may be passed over in bulk, so they are all taken to be of one kind.
+const SHORT_SECONDS: f64 = 2e-4;
 
 pub struct WorldSampler {
     pub settings: SettingsHistory,
     head: HeadSampler,
     tail: TailSampler,
+    /// The number of the latest step that any rank has kept.
+    latest_kept: u64,
 }
 
 #[derive(Default)]
 pub struct RankSampler {
     /// By the thread and the call site that end the step.
     kinds: FxHashMap<(usize, Option<u16>), (MeanDuration, SlowStepDetector)>,
+    short_steps: MeanDuration,
     /// The decision to keep the step that is still open.
     open: Option<Keep>,
     /// The latest segments that were not kept, oldest first.
@@ -69,7 +77,35 @@ impl WorldSampler {
             settings: SettingsHistory::new(settings),
             head: HeadSampler::default(),
             tail: TailSampler::default(),
+            latest_kept: 0,
         }
+    }
+
+    /// A test of a step's key and length that holds only for short steps which are not kept by chance.
+    /// `None` if each step from `first` on must be looked at.
+    pub fn test_for_skipping(
+        &self,
+        world: &World,
+        first: StepKey,
+        rate: TickRate,
+    ) -> Option<impl Fn(StepKey, Ticks) -> bool> {
+        let is_undecided = first.number > self.latest_kept.max(head::FIRST_STEPS);
+        let (fixed, by_seconds) =
+            match self.settings.settled_at(first).filter(|_| is_undecided)?.sample {
+                Sample::All => return None,
+                Sample::Off => (0.0, 0.0),
+                Sample::Ratio(ratio) => (ratio, 0.0),
+                Sample::Rate(steps_a_second) => (0.0, OUTLIER_FACTOR * steps_a_second),
+            };
+        let short = rate.ticks(SHORT_SECONDS);
+        let threshold = move |length: Ticks| {
+            Threshold::for_probability(fixed + by_seconds * rate.seconds(length))
+        };
+        let lowest = threshold(short);
+        Some(move |key, length| {
+            let randomness = world.randomness(key);
+            length < short && !(lowest.admits(randomness) && threshold(length).admits(randomness))
+        })
     }
 
     pub fn tail_reason(&self, key: StepKey) -> Option<TailReason> {
@@ -89,6 +125,10 @@ impl RankSampler {
     pub fn decide_open(&mut self, key: StepKey, scope: &mut SampleScope<'_>) -> Option<Keep> {
         self.open = self.open.or_else(|| scope.decide(key, None).keep());
         self.open
+    }
+
+    pub fn note_skipped(&mut self, steps: u64, seconds: f64) {
+        self.short_steps.add(steps, seconds);
     }
 
     pub fn keeps_open_step(&self) -> bool {
@@ -125,6 +165,7 @@ impl RankSampler {
         }
         let by_tail = || scope.sampler.tail.keeps(key).then_some(Keep::Tail);
         if let Some(keep) = decision.keep().or_else(by_tail) {
+            scope.sampler.latest_kept = scope.sampler.latest_kept.max(key.number);
             return Sampled::Keep(segment, keep);
         }
         if sample.is_selective() {
@@ -146,6 +187,8 @@ impl RankSampler {
                 let slow = whole_seconds
                     .filter(|it| detector.is_slow(*it))
                     .map(|seconds| TailReason::Slow { seconds });
+                let mean =
+                    if segment.seconds < SHORT_SECONDS { &mut self.short_steps } else { mean };
                 let seconds =
                     if part == 0 { mean.smooth(segment.seconds) } else { segment.seconds };
                 (seconds, failed.or(slow).map(|reason| (reason, ALL_PARTS)))
@@ -209,7 +252,6 @@ impl RankSampler {
 mod tests {
     use super::*;
     use crate::agent::data::SettingsBoundary;
-    use crate::model::settings::Sample;
 
     const RARELY: Sample = Sample::Ratio(1e-12);
 

@@ -25,6 +25,11 @@ impl SettingsHistory {
         }
     }
 
+    /// The settings of this step, if all later steps have them too.
+    pub fn settled_at(&self, key: StepKey) -> Option<&Arc<Settings>> {
+        self.later.back().is_none_or(|(boundary, _)| boundary.precedes(key)).then(|| self.of(key))
+    }
+
     pub fn of(&self, key: StepKey) -> &Arc<Settings> {
         let latest = self.later.iter().rfind(|(boundary, _)| boundary.precedes(key));
         latest.map_or(&self.oldest, |(_, settings)| settings)

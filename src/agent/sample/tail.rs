@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 const REMEMBERED_STEPS: usize = 256;
 /// With the step in which a rank dies, this many before it are kept.
-const STEPS_BEFORE_CRASH: u64 = 2;
+pub const STEPS_BEFORE_CRASH: u64 = 2;
 pub const ALL_PARTS: RangeInclusive<u64> = 0..=u64::MAX;
 
 #[derive(Default)]

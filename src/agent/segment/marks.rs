@@ -52,6 +52,11 @@ impl ThreadCursor {
         self.marks.len() == 1 && self.settled.slot <= mark.records.slot
     }
 
+    pub fn skip_marks(&mut self, count: u64) {
+        self.next_mark = self.first_mark_position().saturating_add(count);
+        self.marks.clear();
+    }
+
     pub fn take_mark(&mut self) {
         self.marks.pop_front();
     }

@@ -1,9 +1,10 @@
 //! The first stage: divides a process's records into steps, and long steps into parts.
 //!
 //! The thread that ended a step has marked the place in its ring. The records of other threads are
-//! divided by time. No record is read here, so a step that is skipped costs only its mark.
+//! divided by time. No record is read here, so the agent reads at most the mark of a step that is not kept.
 
 mod marks;
+mod skip;
 
 use super::data::{ClosingCall, RecordRanges, SegmentEnd, StepKey, StepSegment};
 use super::source::Source;

@@ -6,25 +6,22 @@ mod suspension_notice;
 use super::data::{NodeSamples, NodeState, RankActivity, Stall, Verdict};
 use super::sinks::hangs::{Alarm, AlarmEvent, StuckRanks};
 use super::source::discovery::{self, Discovery};
-use super::time::Now;
+use super::time::{Nanos, Now};
 use super::{Agent, Ending};
 use crate::control::{Control, DigestRequest, Event, proto::Status};
 use crate::export::{self, milliseconds};
 use crate::model::settings::{Sample, WhenFull};
 use crate::model::{names, ranges::Ranges, say};
 use rustix::process::Signal;
-use schedule::{FillRate, Timer};
+use schedule::{FillRate, Pace, Timer};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use suspension_notice::SuspensionNotice;
 
-/// How long [`Service::work_a_while`] takes, and so how soon the end of a process is noticed.
-const A_WHILE: Duration = Duration::from_millis(100);
 /// How long the buffers are read before anything else gets a turn.
 const LONGEST_READING: Duration = Duration::from_millis(25);
 const HANG_CHECK_INTERVAL: Duration = Duration::from_millis(250);
-const SPAN_FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 const METRICS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Service {
@@ -39,6 +36,8 @@ pub struct Service {
     /// They wait for whoever analyses the job.
     pub digest_requests: Vec<DigestRequest>,
     notice: Option<SuspensionNotice>,
+    /// Since when ranks have been running.
+    started: Nanos,
     fill_rate: FillRate,
     hang_check: Timer,
     span_flush: Timer,
@@ -58,9 +57,10 @@ impl Service {
             digest_requests: Vec::new(),
             notice: shared
                 .and_then(|folder| SuspensionNotice::start(folder, &agent.pipeline.sinks.run().id)),
+            started: now,
             fill_rate: FillRate::new(now),
             hang_check: Timer::new(HANG_CHECK_INTERVAL, now),
-            span_flush: Timer::new(SPAN_FLUSH_INTERVAL, now),
+            span_flush: Timer::new(Pace::at(Duration::ZERO).span_flush, now),
             metrics: Timer::new(
                 milliseconds("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or(METRICS_INTERVAL),
                 now,
@@ -69,10 +69,15 @@ impl Service {
         }
     }
 
+    /// It returns within a fraction of a second, which is how soon the end of a process is noticed.
     pub fn work_a_while(&mut self) {
         let began = self.agent.now();
         let mut now = began;
-        while now.wall.since(began.wall) < A_WHILE {
+        // Without ranks, the run may be about to end, or a launch about to begin.
+        self.started = if self.has_running_ranks() { self.started } else { began.wall };
+        let pace = Pace::at(began.wall.since(self.started));
+        self.span_flush.interval = pace.span_flush;
+        while now.wall.since(began.wall) < pace.longest_sleep {
             if now.ticks == began.ticks || self.discovery.expects_more(now.wall) {
                 self.update_processes(now);
             }
@@ -85,13 +90,13 @@ impl Service {
             self.do_what_is_due(now);
             let pipeline = &mut self.agent.pipeline;
             // Where all steps are wanted, a sudden burst of calls must not find the agent asleep.
-            let is_attentive = has_blocked_ranks
+            let is_attentive = (has_blocked_ranks && pace.is_young)
                 || self.discovery.expects_more(now.wall)
                 || pipeline.settings.sample != Sample::AUTO
                 || pipeline.settings.when_full == WhenFull::Wait;
             let sleep = self.fill_rate.sleep_time(
                 pipeline.ring_growth(),
-                (pipeline.process_count(), is_attentive),
+                pace.sleep_limit(pipeline.process_count(), is_attentive),
                 now.wall,
             );
             self.listen(if has_more { Duration::ZERO } else { sleep });

@@ -4,9 +4,21 @@ use super::Writer;
 use crate::buffer::Site;
 use crate::buffer::layout::{Extremes, PEERS, Peer};
 use crate::model::{Direction, histogram};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// How many entries of the peer table are tried before a peer's bytes go to the overflow entry.
 const PEER_PROBES: usize = 4;
+/// A larger table would cost real programs more cache misses than it saves.
+const SHORT_TICKS: usize = 496;
+
+struct ShortDurations {
+    seconds_per_tick: u64,
+    buckets: [u8; SHORT_TICKS],
+}
+
+static SHORT_DURATIONS: OnceLock<ShortDurations> = OnceLock::new();
+static HAS_TABLE: AtomicBool = AtomicBool::new(false);
 
 impl<'a> Writer<'a> {
     /// Counts a completed call. `ticks` is its duration, which an instant does not have.
@@ -22,8 +34,8 @@ impl<'a> Writer<'a> {
             if own_ticks != ticks {
                 entry.nested_ticks.add(ticks.wrapping_sub(own_ticks));
             }
-            let bucket = histogram::duration_bucket(ticks, operation.seconds_per_tick.get());
-            operation.durations[bucket].add(1);
+            let bucket = duration_bucket(ticks, operation.seconds_per_tick.get());
+            operation.durations.get(bucket).inspect(|count| count.add(1));
             widen(&operation.ticks, ticks);
         }
         if let Some(bytes) = bytes {
@@ -71,6 +83,27 @@ impl<'a> Writer<'a> {
                 site.entry.bytes[direction as usize].set(bytes);
             }
         }
+    }
+}
+
+/// The bucket of a duration. For the shortest calls, computing it would be a sixth of their cost.
+#[inline(always)]
+fn duration_bucket(ticks: u64, seconds_per_tick: u64) -> usize {
+    match (ticks < SHORT_TICKS as u64).then(|| SHORT_DURATIONS.get()).flatten() {
+        Some(table) if table.seconds_per_tick == seconds_per_tick => {
+            table.buckets[ticks as usize].into()
+        }
+        _ => histogram::duration_bucket(ticks, seconds_per_tick),
+    }
+}
+
+/// Call it with the rate of this node's clock, as the bits of an `f64`.
+pub fn tabulate_short_durations(seconds_per_tick: u64) {
+    let bucket = |ticks| histogram::duration_bucket(ticks as u64, seconds_per_tick) as u8;
+    // It never waits for another thread, which in a forked child may not exist.
+    if !HAS_TABLE.swap(true, Ordering::Relaxed) {
+        let _ = SHORT_DURATIONS
+            .set(ShortDurations { seconds_per_tick, buckets: std::array::from_fn(bucket) });
     }
 }
 

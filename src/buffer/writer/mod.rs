@@ -40,6 +40,7 @@ impl<'a> Writer<'a> {
         header.process.set(origin.process);
         header.thread_index.set(origin.thread_index);
         header.seconds_per_tick.set(origin.seconds_per_tick.unwrap_or(1e-9).to_bits());
+        origin.seconds_per_tick.inspect(|rate| counts::tabulate_short_durations(rate.to_bits()));
         header.replayed.set(origin.seconds_per_tick.is_none().into());
         self.activity()
             .regions

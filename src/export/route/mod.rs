@@ -18,8 +18,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// Conditions that depend on the time are checked this often.
+/// Conditions that depend on the time are checked this often, and less often while there is nothing to do.
 const POLL: Duration = Duration::from_millis(250);
+const IDLE_POLL: Duration = Duration::from_secs(5);
 /// Delivery stops waiting for the spool when one file operation has taken this long.
 const STALLED: Duration = Duration::from_secs(2);
 /// How long a job that has ended waits for an endpoint that has not answered yet, and for one that has.
@@ -83,6 +84,13 @@ impl State {
         self.storage_busy_since.is_some_and(|since| since.elapsed() >= duration)
     }
 
+    fn is_idle(&self) -> bool {
+        self.is_recovered
+            && !self.has_job_ended
+            && self.closed_at.is_none()
+            && !self.queue.has_pending()
+    }
+
     fn final_counts(&self) -> ItemCounts {
         let mut counts = self.queue.final_counts();
         match self.writing {
@@ -112,7 +120,8 @@ impl Shared {
             if let Some(result) = ready(&mut state) {
                 return result;
             }
-            let waited = self.changed.wait_timeout(state, POLL);
+            let pause = if state.is_idle() { IDLE_POLL } else { POLL };
+            let waited = self.changed.wait_timeout(state, pause);
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
     }

@@ -23,6 +23,7 @@ mod sites;
 mod symbol;
 mod targets;
 mod thread;
+mod thread_word;
 mod wide_fortran;
 mod world;
 

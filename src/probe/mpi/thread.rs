@@ -3,7 +3,7 @@
 //! It is on the heap, because thread-local storage is taken from the stack of every thread in the
 //! process. A thread that ends leaves its state to the next one.
 
-use super::{awaited, communicators, datatypes, requests, sites};
+use super::{awaited, communicators, datatypes, requests, sites, thread_word};
 use crate::buffer::thread_state::{self, Errno};
 use crate::buffer::{local, record::Message};
 use crate::{callers, lock::Key};
@@ -45,9 +45,14 @@ unsafe impl Sync for Slot {}
 unsafe impl Send for Slot {}
 
 thread_local! {
-    /// This variable has no destructor, so reading it is one load, and it works in exit handlers too.
-    static OWN: Cell<Option<&'static Slot>> = const { Cell::new(None) };
     static RELEASE_AT_EXIT: ReleaseAtExit = const { ReleaseAtExit };
+}
+
+/// The calling thread's slot. It has no destructor, so it works in exit handlers too.
+#[inline(always)]
+fn own_slot() -> Option<&'static Slot> {
+    // SAFETY: the word is zero, or what `take_slot` has stored. Slots are never freed.
+    unsafe { (thread_word::get() as *const Slot).as_ref() }
 }
 
 /// The thread's state, for the length of one wrapped call.
@@ -58,7 +63,7 @@ impl InCall {
     /// coarray library calls MPI.
     #[inline(always)]
     pub fn enter() -> Option<Self> {
-        let slot = OWN.get().unwrap_or_else(take_slot);
+        let slot = own_slot().unwrap_or_else(take_slot);
         (!slot.is_in_call.replace(true)).then(|| Self(slot))
     }
 
@@ -67,7 +72,7 @@ impl InCall {
     /// # Safety
     /// The thread's present `InCall`, and all that is borrowed from it, is never used or dropped.
     pub unsafe fn take_over() -> Option<Self> {
-        OWN.get().filter(|slot| slot.is_in_call.get()).map(Self)
+        own_slot().filter(|slot| slot.is_in_call.get()).map(Self)
     }
 
     #[inline(always)]
@@ -100,7 +105,7 @@ fn take_slot() -> &'static Slot {
         local::begin_epoch();
         // This fails only while the thread is ending, and then the slot stays with it.
         let _ = RELEASE_AT_EXIT.try_with(|_| ());
-        OWN.set(Some(slot));
+        thread_word::set(std::ptr::from_ref(slot) as usize);
         slot
     })
 }
@@ -134,8 +139,8 @@ struct ReleaseAtExit;
 impl Drop for ReleaseAtExit {
     fn drop(&mut self) {
         // `MPI_Abort` may end the thread within a call.
-        if let Some(slot) = OWN.get().filter(|slot| !slot.is_in_call.get()) {
-            OWN.set(None);
+        if let Some(slot) = own_slot().filter(|slot| !slot.is_in_call.get()) {
+            thread_word::set(0);
             slot.is_taken.store(false, Ordering::Release);
         }
     }

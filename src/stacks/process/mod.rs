@@ -19,8 +19,9 @@ use std::io;
 use std::sync::Arc;
 use threads::ThreadEvents;
 
-/// A driver that was on its core at this many looks is looked at less often, by up to this factor.
-const BUSY_LOOKS: u32 = 24;
+/// A driver that was on its core, or blocked in one place, at this many looks is looked at less often, by up
+/// to this factor.
+const STEADY_LOOKS: u32 = 24;
 const MOST_SAMPLES_A_LOOK: usize = 6;
 /// Once Python has stayed at one line for this many looks, the native code beneath that line is shown too.
 const LONG_CALL_LOOKS: u32 = 16;
@@ -48,8 +49,9 @@ pub struct ProcessSampler {
     native: NativeStacks,
     threads: ThreadEvents,
     io_calls: IoCallSampler,
-    /// How often in a row the driver was not blocked.
-    busy_looks: u32,
+    /// Where the driver was blocked at the last look, if it was, and for how many looks that has been the same.
+    blocked_in: Option<Vec<Arc<Frame>>>,
+    steady_looks: u32,
     python: Option<Interpreter>,
     python_attempts: u32,
     /// The driver's Python stack, and for how many looks it has been the same.
@@ -78,7 +80,8 @@ impl ProcessSampler {
             rate: 1.0,
             threads: ThreadEvents::default(),
             io_calls: IoCallSampler::default(),
-            busy_looks: 0,
+            blocked_in: None,
+            steady_looks: 0,
             python: None,
             python_attempts: 0,
             python_stack: Default::default(),
@@ -94,8 +97,8 @@ impl ProcessSampler {
     pub fn interval_seconds(&self) -> f64 {
         let slots =
             self.threads.events.values().map(|event| event.slots).min().unwrap_or(usize::MAX);
-        let is_busy = self.busy_looks >= BUSY_LOOKS && self.python.is_none();
-        (slots - slots.div_ceil(3)).clamp(1, if is_busy { MOST_SAMPLES_A_LOOK } else { 1 }) as f64
+        let is_steady = self.steady_looks >= STEADY_LOOKS && self.python.is_none();
+        (slots - slots.div_ceil(3)).clamp(1, if is_steady { MOST_SAMPLES_A_LOOK } else { 1 }) as f64
             / self.rate
     }
 
@@ -108,7 +111,11 @@ impl ProcessSampler {
         }
         let seconds = std::mem::take(&mut self.since_look_seconds);
         let blocked = self.look_at_blocked_driver(node);
-        self.busy_looks = if blocked.is_some() { 0 } else { self.busy_looks.saturating_add(1) };
+        let place = blocked.as_ref().map(|(frames, _)| frames);
+        match place == self.blocked_in.as_ref() {
+            true => self.steady_looks = self.steady_looks.saturating_add(1),
+            false => (self.blocked_in, self.steady_looks) = (place.cloned(), 0),
+        }
         self.look_at_python(
             blocked.as_ref().map_or(ThreadState::Runnable, |it| it.1),
             seconds,
@@ -154,7 +161,7 @@ impl ProcessSampler {
             })
         });
         // A process that is exiting refuses too, for a moment.
-        let is_first_look = self.busy_looks == 0 && self.threads.events.is_empty();
+        let is_first_look = self.steady_looks == 0 && self.threads.events.is_empty();
         let report = |error: &io::Error| {
             if is_first_look && self.target.driver.has_memory() {
                 node.report("memory", error, permissions::explain_memory);
