@@ -1,4 +1,4 @@
-//! What the probe adds to an MPI call, with the default settings, beside what the floor and two other
+//! What the probe adds to an MPI call, with the default settings, beside what the floor and other
 //! tracers add. Also a rank's extra memory, and the CPU time of an agent that has nothing to do.
 
 mod support;
@@ -10,8 +10,11 @@ use std::process::Stdio;
 use std::time::Duration;
 use support::Spread;
 use support::commands::{Agent, RANKSPAN, Result, command, output, program};
+use support::cpu_samples::{PERF_RECORD, shares};
 
 const LAUNCHES: usize = 7;
+/// `CALLS` in `calls.c`.
+const COUNTED_CALLS: f64 = 50_000.0;
 
 /// By the loop's name, each round's nanoseconds: bare, added by the floor, and added by the tracer.
 fn loops(folder: &Path, launch: &str) -> BTreeMap<String, [Vec<f64>; 3]> {
@@ -39,7 +42,7 @@ fn beside_floor(folder: &Path, ranks: u32) {
     }
 }
 
-/// Compares with two other tracers. Each replaces MPI's functions, so each gets launches of its own.
+/// Compares with other tracers. Each replaces MPI's functions, so each gets launches of its own.
 fn beside_peers(folder: &Path) -> Result<()> {
     output(
         command(
@@ -52,25 +55,59 @@ fn beside_peers(folder: &Path) -> Result<()> {
         Path::new(RANKSPAN).with_file_name("examples/libsdk_wrapper.so"),
         folder.join("sdk.so"),
     )?;
-    let launches = [
-        "rankspan run -- mpiexec.openmpi -n 1",
-        "mpiexec.openmpi -n 1 eztrace -t openmpi",
-        "mpiexec.openmpi -n 1 -x LD_PRELOAD=./sdk.so",
+    let preloading = |library: &str| format!("mpiexec.openmpi -n 1 -x LD_PRELOAD={library}");
+    let mut tracers = vec![
+        ("rankspan", "rankspan run -- mpiexec.openmpi -n 1".to_owned()),
+        ("EZTrace", "mpiexec.openmpi -n 1 eztrace -t openmpi".into()),
+        ("the wrapper", preloading("./sdk.so")),
     ];
-    let mut added: BTreeMap<String, [Vec<f64>; 3]> = BTreeMap::new();
-    for (tracer, launch) in launches.iter().enumerate().cycle().take(3 * LAUNCHES) {
+    match std::env::var("RANKSPAN_BENCH_MPIP") {
+        Ok(library) => tracers.push(("mpiP", preloading(&library))),
+        Err(_) => println!("RANKSPAN_BENCH_MPIP names no libmpiP.so, so mpiP is left out."),
+    }
+    let mut added: BTreeMap<(String, usize), Vec<f64>> = BTreeMap::new();
+    for (tracer, (_, launch)) in tracers.iter().enumerate().cycle().take(tracers.len() * LAUNCHES) {
         for (name, [.., traced]) in loops(folder, &format!("{launch} ./calls brief")) {
-            added.entry(name).or_default()[tracer].push(Spread::of(traced).median());
+            added.entry((name, tracer)).or_default().push(Spread::of(traced).median());
         }
         // EZTrace does not write over an earlier trace.
         let _ = std::fs::remove_dir_all(folder.join("calls_trace"));
     }
-    for (name, [ours, eztrace, sdk]) in added {
-        println!("{name}\n  rankspan's / EZTrace's     {:.3}", Spread::of_ratios(&ours, &eztrace));
-        println!("  rankspan's / the wrapper's {:.3}", Spread::of_ratios(&ours, &sdk));
-        println!("  ns that EZTrace adds       {:.0}", Spread::of(eztrace));
-        println!("  ns that the wrapper adds   {:.0}", Spread::of(sdk));
+    for ((name, tracer), theirs) in added.iter().filter(|((_, tracer), _)| *tracer > 0) {
+        let (ours, tracer) = (&added[&(name.clone(), 0)], tracers[*tracer].0);
+        println!("{name}\n  rankspan / {tracer:15} {:.3}", Spread::of_ratios(ours, theirs));
+        println!("  ns added by {tracer:14} {:.0}", Spread::of(theirs.clone()));
     }
+    Ok(())
+}
+
+/// The agent's share of the CPU samples while two ranks do nothing but reduce.
+fn agent_in_allreduce_loop(folder: &Path) {
+    let share = |_| {
+        let launch =
+            format!("{PERF_RECORD} rankspan run --quiet -- mpiexec.openmpi -n 2 ./calls reduce");
+        output(&mut command(folder, &launch));
+        shares(folder, "calls")[1]
+    };
+    println!("% of the samples, the agent in an allreduce loop {}", Spread::of((0..3).map(share)));
+}
+
+/// Callgrind makes every call long, so this is without the probe's table for short ones.
+fn instructions(folder: &Path) -> Result<()> {
+    let count = |function: &str| -> Result<f64> {
+        let callgrind = format!(
+            "valgrind -q --tool=callgrind --callgrind-out-file=counts --toggle-collect={function}"
+        );
+        output(&mut command(folder, &format!("rankspan run --quiet -- {callgrind} ./calls count")));
+        let counts = std::fs::read_to_string(folder.join("counts"))?;
+        Ok(counts
+            .lines()
+            .find_map(|line| line.strip_prefix("totals: "))
+            .ok_or("no totals")?
+            .parse()?)
+    };
+    let added = (count("send_traced")? - count("send_bare")?) / COUNTED_CALLS;
+    println!("instructions added to MPI_Send {added:.0}");
     Ok(())
 }
 
@@ -108,6 +145,8 @@ fn main() -> Result<()> {
     ]));
     beside_floor(folder, 1);
     beside_floor(folder, 2);
+    agent_in_allreduce_loop(folder);
+    instructions(folder)?;
     beside_peers(folder)?;
     let (bare_kib, ()) = idle(folder, "", || Ok(()))?;
     let (traced_kib, share) = idle(folder, "rankspan run -- ", || agent_share(folder))?;

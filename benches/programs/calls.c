@@ -51,9 +51,17 @@ static long resident_kib(void) {
     return pages * sysconf(_SC_PAGESIZE) / 1024;
 }
 
+__attribute__((noinline)) void send_bare(int calls, double value) {
+    while (calls--) NULL_SEND(PMPI_);
+}
+
+__attribute__((noinline)) void send_traced(int calls, double value) {
+    while (calls--) NULL_SEND(MPI_);
+}
+
 int main(int argc, char **argv) {
     int rank, ranks, done;
-    double value = 0, sum;
+    double value = 0, sum = 0;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(W, &rank);
@@ -64,6 +72,18 @@ int main(int argc, char **argv) {
         printf("%ld\n", resident_kib());
         fflush(stdout);
         getchar();
+        return MPI_Finalize();
+    }
+    if (argc > 1 && !strcmp(argv[1], "count")) {
+        /* The first call finds its function, which is not to be counted. */
+        NULL_SEND(MPI_);
+        send_bare(CALLS, value);
+        send_traced(CALLS, value);
+        return MPI_Finalize();
+    }
+    if (argc > 1 && !strcmp(argv[1], "reduce")) {
+        for (double end = PMPI_Wtime() + 12; sum == 0; value = PMPI_Wtime() > end)
+            for (int turn = 0; turn < CALLS; turn++) ALLREDUCE(MPI_);
         return MPI_Finalize();
     }
     int is_brief = argc > 1;

@@ -53,9 +53,18 @@ impl Agent {
     }
 
     pub fn cpu_seconds(&self) -> Result<f64> {
+        self.cpu_seconds_of("")
+    }
+
+    /// Of the threads whose names begin like this.
+    pub fn cpu_seconds_of(&self, name: &str) -> Result<f64> {
         let of_thread = |task: std::io::Result<std::fs::DirEntry>| -> Result<f64> {
-            let figures = std::fs::read_to_string(task?.path().join("schedstat"))?;
-            Ok(figures.split(' ').next().unwrap_or_default().parse::<f64>()? * 1e-9)
+            let task = task?.path();
+            let counts = std::fs::read_to_string(task.join("comm"))?.starts_with(name);
+            let figures = std::fs::read_to_string(task.join("schedstat"))?;
+            Ok(figures.split(' ').next().unwrap_or_default().parse::<f64>()?
+                * 1e-9
+                * f64::from(counts))
         };
         std::fs::read_dir(format!("/proc/{}/task", self.0))?.map(of_thread).sum()
     }

@@ -4,6 +4,7 @@
 
 pub mod applications;
 pub mod commands;
+pub mod cpu_samples;
 pub mod sink;
 
 use std::fmt;
