@@ -15,6 +15,10 @@ const ADVICE: &str = "name another folder in RANKSPAN_PROBE_DIR";
 /// The probe's path, in a folder that all nodes see. It is named by its content, so a running job's
 /// copy is never replaced.
 pub fn unpack_for_all_nodes() -> Result<PathBuf> {
+    in_shared_base(unpack_in)
+}
+
+fn in_shared_base(work: impl Fn(&Path) -> Result<PathBuf>) -> Result<PathBuf> {
     let data = || {
         let named = variable("XDG_DATA_HOME").map(PathBuf::from);
         named
@@ -25,18 +29,22 @@ pub fn unpack_for_all_nodes() -> Result<PathBuf> {
         Some(named) => Ok(std::path::absolute(named)?),
         None => data().map(|data| data.join("rankspan")).context("there is no home folder"),
     };
-    base.and_then(|base| unpack_in(&base)).context(ADVICE)
+    base.and_then(|base| work(&base)).context(ADVICE)
 }
 
 /// The probe's path for a job on this node alone. The temporary folder will do for that; on another
 /// node, anyone could put a library at the same path.
 pub fn unpack() -> Result<PathBuf> {
-    unpack_for_all_nodes().or_else(|error| {
+    in_any_base(unpack_in)
+}
+
+fn in_any_base(work: impl Fn(&Path) -> Result<PathBuf>) -> Result<PathBuf> {
+    in_shared_base(&work).or_else(|error| {
         if variable("RANKSPAN_PROBE_DIR").is_some() {
             return Err(error);
         }
         let temporary = std::path::absolute(std::env::temp_dir())?;
-        unpack_in(&temporary.join(format!("rankspan-{}", private::user_id()))).map_err(|_| error)
+        work(&temporary.join(format!("rankspan-{}", private::user_id()))).map_err(|_| error)
     })
 }
 
@@ -44,32 +52,44 @@ pub fn unpack() -> Result<PathBuf> {
 ///
 /// The folders are made at the start, because NFS remembers for a minute that something was missing.
 pub fn shared_folders<const N: usize>(names: [&str; N]) -> [Option<PathBuf>; N] {
-    let probe = unpack().ok();
+    let base = in_any_base(|base| make_base(base).map(|()| base.into())).ok();
     names.map(|name| {
-        let folder = probe.as_ref()?.ancestors().nth(2)?.join(name);
+        let folder = base.as_ref()?.join(name);
         private::folder(&folder).ok().map(|()| folder)
     })
 }
 
-fn unpack_in(base: &Path) -> Result<PathBuf> {
+fn make_base(base: &Path) -> Result<()> {
     if base.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)) {
         bail!(
             "{} has a space, a colon or a dollar sign, which LD_PRELOAD cannot take",
             base.display()
         );
     }
+    let make = || -> Result<()> {
+        private::folder_with_parents(base)?;
+        if rustix::fs::statvfs(base)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            bail!("its file system is mounted noexec");
+        }
+        Ok(())
+    };
+    make().with_context(|| cannot_unpack(base))
+}
+
+fn cannot_unpack(base: &Path) -> String {
+    format!("cannot unpack the probe in {}", base.display())
+}
+
+fn unpack_in(base: &Path) -> Result<PathBuf> {
+    make_base(base)?;
     let folder = base.join(format!("{:016x}", embedded::content_hash()));
     let path = folder.join(NAME);
     let write = || -> Result<()> {
-        private::folder_with_parents(base)?;
         private::folder(&folder)?;
-        if rustix::fs::statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
-            bail!("its file system is mounted noexec");
-        }
         platforms::install(&folder, NAME)?;
         Ok(private::install(&path, embedded::PROBE)?)
     };
-    write().with_context(|| format!("cannot unpack the probe in {}", base.display()))?;
+    write().with_context(|| cannot_unpack(base))?;
     Ok(path)
 }
 

@@ -120,8 +120,8 @@ fn nodes_that_time_each_step_differently_keep_the_same_steps_by_default() {
     });
     let anywhere = BTreeSet::from_iter(kept.iter().flatten());
     let partial = anywhere.iter().filter(|trace| !kept.iter().all(|node| node.contains(**trace)));
-    // The first 64 steps, and five a second of the other 39 seconds.
-    assert!((200..320).contains(&anywhere.len()), "{}", anywhere.len());
+    // The first 64 steps, and up to two a second of the other 39 seconds.
+    assert!((100..170).contains(&anywhere.len()), "{}", anywhere.len());
     // By each node's own timing of a step, about fifty would be missing somewhere.
     let partial = partial.count();
     assert!(partial <= 3, "{partial} of {} steps", anywhere.len());

@@ -114,8 +114,13 @@ impl Budgets {
     pub fn share_of_burst(&self, world: &World, calls: u64) -> f64 {
         match self.assumed_spans_a_rank(world) {
             Some(spans) => spans * world.least_size() as f64 / JOB_BURST_SPANS,
-            None => (calls + 1) as f64 * world.expected_ranks() as f64 / self.burst_spans(),
+            None => self.share_of_own_burst(world, calls),
         }
+    }
+
+    /// Like [`Self::share_of_burst`], by what the step really takes on this node.
+    pub fn share_of_own_burst(&self, world: &World, calls: u64) -> f64 {
+        (calls + 1) as f64 * world.expected_ranks() as f64 / self.burst_spans()
     }
 
     /// Call it once a round, with the seconds since the last one and the number of ranks on the node.

@@ -84,7 +84,8 @@ impl HeadSampler {
         let part_of_burst = budgets.share_of_burst(world, calls);
         let threshold = if key.number < FIRST_STEPS && self.burst_used < 1.0 {
             self.burst_used += part_of_burst;
-            let would_all_fit = part_of_burst * FIRST_STEPS as f64 <= 1.0;
+            let largest_part = part_of_burst.max(budgets.share_of_own_burst(world, calls));
+            let would_all_fit = largest_part * FIRST_STEPS as f64 <= 1.0;
             would_all_fit.then_some(Threshold::EVERYTHING)
         } else {
             let rates = budgets.step_rates(world, calls);

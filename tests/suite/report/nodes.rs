@@ -69,7 +69,7 @@ fn a_clock_that_is_off_is_measured_shown_and_corrected() {
     for key in ["waits", "seconds", "late_rank", "efficiency"] {
         assert_eq!(report.0[key], expected.0[key], "{key}");
     }
-    Report::of(&sandbox, "b").finds("missing_ranks", &["only of ranks 2-3"]);
+    Report::of(&sandbox, "b").finds("missing_ranks", &["only for ranks 2-3"]);
 }
 
 #[test]

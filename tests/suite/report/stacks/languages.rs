@@ -28,10 +28,11 @@ fn a_python_program_has_its_own_functions_and_lines() {
 #[test]
 #[ignore = "needs OpenCoarrays"]
 fn a_coarray_program_waits_at_its_own_line_with_the_shared_and_the_static_library() {
-    for linking in ["-Bdynamic", "-Bstatic"] {
+    for library in ["-lcaf_openmpi", "-l:libcaf_openmpi.a"] {
         let sandbox = Sandbox::new();
-        let library = Finished::of(sandbox.command("pkg-config").args(["--libs", "caf-openmpi"]));
-        let flags = format!("-fcoarray=lib -Wl,{linking} {} -Wl,-Bdynamic", library.stdout);
+        let folder =
+            Finished::of(sandbox.command("pkg-config").args(["--libs-only-L", "caf-openmpi"]));
+        let flags = format!("-fcoarray=lib {} {library}", folder.stdout);
         Mpi::OpenMpi.compile(&sandbox, &program("coarrays.f90"), &flags);
         assert_eq!(late_function(&sandbox, "./app", "coarrays.f90"), "physics::radiation");
     }

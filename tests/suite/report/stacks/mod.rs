@@ -174,7 +174,7 @@ fn ctl_switches_stacks_on_and_top_shows_the_function() {
     assert_eq!(rank()["function"], Value::Null);
     Finished::of(&mut sandbox.rankspan("ctl set stacks=fast"))
         .expect_code(2)
-        .says("no rate for stacks");
+        .says("not a rate for stacks");
     Finished::of(&mut sandbox.rankspan("ctl set stacks=97")).expect_code(0);
     eventually("top shows the function", || (rank()["function"] == "arithmetic").then_some(()));
     job.stop(&sandbox);
