@@ -135,7 +135,9 @@ impl Sources {
                 Ok((_, None)) if let Some(advice) = otf2::advice_for_part(name.as_ref()) => {
                     bail!(advice)
                 }
-                Ok((_, None)) => bail!("{name} is no trace: {}", Format::all_expected(self.format)),
+                Ok((_, None)) => {
+                    bail!("{name} is not a trace: {}", Format::all_expected(self.format))
+                }
                 Err(error) if *is_named => {
                     return Err(error).with_context(|| format!("cannot read {name}"));
                 }

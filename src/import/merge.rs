@@ -38,9 +38,9 @@ pub fn warn_about(inputs: &[Input], diagnostics: &mut Diagnostics) {
     if let Some(first) = inputs.iter().find(|input| input.skipped > 0) {
         let skipped: u64 = inputs.iter().map(|input| input.skipped).sum();
         let lines = if skipped == 1 {
-            "line that is no whole record"
+            "line that is not a whole record"
         } else {
-            "lines that are no whole records"
+            "lines that are not whole records"
         };
         diagnostics.notes.push(format!(
             "skipped {skipped} {lines}; the first is line {} of {}",

@@ -81,9 +81,9 @@ impl Diagnostics {
 
     fn pass_over(&mut self, names: &[String]) {
         self.notes.extend(names.split_first().map(|(first, rest)| match rest.len() {
-            0 => format!("passed over {first}, which is no trace"),
-            1 => format!("passed over {first} and {}, which are no traces", rest[0]),
-            more => format!("passed over {first} and {more} more files that are no traces"),
+            0 => format!("ignored {first}, which is not a trace"),
+            1 => format!("ignored {first} and {}, which are not traces", rest[0]),
+            more => format!("ignored {first} and {more} more files that are not traces"),
         }));
     }
 }

@@ -48,6 +48,12 @@ impl Operation {
         ["MPI_Abort", "shmem_global_exit", "error stop"].contains(&self.name.as_str())
     }
 
+    /// Whether it shows that the program uses OpenSHMEM's C interface. The Fortran interface, which
+    /// is not traced, calls C's functions only to start and to end.
+    pub fn is_of_c_shmem(&self) -> bool {
+        self.runtime == Runtime::Shmem && self.category != Category::Lifecycle
+    }
+
     /// Whether the rank's work begins when it returns.
     pub fn starts_runtime(&self) -> bool {
         self.name.starts_with("MPI_Init") || pgas::STARTS.contains(&self.name.as_str())

@@ -113,7 +113,7 @@ fn gasnet_lines_alone_give_the_same_counts_and_a_span_each() {
             );
         }
         if paths.len() > 1 {
-            finished.does_not_say("no whole record");
+            finished.does_not_say("whole record");
         }
     }
 }
@@ -166,7 +166,7 @@ fn mpich_logs_and_rlog_files_give_every_completed_call() {
         };
         assert_eq!(links(&telemetry), messages, "{name}");
         if !name.contains("stdout") {
-            finished.does_not_say("no whole record");
+            finished.does_not_say("whole record");
         }
         for span in telemetry.calls() {
             let number = span.get("hpc.class").and_then(|class| class.parse::<i64>().ok());

@@ -71,7 +71,7 @@ fn files_that_appear_and_grow_give_the_same_as_finished_ones() {
         let (telemetry, finished) = following.end(Some(Signal::INT));
         finished
             .expect_code(0)
-            .says("passed over job/notes,")
+            .says("ignored job/notes,")
             .does_not_say("skipped")
             .does_not_say("once");
         let (clean, _) = sandbox.import("", &paths);

@@ -95,7 +95,7 @@ fn a_folder_may_hold_other_files_and_copies() {
     std::os::unix::fs::symlink("nowhere", sandbox.path("job/link")).unwrap();
     let (telemetry, finished) = sandbox.import("", &["job".into(), "job/trace.0".into()]);
     assert_eq!(telemetry.outline(), sandbox.import("", &example_traces()).0.outline());
-    finished.says("and 2 more files that are no traces").says("counted once");
+    finished.says("and 2 more files that are not traces").says("counted once");
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn what_is_no_trace_is_refused_by_name_and_writes_nothing() {
     let refuse = |words: &str| {
         Finished::of(&mut sandbox.rankspan(&format!("import --out out {words}"))).expect_code(1)
     };
-    refuse("run1 table.csv").says("table.csv is no trace: expected GASNet lines");
+    refuse("run1 table.csv").says("table.csv is not a trace: expected GASNet lines");
     refuse("other").says("found no trace in other").does_not_say("\u{1b}");
     refuse("missing").says("cannot read missing: No such file");
     refuse("/dev/zero").says("within the first 4 MiB");
@@ -224,7 +224,7 @@ fn what_an_import_repairs_is_counted() {
             gasnet("1 (A) AMREQUEST_SHORT_HANDLER: handler execution complete"),
             "and have no duration: 1",
         ),
-        (gasnet("1 (P) PUT: sz = 8,  peer = TM0:7"), "no rank of the job, and was left out: 1"),
+        (gasnet("1 (P) PUT: sz = 8,  peer = TM0:7"), "not a rank of the job: 1"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.import("", &[sandbox.write("trace", text)]).1.says(words);

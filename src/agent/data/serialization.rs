@@ -16,7 +16,9 @@ macro_rules! serialize_as {
         impl<'a> Deserialize<'a> for $type {
             fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
                 let $plain = <$plain_type>::deserialize(input)?;
-                $from.ok_or_else(|| D::Error::custom(concat!("it is no ", stringify!($type))))
+                $from.ok_or_else(|| {
+                    D::Error::custom(concat!("it is not a valid ", stringify!($type)))
+                })
             }
         }
     };

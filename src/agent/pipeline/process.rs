@@ -11,7 +11,7 @@ use crate::agent::segment::Segmenter;
 use crate::agent::sites::SiteTable;
 use crate::agent::source::{Source, discovery::Ending, selection::SelectionChanges};
 use crate::agent::time::{Nanos, Now, Periods};
-use crate::model::{Category, Runtime};
+use crate::model::Category;
 use crate::procfs::resources::OPENSHMEM;
 use crate::procfs::threads::ThreadId;
 use crate::stacks::Target;
@@ -95,12 +95,7 @@ impl Process {
             .then(|| self.waits.look(&self.source, &self.sites, suspended, now.ticks).1);
         let (counters, work) = (self.counters(now), self.work(now));
         let mut resources = self.resources.resources(&self.source);
-        // Its Fortran functions, and a library of an unknown kind, go past the probe.
-        if counters
-            .operations
-            .keys()
-            .any(|it| it.runtime == Runtime::Shmem && it.category != Category::Lifecycle)
-        {
+        if counters.operations.keys().any(|it| it.is_of_c_shmem()) {
             resources.iter_mut().for_each(|it| _ = it.untraced_libraries.remove(OPENSHMEM));
         }
         RankSnapshot {

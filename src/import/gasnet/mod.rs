@@ -155,7 +155,7 @@ impl parser::Parser for Parser {
             unended.extend(rank.run_time.is_none().then_some(number));
         }
         diagnostics.count(
-            "operations whose peer is no rank of the job, and was left out",
+            "operations whose peer was left out, because it is not a rank of the job",
             self.impossible_peers,
         );
         diagnostics

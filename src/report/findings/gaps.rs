@@ -2,6 +2,7 @@
 
 use super::{Basis, Facts, Finding};
 use crate::agent::data::DropReason;
+use crate::procfs::resources::OPENSHMEM;
 use crate::report::figures::Figures;
 use crate::report::numbers::{largest_first, share, total};
 use crate::report::read::UnreadableLines;
@@ -37,9 +38,16 @@ pub fn clocks(offsets: &[ClockOffset]) -> Option<Finding> {
 }
 
 pub fn unseen_libraries(figures: &Figures) -> impl Iterator<Item = Finding> {
-    let mut loaded: BTreeMap<_, Vec<u32>> = BTreeMap::new();
+    let mut loaded: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
     for (number, rank) in &figures.ranks {
         rank.unseen_libraries.iter().for_each(|name| loaded.entry(name).or_default().push(*number));
+    }
+    // An agent takes OpenSHMEM for unseen until a rank's first call of it has returned.
+    let mut sites = figures.ranks.values().flat_map(|rank| {
+        rank.operations.keys().chain(rank.stuck.as_ref().map(|stuck| &stuck.site))
+    });
+    if loaded.contains_key(OPENSHMEM) && sites.any(|site| site.operation.is_of_c_shmem()) {
+        loaded.remove(OPENSHMEM);
     }
     loaded.into_iter().map(|(name, ranks)| {
         let text = format!("The job has loaded {name}, whose communication is not traced.");

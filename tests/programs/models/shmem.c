@@ -1,5 +1,7 @@
 /* OpenSHMEM on two PEs. A comment `= RANK: PEER BYTES` says what the span of its line must hold.
- * With `late`, `hang`, `unfinalized` or `crash`, PE 1 does that instead. */
+ * With `late`, `hang`, `unfinalized` or `crash`, PE 1 does that instead.
+ * With `unseen`, the calls between start and end go past the probe, as those of the Fortran interface do. */
+#include <pshmem.h>
 #include <shmem.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,6 +65,12 @@ int main(int argc, char **argv) {
     int me = shmem_my_pe();
     if (!strcmp(fault, "unfinalized")) return 0;
     if (!strcmp(fault, "crash") && me == 1) shmem_global_exit(3);
+    if (!strcmp(fault, "unseen")) {
+        assemble(200000000);
+        pshmem_barrier_all();
+        shmem_finalize();
+        return 0;
+    }
     if (!strcmp(fault, "hang") && me == 1) shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 1); // forever
     for (int step = 0; step < 100 && *fault; step++) {
         if (me == 1) assemble(8000000);

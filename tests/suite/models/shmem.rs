@@ -39,6 +39,14 @@ fn a_wait_that_nobody_ends_is_a_deadlock_with_both_lines() {
     let (barrier, wait) = (line("shmem.c", "barrier"), line("shmem.c", "forever"));
     finished.says(&format!("in shmem_barrier_all at {barrier}; rank 1 has not entered it"));
     finished.says(&format!("in shmem_long_wait_until at {wait}")).says("deadlock: ranks 0-1");
+    finished.does_not_say("not traced");
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn calls_that_go_past_the_probe_are_said_to_be_untraced() {
+    let (_, finished) = run(&sandbox(), "", "unseen");
+    finished.expect_code(0).says("has loaded OpenSHMEM, whose communication is not traced");
 }
 
 #[test]
