@@ -54,7 +54,8 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
             let reason = "--start moves a finished recording, and --follow reads one that goes on; leave one of them out";
             return Err(WrongUsage(reason.into()).into());
         }
-        (true, None) => Follow { paths, format, run, settings }.export(destination)?,
+        (true, None) => Follow { paths, format, run, settings }
+            .export(destination, super::interrupt::on_signal()?)?,
         (false, _) => {
             let sources = Sources::find(&paths, format)?;
             with_progress_bar(Import { sources, run, settings, start }, destination)?

@@ -9,6 +9,7 @@ mod env;
 mod grafana;
 mod host;
 mod import;
+mod interrupt;
 mod jobs;
 mod libs;
 mod manual;

@@ -1,15 +1,12 @@
 //! `rankspan send`
 
 use super::options::{Endpoints, parse_start};
-use super::{WrongUsage, deliveries::deliveries, exit_code};
+use super::{WrongUsage, deliveries::deliveries, exit_code, interrupt};
 use crate::export::{Signal, resend};
 use crate::import::Start;
 use crate::model::say;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, atomic::AtomicBool};
 
 /// Send an output folder to an endpoint. What was sent before is left out
 #[derive(clap::Args)]
@@ -39,11 +36,11 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         (Some(start), _) => start.shift(resend::period(folder)?),
         (None, _) => 0,
     };
-    let sent = resend::send(folder, endpoints, shift, &*interrupt()?)?;
+    let sent = resend::send(folder, endpoints, shift, &*interrupt::on_signal()?)?;
     deliveries(&sent.outcome).iter().for_each(say);
     if sent.settled > 0 {
         say(format_args!(
-            "requests left out, because they or their sums were delivered before: {}. \
+            "requests left out, because their data was delivered before: {}. \
              To send them again, remove the folder's *.sent files",
             sent.settled
         ));
@@ -67,14 +64,4 @@ pub fn execute(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         ));
     }
     Ok(exit_code(sent.is_complete()))
-}
-
-/// A first signal lets the request that is on its way arrive and be noted. A second one ends us at once.
-fn interrupt() -> std::io::Result<Arc<AtomicBool>> {
-    let interrupt = Arc::default();
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, Arc::clone(&interrupt))?;
-        flag::register(signal, Arc::clone(&interrupt))?;
-    }
-    Ok(interrupt)
 }

@@ -26,7 +26,7 @@ const SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 pub fn conclude(report: Result<Report>, outcome: &Outcome, notes: &[String], is_quiet: bool) {
     let mut report = match report {
         Ok(report) => report,
-        Err(error) => return say(format_args!("cannot sum the run up: {error:#}")),
+        Err(error) => return say(format_args!("cannot make the summary of the run: {error:#}")),
     };
     let scope = scope(&report);
     let saved = if report.ranks > 0 { save(&mut report, outcome) } else { Ok(()) };
@@ -45,7 +45,10 @@ pub fn conclude(report: Result<Report>, outcome: &Outcome, notes: &[String], is_
     {
         output.insert(
             0,
-            format!("of {} alone:", launcher::host_name().unwrap_or("this node".into())),
+            format!(
+                "these counts cover only {}:",
+                launcher::host_name().unwrap_or("this node".into())
+            ),
         );
     }
     let sections = [
@@ -91,7 +94,9 @@ fn save(report: &mut Report, outcome: &Outcome) -> Result<()> {
         folder.inspect(|folder| _ = history::save_in_output_folder(&row, folder));
         sender.send(saved)
     })?;
-    result.recv_timeout(SAVE_TIMEOUT).unwrap_or_else(|_| Err(anyhow!("writing it hangs")))
+    result
+        .recv_timeout(SAVE_TIMEOUT)
+        .unwrap_or_else(|_| Err(anyhow!("writing to the history folder hangs")))
 }
 
 /// The late rank may well be on another node.

@@ -171,10 +171,10 @@ impl RetryingClient {
                  Over HTTP, --logs-endpoint needs the whole path, such as http://collector:4318/v1/logs."
             }
             _ if OLD.iter().any(|words| failure.message.contains(words)) => {
-                "Prometheus refuses samples older than those it has: add --start now."
+                "Prometheus refuses samples older than those it has. With `import` or `send`, add --start now."
             }
             _ if failure.message.contains("too far in the future") => {
-                "The times lie ahead of Prometheus's clock: add --start now."
+                "The times lie ahead of Prometheus's clock. With `import` or `send`, add --start now."
             }
             _ if failure.message.contains("invalid temporality") => {
                 "Prometheus takes deltas only with --enable-feature=otlp-deltatocumulative; \
@@ -182,7 +182,7 @@ impl RetryingClient {
             }
             // A Collector does not pass on Prometheus's reason.
             (_, Signal::Metrics) if failure.message.contains("Status Code 400") => {
-                "If it passes the data on to Prometheus, the samples may be too old: add --start now."
+                "If it passes the data on to Prometheus, the samples may be too old. With `import` or `send`, add --start now."
             }
             _ => "",
         };

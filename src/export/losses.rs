@@ -4,6 +4,7 @@
 
 use super::folder;
 use super::segment::FileNames;
+use crate::model::ranges::hull;
 use anyhow::{Context, Result};
 use std::{fs, io, ops::Range, path::Path};
 
@@ -65,7 +66,7 @@ impl LossRecord {
             (start..=end).contains(&middle)
         };
         for old in self.thinned_periods.extract_if(.., |old| overlaps(old)) {
-            new.time = new.time.start.min(old.time.start)..new.time.end.max(old.time.end);
+            new.time = hull(&new.time, &old.time);
             new.threshold = new.threshold.max(old.threshold);
         }
         self.thinned += items;

@@ -27,6 +27,8 @@ pub mod folder;
 #[cfg(feature = "cli")]
 mod json;
 #[cfg(feature = "cli")]
+mod latest_writer;
+#[cfg(feature = "cli")]
 mod limits;
 #[cfg(feature = "cli")]
 pub mod losses;
@@ -79,15 +81,13 @@ pub use {
 
 pub use signal::{PerSignal, Signal};
 
-use crate::model::{say, variable};
-
 /// A standard variable that holds milliseconds. A bad one gives a warning, as OpenTelemetry specifies.
 pub fn milliseconds(name: &str) -> Option<std::time::Duration> {
-    let parsed = variable(name)?.trim().parse().ok().filter(|&number| number > 0);
-    if parsed.is_none() {
-        say(format_args!("ignoring {name}: it must be a positive number of milliseconds"));
-    }
-    parsed.map(std::time::Duration::from_millis)
+    endpoint::choice(name, |text| {
+        let number = text.parse().ok().filter(|&number| number > 0);
+        let number = number.ok_or("it must be a positive number of milliseconds")?;
+        Ok(std::time::Duration::from_millis(number))
+    })
 }
 
 /// Reads `key=value,key=value`, with percent-encoding. `None` if any entry is malformed.

@@ -46,13 +46,14 @@ struct Sender<'a> {
 pub fn period(path: &Path) -> Result<Range<u64>> {
     let (mut earliest, mut latest) = (u64::MAX, 0);
     for file in folder::files(path)? {
-        folder::read(&file, |request| {
+        // `send` reports a damaged file, and delivers the lines before the damage.
+        let _ = folder::read(&file, |request| {
             if let Ok(mut request) = request {
                 request.for_each_time(|time| {
                     (earliest, latest) = (earliest.min(*time), latest.max(*time))
                 });
             }
-        })?;
+        });
     }
     Ok(earliest.min(latest)..latest)
 }

@@ -1,23 +1,17 @@
 //! Keeps an agent's stack samples in one file of the folder, which is replaced as a whole.
 
 use super::counts::Warnings;
-use super::{folder, limits::LimitOptions};
+use super::{folder, latest_writer::LatestWriter, limits::LimitOptions};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 /// Makes the file's content. That takes a while, so it runs on the file's own thread.
 pub type Encode = Box<dyn FnOnce() -> Vec<u8> + Send>;
 
 pub struct StacksFile {
-    /// Only the newest content is worth writing.
-    newest: Arc<Mutex<Option<Encode>>>,
-    wake: SyncSender<()>,
-    /// It is disconnected when the thread has ended.
-    running: Receiver<()>,
+    writer: LatestWriter<Encode>,
     folder: PathBuf,
     warnings: Warnings,
 }
@@ -47,41 +41,26 @@ impl StacksFile {
             fastrand::u32(..),
             folder::STACKS[1]
         );
-        let ((wake, woken), (alive, running)) = (mpsc::sync_channel(1), mpsc::channel());
-        let file = Self {
-            newest: Arc::default(),
-            wake,
-            running,
-            folder: folder.into(),
-            warnings: warnings.clone(),
-        };
-        let (newest, folder) = (file.newest.clone(), file.folder.clone());
-        std::thread::Builder::new().name("store".into()).spawn(move || {
-            let _alive = alive;
-            let take = |()| newest.lock().unwrap_or_else(PoisonError::into_inner).take();
-            for encode in woken.iter().filter_map(take) {
-                match write(&folder.join(&name), &folder, &encode(), limits) {
-                    Err(error) if error.kind() == io::ErrorKind::Other => {
-                        warnings.note(not_saved(&folder, error))
-                    }
-                    Err(error) => warnings.note(folder::explain_write(&folder, &error)),
-                    Ok(()) => {}
+        let (path, own_folder, own_warnings) =
+            (folder.join(name), folder.to_owned(), warnings.clone());
+        let writer = LatestWriter::start("store", move |encode: Encode| {
+            match write(&path, &own_folder, &encode(), limits) {
+                Err(error) if error.kind() == io::ErrorKind::Other => {
+                    own_warnings.note(not_saved(&own_folder, error))
                 }
+                Err(error) => own_warnings.note(folder::explain_write(&own_folder, &error)),
+                Ok(()) => {}
             }
         })?;
-        Ok(file)
+        Ok(Self { writer, folder: folder.into(), warnings })
     }
 
     pub fn replace(&self, encode: Encode) {
-        *self.newest.lock().unwrap_or_else(PoisonError::into_inner) = Some(encode);
-        let _ = self.wake.try_send(());
+        self.writer.replace(encode);
     }
 
     pub fn finish(self, deadline: Instant) {
-        drop(self.wake);
-        if self.running.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-            == Err(RecvTimeoutError::Timeout)
-        {
+        if !self.writer.finish(deadline.saturating_duration_since(Instant::now())) {
             self.warnings.note(not_saved(&self.folder, "writing there hangs"));
         }
     }

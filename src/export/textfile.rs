@@ -5,6 +5,7 @@
 
 use super::counts::Warnings;
 use super::folder;
+use super::latest_writer::LatestWriter;
 use super::wire::metrics::{
     DataPointFlags, ExponentialHistogramDataPoint, Metric, NumberDataPoint, metric::Data,
     number_data_point::Value as Number,
@@ -15,7 +16,6 @@ use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 const PREFIX: &str = "rankspan-";
@@ -31,10 +31,7 @@ const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The file is written on a thread of its own. If that is slow, a snapshot replaces the one that waits.
 pub struct Textfile {
     current: Vec<Metric>,
-    waiting: Arc<Mutex<Vec<Metric>>>,
-    wake: mpsc::SyncSender<()>,
-    /// Disconnects when the thread ends.
-    running: mpsc::Receiver<()>,
+    writer: LatestWriter<Vec<Metric>>,
     folder: PathBuf,
     warnings: Warnings,
 }
@@ -45,30 +42,16 @@ type Family = (String, Vec<(String, f64)>);
 impl Textfile {
     pub fn start(folder: &Path, writer: &str, warnings: Warnings) -> io::Result<Self> {
         let path = folder.join(format!("{PREFIX}{}.prom", folder::file_name(writer)));
-        let ((wake, woken), (alive, running)) = (mpsc::sync_channel(1), mpsc::channel());
-        let (waiting, folder) = (Arc::<Mutex<Vec<Metric>>>::default(), folder.to_owned());
-        let textfile = Self {
-            current: Vec::new(),
-            waiting: waiting.clone(),
-            wake,
-            running,
-            folder: folder.clone(),
-            warnings: warnings.clone(),
-        };
-        std::thread::Builder::new().name("textfile".into()).spawn(move || {
-            let _alive = alive;
-            remove_old_files(&folder);
-            for () in woken {
-                let metrics =
-                    std::mem::take(&mut *waiting.lock().unwrap_or_else(PoisonError::into_inner));
-                if !metrics.is_empty()
-                    && let Err(error) = replace(&folder, &path, &render(&metrics))
-                {
-                    warnings.note(explain(&folder, error.kind()));
-                }
+        let (own_folder, own_warnings, mut is_first) = (folder.to_owned(), warnings.clone(), true);
+        let writer = LatestWriter::start("textfile", move |metrics: Vec<Metric>| {
+            if std::mem::take(&mut is_first) {
+                remove_old_files(&own_folder);
+            }
+            if let Err(error) = replace(&own_folder, &path, &render(&metrics)) {
+                own_warnings.note(explain(&own_folder, error.kind()));
             }
         })?;
-        Ok(textfile)
+        Ok(Self { current: Vec::new(), writer, folder: folder.into(), warnings })
     }
 
     pub fn add(&mut self, metrics: &[Metric]) {
@@ -78,15 +61,12 @@ impl Textfile {
     /// Has the file replaced with what was added since the last flush.
     pub fn flush(&mut self) {
         if !self.current.is_empty() {
-            *self.waiting.lock().unwrap_or_else(PoisonError::into_inner) =
-                std::mem::take(&mut self.current);
-            let _ = self.wake.try_send(());
+            self.writer.replace(std::mem::take(&mut self.current));
         }
     }
 
     pub fn finish(self) {
-        drop(self.wake);
-        if self.running.recv_timeout(LAST_WRITE_TIMEOUT) == Err(mpsc::RecvTimeoutError::Timeout) {
+        if !self.writer.finish(LAST_WRITE_TIMEOUT) {
             self.warnings.note(explain(&self.folder, io::ErrorKind::TimedOut));
         }
     }

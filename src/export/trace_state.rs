@@ -8,6 +8,11 @@ pub fn admits(threshold: u64, low_id: u64) -> bool {
     low_id % RANGE >= threshold
 }
 
+/// How many traces a kept one stands for.
+pub fn weight(threshold: u64) -> f64 {
+    RANGE as f64 / RANGE.saturating_sub(threshold).max(1) as f64
+}
+
 pub fn threshold(trace_state: &str) -> Option<u64> {
     let ours = trace_state.split(',').find_map(|entry| entry.trim().strip_prefix("ot="))?;
     let digits = ours.split(';').find_map(|entry| entry.strip_prefix("th:"))?;

@@ -51,8 +51,8 @@ pub fn warn_about(inputs: &[Input], diagnostics: &mut Diagnostics) {
     if let Some(first) = cut.next() {
         let more = match cut.count() {
             0 => String::new(),
-            1 => ", and of 1 more file".into(),
-            count => format!(", and of {count} more files"),
+            1 => ", and the last line of 1 more file".into(),
+            count => format!(", and the last lines of {count} more files"),
         };
         diagnostics
             .notes

@@ -79,6 +79,16 @@ impl Diagnostics {
         self.notes.extend((count > 0).then(|| format!("{what}: {count}")));
     }
 
+    fn note_if(&mut self, applies: bool, text: impl Into<String>) {
+        self.notes.extend(applies.then(|| text.into()));
+    }
+
+    /// Reports the files whose ranks an earlier file had already.
+    fn copies(&mut self, files: usize) {
+        let text = format!("{files} of the files repeat another's ranks, and were counted once");
+        self.note_if(files > 0, text);
+    }
+
     fn pass_over(&mut self, names: &[String]) {
         self.notes.extend(names.split_first().map(|(first, rest)| match rest.len() {
             0 => format!("ignored {first}, which is not a trace"),

@@ -171,7 +171,7 @@ impl ReplayBuffers {
         }
     }
 
-    /// Reports refused events of a program. An import has the count in its summary instead.
+    /// Counts an event that ends before it starts. A program is told at once, an import in its summary.
     #[cold]
     fn count_reversed(&mut self) {
         self.reversed += 1;

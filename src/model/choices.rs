@@ -114,7 +114,8 @@ impl FromStr for StuckThreshold {
         }
         match quantity::duration(text).map_err(|error| format!("{error}, or `off`"))? {
             Duration::ZERO => {
-                Err("after no time every call would be stuck; `off` reports none".into())
+                Err("with a time of 0, every call would count as stuck; write `off` to report none"
+                    .into())
             }
             duration => Ok(Self(Some(duration))),
         }

@@ -60,8 +60,8 @@ fn parse(text: &str, units: Units) -> Option<u64> {
     let unit = &text.trim()[number.len()..];
     let (_, size) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
     let amount = number.trim().parse::<f64>().ok()? * *size as f64;
-    // Up to here an `f64` holds every whole number, which is 100 days.
-    (0.0..9e15).contains(&amount).then_some(amount.round() as u64)
+    // The limit is 31 years of nanoseconds, so that adding a date to it cannot overflow.
+    (0.0..1e18).contains(&amount).then_some(amount.round() as u64)
 }
 
 #[cfg(test)]
@@ -71,6 +71,7 @@ mod tests {
     #[test]
     fn a_number_takes_its_unit_in_any_case_with_or_without_a_space() {
         assert_eq!(duration(" 1.5 MS"), Ok(Duration::from_micros(1500)));
+        assert_eq!(duration("365d"), Ok(Duration::from_secs(365 * 86_400)));
         assert_eq!(["4KiB", "4k", "4 kb", "4"].map(size), [4096, 4096, 4000, 4].map(Ok));
         assert_eq!(show_duration(Duration::from_secs(300)), "5m");
         for bad in ["5", "-1s", "s", "", "nan", "infs", "1e99s", "5 days"] {

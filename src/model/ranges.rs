@@ -1,6 +1,12 @@
 //! Sets of ranks or cores, written as schedulers write them: `0-3,17`.
 
-use std::{fmt, ops::RangeInclusive, str::FromStr};
+use std::ops::{Range, RangeInclusive};
+use std::{fmt, str::FromStr};
+
+/// The smallest range that contains both.
+pub fn hull<T: Copy + Ord>(a: &Range<T>, b: &Range<T>) -> Range<T> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ranges(Vec<RangeInclusive<u32>>);

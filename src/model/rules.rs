@@ -97,7 +97,7 @@ impl FromStr for Rules {
         let rules = text.split(';').filter(|rule| !rule.trim().is_empty());
         let rules = rules.map(parse_rule).collect::<Result<Vec<_>, _>>()?;
         if rules.is_empty() {
-            return Err("there is not a rule; use `all` for every call".into());
+            return Err("no rule was given; use `all` for every call".into());
         }
         Ok(Self { text: text.trim().into(), rules })
     }

@@ -152,6 +152,11 @@ fn coordinator(figures: &Figures) -> Option<u32> {
 }
 
 impl Account {
+    /// The ranks of all programs of the launch.
+    pub fn all(&self) -> impl Iterator<Item = &RankTime> + Clone {
+        self.ranks.iter().chain(&self.others)
+    }
+
     pub fn of(figures: &Figures, sampled: &Sampled) -> Self {
         if !figures.has_metrics {
             let time = |(rank, code): (&u32, &f64)| RankTime {
@@ -199,11 +204,10 @@ impl Account {
 
     /// The ranks that have at least half as much of something as the one with most. Empty if those are all.
     pub fn ranks_with(&self, part: impl Fn(&RankTime) -> f64) -> Vec<u32> {
-        let all = || self.ranks.iter().chain(&self.others);
-        let most = all().map(&part).fold(0.0, f64::max);
+        let most = self.all().map(&part).fold(0.0, f64::max);
         let chosen = BTreeSet::from_iter(
-            all().filter(|time| part(time) >= most / 2.0).map(|time| time.rank),
+            self.all().filter(|time| part(time) >= most / 2.0).map(|time| time.rank),
         );
-        if chosen.len() < all().count() { chosen.into_iter().collect() } else { Vec::new() }
+        if chosen.len() < self.all().count() { chosen.into_iter().collect() } else { Vec::new() }
     }
 }

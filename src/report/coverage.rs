@@ -4,6 +4,7 @@ use super::basis::Basis;
 use super::words::{counted, percent};
 use crate::export::losses::{LossRecord, ThinnedPeriod};
 use crate::export::{PerSignal, Signal, trace_state};
+use crate::model::ranges::hull;
 use serde::Serialize;
 use std::ops::Range;
 
@@ -49,7 +50,7 @@ pub struct SignalRecords {
 
 impl SignalRecords {
     pub fn extend_to(&mut self, time: Range<u64>) {
-        self.time = self.time.take().into_iter().chain([time]).reduce(union);
+        self.time = self.time.take().into_iter().chain([time]).reduce(|a, b| hull(&a, &b));
     }
 
     pub fn thinned_periods(&self) -> impl Iterator<Item = &ThinnedPeriod> {
@@ -59,7 +60,8 @@ impl SignalRecords {
     fn coverage(&self) -> SignalCoverage {
         let sum =
             |count: fn(&LossRecord) -> u64| super::numbers::total(self.losses.iter().map(count));
-        let thinned = self.thinned_periods().map(|period| period.time.clone()).reduce(union);
+        let thinned =
+            self.thinned_periods().map(|period| period.time.clone()).reduce(|a, b| hull(&a, &b));
         SignalCoverage {
             period: self.time.clone().map(Period::of),
             lost: sum(|record| record.lost),
@@ -67,10 +69,6 @@ impl SignalRecords {
             thinned_period: thinned.map(Period::of),
         }
     }
-}
-
-fn union(a: Range<u64>, b: Range<u64>) -> Range<u64> {
-    a.start.min(b.start)..a.end.max(b.end)
 }
 
 impl Period {

@@ -125,8 +125,16 @@ fn from_metrics(Report { profile, basis, programs, .. }: &Report) -> [Table; 8] 
             .map(|value| ("core use", value, "the share of the job's cores that computed"));
         cores.into_iter().chain([
             ("parallel", of.parallel, "the share of the ranks' time that is computing"),
-            ("load balance", of.load_balance, "what is left after waiting for the busiest rank"),
-            ("communication", of.communication, "the share that the busiest rank computes"),
+            (
+                "load balance",
+                of.load_balance,
+                "the average rank's compute time, as a share of the busiest rank's",
+            ),
+            (
+                "communication",
+                of.communication,
+                "the share of the time in which the busiest rank computes",
+            ),
         ])
     });
     [

@@ -169,6 +169,19 @@ fn send_reads_gzip_and_succeeds_only_when_all_was_delivered() {
 }
 
 #[test]
+fn send_with_a_new_start_delivers_what_comes_before_the_cut_in_a_gzip_file() {
+    let (sandbox, receiver) = (Sandbox::new(), Receiver::accepting());
+    let (stored, _) = sandbox.import("", &example_traces());
+    let requests = crate::support::folder::requests(&sandbox.path("out0"));
+    let mut file = gzip(String::from_iter(requests.iter().map(|it| format!("{it}\n"))).as_bytes());
+    file.extend(&gzip(b"{}\n")[..12]);
+    sandbox.write("saved/all.jsonl.gz", file);
+    let mut send = sandbox.rankspan(&format!("send saved --start now {}", receiver.options()));
+    Finished::of(&mut send).expect_code(1).says("it is cut short");
+    assert_eq!(receiver.telemetry().spans.len(), stored.spans.len());
+}
+
+#[test]
 fn a_folder_that_cannot_be_written_is_an_error_that_counts_the_loss() {
     let sandbox = Sandbox::new();
     sandbox.write("file", "");

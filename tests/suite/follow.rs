@@ -124,6 +124,6 @@ fn a_file_that_another_run_writes_anew_ends_the_import_with_an_error() {
 fn following_what_is_no_trace_fails_and_start_cannot_go_with_it() {
     let sandbox = Sandbox::new();
     let refuse = |words| Finished::of(&mut sandbox.rankspan(words));
-    refuse("import --follow -").expect_code(1).says("no trace came to -: expected GASNet");
+    refuse("import --follow -").expect_code(1).says("no trace appeared in -: expected GASNet");
     refuse("import --follow --start now log").expect_code(2).says("--start");
 }

@@ -124,7 +124,7 @@ fn top_fits_a_wide_and_a_narrow_terminal_and_ends_with_the_job() {
         (Terminal(&sandbox), format!("'{}' top; sleep 120", env!("CARGO_BIN_EXE_rankspan")));
     terminal.tmux(&["new-session", "-d", "-x", "140", "-y", "12", &top]).expect_code(0);
     let wide = terminal
-        .await_text(|text| text.contains("stuck: 0-2") && text.matches("100%").count() == 3);
+        .await_text(|text| text.contains("stuck ranks: 0-2") && text.matches("100%").count() == 3);
     assert!(
         ["app: 4 ranks here, job job", "RECEIVED/S", "MPI_Allreduce", "scenarios.c:"]
             .iter()

@@ -5,6 +5,7 @@ use super::pending::{PendingStep, RankCalls};
 use crate::agent::data::{RankTrace, StepKey, Trace, TraceId, World};
 use crate::agent::time::Nanos;
 use crate::model::hash;
+use crate::model::ranges::hull;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -78,9 +79,7 @@ impl Splitter {
         }
         // A call is recorded where it ends, and may have begun in an earlier step or part.
         for RankTrace { time, calls, .. } in traces.iter_mut().flat_map(|trace| &mut trace.ranks) {
-            calls.iter().for_each(|call| {
-                *time = time.start.min(call.time.start)..time.end.max(call.time.end)
-            });
+            calls.iter().for_each(|call| *time = hull(time, &call.time));
         }
         traces
     }

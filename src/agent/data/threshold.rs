@@ -3,7 +3,7 @@
 //! A step is kept when the low 56 bits of its trace id reach a threshold. Every rank derives the
 //! same id, so all come to the same choice without talking.
 
-const RANGE: u64 = 1 << 56;
+use crate::export::trace_state::{self, RANGE};
 
 /// A kept step stands for `2^56 / (2^56 - threshold)` steps.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +17,7 @@ impl Threshold {
     }
 
     pub fn admits(self, randomness: u64) -> bool {
-        randomness % RANGE >= self.0
+        trace_state::admits(self.0, randomness)
     }
 
     /// The number that the trace state holds.
@@ -27,12 +27,11 @@ impl Threshold {
 
     #[cfg(test)]
     pub fn weight(self) -> f64 {
-        RANGE as f64 / (RANGE - self.0) as f64
+        trace_state::weight(self.0)
     }
 
     pub fn trace_state(self) -> String {
-        let digits = format!("{:014x}", self.0);
-        format!("ot=th:{}", &digits[..digits.trim_end_matches('0').len().max(1)])
+        trace_state::with_threshold(self.0)
     }
 }
 

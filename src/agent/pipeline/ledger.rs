@@ -3,6 +3,7 @@
 
 use crate::agent::data::{Losses, RankInfo, RankSnapshot};
 use crate::agent::time::Nanos;
+use crate::model::ranges::hull;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -43,7 +44,7 @@ impl Ledger {
     pub fn add_ended(&mut self, rank: u32, totals: &RankSnapshot, lifetime: Range<Nanos>) {
         self.ranks.entry(rank).or_default().add(totals);
         let earlier = self.period.take().unwrap_or(lifetime.clone());
-        self.period = Some(earlier.start.min(lifetime.start)..earlier.end.max(lifetime.end));
+        self.period = Some(hull(&earlier, &lifetime));
     }
 
     pub fn totals(&self) -> BTreeMap<u32, RankSnapshot> {

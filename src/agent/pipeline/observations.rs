@@ -8,6 +8,7 @@ use crate::agent::sinks::{hangs, status};
 use crate::agent::time::{Nanos, Now, Ticks};
 use crate::control::proto::Status;
 use crate::export::resource::RankIdentity;
+use crate::model::ranges::hull;
 use crate::procfs::pid::ProcessId;
 use crate::procfs::{resources::Resources, scheduling::Scheduling};
 use crate::stacks::Sampler;
@@ -162,7 +163,7 @@ impl Pipeline {
             ) {
                 // The periods were all found in one round, and so lie close together.
                 let all = by_world.entry(*world).or_insert(period.clone());
-                *all = all.start.min(period.start)..all.end.max(period.end);
+                *all = hull(all, &period);
             }
         }
         by_world

@@ -1,6 +1,7 @@
 //! A set of periods of time.
 
 use super::Ticks;
+use crate::model::ranges::hull;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -15,7 +16,7 @@ impl Periods {
     /// No period may end before one that was added earlier has begun.
     pub fn add(&mut self, mut new: Range<Ticks>) {
         while let Some(last) = self.0.pop_back_if(|last| last.end >= new.start) {
-            new = new.start.min(last.start)..new.end.max(last.end);
+            new = hull(&new, &last);
         }
         if self.0.len() == MOST_PERIODS {
             self.0.pop_front();

@@ -57,7 +57,7 @@ pub fn execute(arguments: &Arguments) -> Result<ExitCode> {
         };
         if first.digest_file.is_some() && job.ranks.is_empty() {
             say(
-                "this covers only one node, because it finds no running ranks of other nodes in the shared folder",
+                "this covers only one node, because the shared folder shows no running ranks on other nodes",
             );
         }
         print(json::snapshot(&first, &job)? + "\n")?;

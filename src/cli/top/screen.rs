@@ -145,7 +145,7 @@ impl Screen {
             (1.., _) => {
                 Line::from(format!("deadlock: ranks {deadlock} wait for each other")).red().bold()
             }
-            (_, 1..) => Line::from(format!("stuck: {stuck}")).yellow().bold(),
+            (_, 1..) => Line::from(format!("stuck ranks: {stuck}")).yellow().bold(),
             _ => printable(
                 &Vec::from_iter(["sample", "mask", "level"].into_iter().filter_map(setting))
                     .join("  "),

@@ -23,7 +23,7 @@ pub struct GrowingFile {
     identity: (u64, u64),
     offset: u64,
     is_ending: Arc<AtomicBool>,
-    /// The file's size when the import was told to end. InputSet stops there, since the writer may be
+    /// The file's size when the import was told to end. Reading stops there, since the writer may be
     /// faster than the parser.
     end: Option<u64>,
 }

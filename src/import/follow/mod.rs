@@ -19,7 +19,6 @@ use crate::model::{say, settings::Settings};
 use anyhow::{Result, bail};
 use paths::Paths;
 use reading::InputSet;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -39,14 +38,12 @@ pub struct Follow {
 }
 
 impl Follow {
-    /// Exports until a signal arrives, or until all inputs were pipes and have ended.
-    pub fn export(self, destination: Destination) -> Result<(Summary, Diagnostics)> {
-        let is_ending = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            // A second signal ends the process at once.
-            signal_hook::flag::register_conditional_default(signal, is_ending.clone())?;
-            signal_hook::flag::register(signal, is_ending.clone())?;
-        }
+    /// Exports until `is_ending` is set, or until all inputs were pipes and have ended.
+    pub fn export(
+        self,
+        destination: Destination,
+        is_ending: Arc<AtomicBool>,
+    ) -> Result<(Summary, Diagnostics)> {
         let exporter = Exporter::start(destination, &self.run.id, Pace::Follow)?;
         let agent =
             SharedAgent::new(Agent::for_import(self.run.clone(), &self.settings, 0, exporter));
@@ -60,7 +57,7 @@ impl Follow {
         let result = self.read(&mut reading, &agent, &is_ending, || within_limits(&buffers));
         if !reading.has_trace() {
             result?;
-            bail!("no trace came to {}: {}", self.places(), Format::all_expected(self.format));
+            bail!("no trace appeared in {}: {}", self.places(), Format::all_expected(self.format));
         }
         // What came before a bad input is exported all the same.
         let notes = Vec::from_iter(result.err().map(|error| format!("{error:#}")));

@@ -13,10 +13,10 @@ mod teams;
 mod tests;
 mod thread;
 
-use super::Diagnostics;
 use super::input::Input;
 use super::parser::{self, FormatMatch, ReadPosition};
 use super::scan::Scan;
+use super::{Diagnostics, some_ranks};
 use crate::import::scan::is_line_end;
 use crate::layer::replay::HIGHEST_RANK;
 use crate::model::Level;
@@ -160,31 +160,16 @@ impl parser::Parser for Parser {
         );
         diagnostics
             .count("handlers that lack their start or their end, and have no duration", unpaired);
-        let mut note =
-            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
-        let who = match unended[..] {
-            [only] => format!("rank {only} has"),
-            _ => format!(
-                "rank {} and {} more have",
-                unended.first().unwrap_or(&0),
-                unended.len().saturating_sub(1)
-            ),
-        };
-        note(
-            !unended.is_empty(),
-            format!("{who} no footer: killed or still running, so the last lines may be missing"),
-        );
-        note(
+        diagnostics.notes.extend(some_ranks(unended).map(|ranks| {
+            format!("the trace of {ranks} has no footer: killed or still running, so the last lines may be missing")
+        }));
+        diagnostics.note_if(
             !self.job.is_dated,
-            "no header says when the job ran, so it starts at the time of import; --start moves it"
-                .into(),
+            "no header says when the job ran, so it starts at the time of import; --start moves it",
         );
-        note(
-            self.copies > 0,
-            format!("{} of the files repeat another's ranks, and were counted once", self.copies),
-        );
+        diagnostics.copies(self.copies);
         let unplaced = self.unplaced_peers;
-        note(
+        diagnostics.note_if(
             unplaced > 0,
             format!(
                 "{unplaced} operations on teams have no peer; that needs O in GASNET_TRACEMASK and every member's file"

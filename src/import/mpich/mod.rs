@@ -113,28 +113,26 @@ impl parser::Parser for Parser {
     fn finish(&mut self, diagnostics: &mut Diagnostics) {
         self.assign_held_records();
         self.job.finish(diagnostics);
-        let mut note =
-            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
-        let (rankless, other, copies) = (self.rankless, self.of_other_world, self.copies);
-        note(
+        let (rankless, other) = (self.rankless, self.of_other_world);
+        diagnostics.note_if(
             rankless > 0,
             format!("dropped {rankless} records whose process never showed its rank"),
         );
-        note(
+        diagnostics.note_if(
             other > 0,
             format!(
                 "dropped {other} records of another world, whose ranks count from 0 again; import spawned processes' files on their own"
             ),
         );
-        note(
-            copies > 0,
-            format!("{copies} of the files repeat another's ranks, and were counted once"),
-        );
+        diagnostics.copies(self.copies);
         let date = match self.is_dated {
             Some(true) => "ends when its file was last changed",
             _ => "starts at the time of import",
         };
-        note(!self.is_live, format!("an MPICH log has no date, so it {date}; --start moves it"));
+        diagnostics.note_if(
+            !self.is_live,
+            format!("an MPICH log has no date, so it {date}; --start moves it"),
+        );
     }
 }
 

@@ -84,7 +84,6 @@ impl parser::Parser for Parser {
         let (mut rank, ranks_before) = (*self.inputs.entry(number).or_default(), self.ranks.len());
         let is_far_in = input.lines > LINES_IN_ANY_ORDER;
         for _ in 0..LINES_PER_BATCH {
-            self.is_unsorted |= is_far_in && self.ranks.len() > ranks_before;
             let Some((text, length)) = input.peek_line() else { return Ok(None) };
             let was_record = match record::parse(text) {
                 Some(record) => {
@@ -94,6 +93,7 @@ impl parser::Parser for Parser {
                 None => text.is_empty(),
             };
             input.consume_line(length, was_record);
+            self.is_unsorted |= is_far_in && self.ranks.len() > ranks_before;
         }
         self.inputs.insert(number, rank);
         let rank = rank.and_then(|rank| self.ranks.get(&rank));
@@ -128,23 +128,23 @@ impl parser::Parser for Parser {
         diagnostics.notes.extend(mpi::unplaced_collectives(unplaced));
         diagnostics
             .count("totals that are negative or no numbers, and were left out", unread_totals);
-        let mut note =
-            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
         let (copies, losses) = (self.copies.len(), self.losses);
-        note(self.is_unsorted, "the trace is not sorted by time, so links are missing; import the output of `sort -s -g -k3,3`".into());
-        note(unpaired > 0, format!("dropped {unpaired} entries and exits that have no partner"));
-        note(
+        diagnostics.note_if(self.is_unsorted, "the trace is not sorted by time, so links are missing; import the output of `sort -s -g -k3,3`");
+        diagnostics.note_if(
+            unpaired > 0,
+            format!("dropped {unpaired} entries without an exit, or exits without an entry"),
+        );
+        diagnostics.note_if(
             losses > 0,
             format!("the tracer's buffer was full {losses} times, so events may be missing"),
         );
-        note(
+        diagnostics.note_if(
             copies > 0,
             format!(
                 "{copies} of the files begin a rank again, and were left out; import each run on its own"
             ),
         );
-        note(
-            true,
+        diagnostics.notes.push(
             "a PICL trace has no date, so it starts at the time of import; --start moves it".into(),
         );
     }

@@ -78,7 +78,7 @@ impl Parser {
 
     fn open(&mut self, input: &mut Input) -> Result<Reading> {
         input.fill();
-        Ok(match recognise(input.ahead()).context("it does not begin as one")? {
+        Ok(match recognise(input.ahead()).context("it has no RLOG header")? {
             (order, true) => {
                 let file = input.seekable()?;
                 Reading::Merged(Box::new(Merged::open(

@@ -158,27 +158,21 @@ impl Ranks {
     }
 
     pub fn finish(&mut self, diagnostics: &mut Diagnostics) {
-        let mut note =
-            |applies: bool, text: String| diagnostics.notes.extend(applies.then_some(text));
-        let (invalid, unlinked, copies) = (self.invalid, self.unlinked, self.copies.len());
-        note(
+        let (invalid, unlinked) = (self.invalid, self.unlinked);
+        diagnostics.note_if(
             invalid > 0,
             format!(
-                "skipped {invalid} records with an unknown state, or a rank or time that cannot be"
+                "skipped {invalid} records with an unknown state, or with an impossible rank or time"
             ),
         );
-        note(
+        diagnostics.note_if(
             unlinked > 0,
             format!(
                 "{unlinked} messages have no link: their call is missing, or a wildcard receive hides their order"
             ),
         );
-        note(
-            copies > 0,
-            format!("{copies} of the files repeat another's ranks, and were counted once"),
-        );
-        note(
-            true,
+        diagnostics.copies(self.copies.len());
+        diagnostics.notes.push(
             "an RLOG file has no date, so it starts at the time of import; --start moves it".into(),
         );
         diagnostics.notes.extend(mpi::unplaced_collectives(self.unplaced_collectives));

@@ -163,7 +163,9 @@ fn check(program: &Program, folder: &Path) -> Result<()> {
         }
     };
     if let Some(name) = destinations.iter().find(|name| variable(name).is_some()) {
-        bail!("{name} says where it goes; `rankspan import --follow` reads it there");
+        bail!(
+            "{name} sends it to a file of your own; read that file with `rankspan import --follow`"
+        );
     }
     ensure!(
         !program.may_use_other_nodes,
@@ -177,7 +179,7 @@ fn check(program: &Program, folder: &Path) -> Result<()> {
     let path = folder.as_os_str().as_encoded_bytes();
     ensure!(
         path.len() < 200 && !path.iter().any(|byte| b"%@".contains(byte)),
-        "{} is too long for it, or has % or @; name another folder in RANKSPAN_SHM",
+        "the path {} is too long for the runtime, or has % or @; name another folder in RANKSPAN_SHM",
         folder.display()
     );
     Ok(())

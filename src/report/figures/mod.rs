@@ -5,8 +5,7 @@ mod sum;
 use super::numbers::{largest, to_seconds, total};
 use super::site::{self, Site, Sites};
 use crate::agent::data::{ClassSeconds, Exit, Usage};
-use crate::model::mpi::{self, Shape::Complete, Shape::Probe};
-use crate::model::{Category, Direction, TimeClass, ranges::Ranges};
+use crate::model::{Category, Direction, TimeClass, ranges::Ranges, table};
 use crate::procfs::resources::IoUse;
 use crate::stacks::profile::StackProfile;
 use rustc_hash::FxHashMap;
@@ -237,11 +236,8 @@ impl Rank {
     /// count, since a stuck rank polls too.
     pub fn note_recovery(&mut self) {
         let Some(stuck) = &mut self.stuck else { return };
-        let is_poll = |site: &Site| {
-            let shape = mpi::named(&site.operation.name).map(|function| function.shape);
-            matches!(shape, Some(Probe { polls: true, .. } | Complete { polls: true, .. }))
-        };
-        let mut completions = self.completions.iter().filter(|(site, _)| !is_poll(site));
+        let mut completions =
+            self.completions.iter().filter(|(site, _)| !table::is_poll(&site.operation));
         stuck.has_recovered = completions.any(|(_, (_, Reverse(time)))| *time > stuck.seen_at);
     }
 

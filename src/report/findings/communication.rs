@@ -35,8 +35,7 @@ pub fn parts(diagnosis: &Diagnosis<'_>) -> Split {
     let transfer = (shares.transfer * whole).min(most_transfer_seconds(diagnosis.figures));
     // Working at once can save no more than the other ranks' work.
     let account = &diagnosis.account;
-    let others_work = account.ranks.iter().chain(&account.others).map(RankTime::busy).sum::<f64>()
-        - account.critical();
+    let others_work = account.all().map(RankTime::busy).sum::<f64>() - account.critical();
     let moving = shares.moving * whole;
     let serial = (whole - moving - transfer).min(others_work);
     Split { moving, serial, transfer: whole - moving - serial }
@@ -69,9 +68,8 @@ pub fn moving_imbalance(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
 pub fn serialization(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let (gain, sampled) = (diagnosis.notable(parts(diagnosis).serial)?, diagnosis.sampled);
     let (account, part) = (&diagnosis.account, diagnosis.percent(gain));
-    let all = || account.ranks.iter().chain(&account.others);
-    let at_once = share(all().map(RankTime::busy).sum(), account.critical() + gain);
-    let is_in_turns = at_once < FEW_AT_ONCE.max(FEW_SHARE * all().count() as f64);
+    let at_once = share(account.all().map(RankTime::busy).sum(), account.critical() + gain);
+    let is_in_turns = at_once < FEW_AT_ONCE.max(FEW_SHARE * account.all().count() as f64);
     let largest_wait = sampled.waits.first().filter(|_| !is_in_turns);
     if let Some(wait) = largest_wait {
         let (kind, advice) = match wait.kind {
@@ -107,7 +105,7 @@ pub fn serialization(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let finding = Finding::new("serialization", basis, text)
         .because([format!(
             "On average {at_once:.1} of {} are at work at once.",
-            counted(all().count() as u64, "rank")
+            counted(account.all().count() as u64, "rank")
         )])
         .because(waits::evidence(sampled))
         .at(sampled.waits.first().map(|wait| &wait.site));

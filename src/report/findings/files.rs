@@ -59,7 +59,7 @@ pub fn file_io(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let gain = diagnosis
         .notable(account.critical() - account.critical_without(|time| time.files) + together)?;
     let ranks = account.ranks_with(|time| time.files + together);
-    let all = account.ranks.iter().chain(&account.others);
+    let all = account.all();
     let (worst, seconds) = largest(all.map(|time| (time.rank, time.files + together)))?;
     diagnosis.account.take_out(gain, |time| time.files = 0.0);
 

@@ -233,7 +233,7 @@ pub fn between_programs(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let (busiest, other) = (program(account.ranks.first()?)?, program(account.others.first()?)?);
     let [own, others] =
         [&account.ranks, &account.others].map(|times| mean(times.iter().map(RankTime::busy)));
-    let gain = own - mean(account.ranks.iter().chain(&account.others).map(RankTime::busy));
+    let gain = own - mean(account.all().map(RankTime::busy));
     diagnosis.notable(gain / PROGRAMS_TOLERANCE)?;
     let text = format!(
         "The ranks of {busiest} have more work than those of {other}, which wait for them."

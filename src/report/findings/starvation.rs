@@ -107,11 +107,10 @@ pub fn starved(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
                 .get(&time.rank)
                 .map_or(0.0, |it| it.usage.seconds[TimeClass::RuntimeCpuWait])
     };
-    let all = || account.ranks.iter().chain(&account.others);
-    let (worst, most) = largest(all().map(|time| (time.rank, without_core(time))))?;
+    let (worst, most) = largest(account.all().map(|time| (time.rank, without_core(time))))?;
     let communication =
         figures.measured().map(|(_, rank)| least_communication(rank)).reduce(f64::min)?;
-    let lost: f64 = all().map(without_core).filter(|seconds| *seconds >= most / 2.0).sum();
+    let lost: f64 = account.all().map(without_core).filter(|seconds| *seconds >= most / 2.0).sum();
     let gain = (account.seconds - account.critical_without(|time| time.cpu_wait) - communication)
         .min(lost);
     // What our own agent has taken from the ranks is no fault of the job's.

@@ -4,6 +4,7 @@ use super::mismatch::{self, Mismatch};
 use super::{Basis, Finding};
 use crate::agent::cycles::{self, Needs};
 use crate::model::mpi;
+use crate::model::ranges::hull;
 use crate::report::figures::{Figures, Stuck};
 use crate::report::numbers::largest_first;
 use crate::report::steps::Sampled;
@@ -139,7 +140,7 @@ impl<'a> StuckGroups<'a> {
         );
         let cause = (!free.is_empty()).then(|| {
             format!(
-                "Look at {}, not reported stuck in any call.",
+                "The others wait for {}, where no call is stuck, so look there first.",
                 words::ranks(free.iter().copied())
             )
         });
@@ -207,7 +208,7 @@ pub fn suspended(figures: &Figures) -> Option<Finding> {
 impl Group<'_> {
     fn add(&mut self, rank: u32, stuck: &Stuck, time: Range<u64>, figures: &Figures) {
         self.ranks.push(rank);
-        self.time = self.time.start.min(time.start)..self.time.end.max(time.end);
+        self.time = hull(&self.time, &time);
         self.is_deadlocked |= stuck.is_deadlocked;
         self.has_recovered |= stuck.has_recovered;
         // A collective's peer is its root, which is not what it waits for.

@@ -29,6 +29,7 @@ use super::figures::Figures;
 use super::site::{Site, SiteId};
 use crate::export::{losses::ThinnedPeriod, trace_state};
 use crate::model::Category;
+use crate::model::ranges::hull;
 use anyhow::Result;
 use handlers::Handlers;
 use kinds::Kinds;
@@ -165,7 +166,7 @@ impl Steps {
             found.last_number = found.last_number.max(step.key.number);
             for (rank, lane) in &lanes {
                 let period = found.period.get_or_insert(lane.time.clone());
-                *period = period.start.min(lane.time.start)..period.end.max(lane.time.end);
+                *period = hull(period, &lane.time);
                 // A suspended step counts without its waits.
                 let active = lane.compute_seconds.filter(|_| step.is_suspended());
                 rank_seconds += weight * active.unwrap_or(lane.seconds());

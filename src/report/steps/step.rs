@@ -1,14 +1,13 @@
 //! A kept step on all ranks.
 
 use crate::agent::data::record::{Call, Root, Row, StepKey};
+use crate::export::trace_state;
 use crate::model::Category;
 use crate::report::numbers::to_seconds;
 use crate::report::site::Sites;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
-
-const THRESHOLD_RANGE: u64 = 1 << 56;
 
 #[derive(Clone, Default)]
 pub struct Step {
@@ -54,8 +53,7 @@ impl Step {
 
     /// How many steps like it this one stands for.
     pub fn weight(&self) -> f64 {
-        let threshold = self.rows.iter().map(|row| row.threshold).min().unwrap_or(0);
-        THRESHOLD_RANGE as f64 / THRESHOLD_RANGE.saturating_sub(threshold).max(1) as f64
+        trace_state::weight(self.rows.iter().map(|row| row.threshold).min().unwrap_or(0))
     }
 
     /// One rank's spans, by their start.

@@ -9,6 +9,7 @@ pub use merged::merge_stacks;
 pub use tree::{CallTree, StackId};
 
 use super::sample::{Sample, Tag};
+use crate::model::ranges::hull;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -70,11 +71,9 @@ pub struct Entry {
 
 impl Period {
     pub fn add(&mut self, more: &Self) {
-        let join =
-            |own: &Range<u64>, more: &Range<u64>| own.start.min(more.start)..own.end.max(more.end);
         (self.time, self.steps) = match self.entries.is_empty() {
             true => (more.time.clone(), more.steps.clone()),
-            false => (join(&self.time, &more.time), join(&self.steps, &more.steps)),
+            false => (hull(&self.time, &more.time), hull(&self.steps, &more.steps)),
         };
         more.entries.iter().for_each(|entry| self.add_entry(*entry));
     }
