@@ -20,13 +20,17 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// Each of the two queues holds at most this much in memory, and then drops its oldest requests.
-const MOST_BYTES: usize = 16 << 20;
+/// The agent can make spans faster than they are compressed, so this has room for the largest burst
+/// that the default sampling allows: 220,000 spans of about 190 bytes.
+const MOST_BYTES: usize = 48 << 20;
 /// A source that can wait does so from this size on.
 const BACKPRESSURE_BYTES: usize = 3 << 20;
 /// Under `--when-full wait` the agent pauses between its rounds when the queue is backed up. This is
 /// the room for what one round adds.
 pub const LOSSLESS_EXTRA_BYTES: usize = 128 << 20;
-/// The endpoint has fallen behind when more requests than this are in memory, and one of them for this long.
+/// The endpoint has fallen behind when this much waits for it in memory.
+const MOST_UNSPOOLED_BYTES: usize = 8 << 20;
+/// It has also fallen behind when more requests than this are in memory, and one of them for this long.
 const MOST_UNSPOOLED: usize = 3;
 const LONGEST_UNSPOOLED: Duration = Duration::from_millis(500);
 
@@ -173,7 +177,7 @@ impl Queue {
 
     pub fn is_endpoint_behind(&self, now: Instant) -> bool {
         let is_late = |oldest: &Pending| now - oldest.since > LONGEST_UNSPOOLED;
-        self.unspooled_bytes() > MOST_BYTES / 2
+        self.unspooled_bytes() > MOST_UNSPOOLED_BYTES
             || (self.unspooled.len() > MOST_UNSPOOLED
                 && self.unspooled.front().is_some_and(is_late))
     }
@@ -296,13 +300,13 @@ mod tests {
     #[test]
     fn a_full_queue_drops_its_oldest_requests_and_counts_them() {
         let mut queue = Queue::default();
-        for items in 1..=20 {
+        for items in 1..=52 {
             assert_eq!(
                 queue.push_write(Write { request: request(items), receipt: None }),
-                items > 16
+                items > 48
             );
         }
-        assert_eq!((queue.counts.lost, queue.final_counts().lost), (1 + 2 + 3 + 4, 210));
+        assert_eq!((queue.counts.lost, queue.final_counts().lost), (1 + 2 + 3 + 4, 52 * 53 / 2));
     }
 
     #[test]

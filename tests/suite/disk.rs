@@ -30,6 +30,7 @@ fn an_import_under_a_limit_on_file_size_keeps_its_totals_and_counts_the_rest() {
 
 mod as_root {
     use super::*;
+    use crate::support::{mpi::Mpi, scenario::scenario_sandbox};
 
     const MIB: u64 = 1 << 20;
 
@@ -133,19 +134,32 @@ mod as_root {
     }
 
     #[test]
+    #[ignore = "needs root and Open MPI"]
+    fn the_largest_burst_of_the_default_sampling_can_wait_for_the_disk() {
+        let sandbox = scenario_sandbox(Mpi::OpenMpi);
+        let script = "mkdir disk/out; fsfreeze -f disk; unset OTEL_METRIC_EXPORT_INTERVAL
+            $0 run --out disk/out -- mpiexec.openmpi --allow-run-as-root -n 1 ./app large_slow_steps >said 2>log &
+            until grep -q done said; do sleep 0.1; done; sleep 2; fsfreeze -u disk; touch stop; wait $!
+            zcat disk/out/traces-*.gz | grep -o hpc.category | wc -l";
+        let finished = on_freezable_disk(&sandbox, script);
+        finished.does_not_say("lost");
+        assert!(steps(&finished) >= 130_000, "{}", finished.stdout);
+    }
+
+    #[test]
     #[ignore = "needs root"]
     fn with_when_full_wait_a_slow_disk_loses_nothing() {
         let sandbox = Sandbox::new();
         let (source, libs) =
             (repository().join("benches/programs/rank.c"), libs(&sandbox, "shared"));
         build(&sandbox, "cc", &format!("{} {libs}", source.display()));
-        // The disk is frozen most of the time, and the 200,000 calls are more than the default queue holds.
+        // The disk is frozen most of the time, and the 400,000 calls are more than the default queue holds.
         let script = "mkdir disk/out; fsfreeze -f disk; unset OTEL_METRIC_EXPORT_INTERVAL
-            $0 run --sample all --when-full wait --out disk/out -- ./app 1000 2>log &
+            $0 run --sample all --when-full wait --out disk/out -- ./app 2000 2>log &
             while kill -0 $! 2>/dev/null; do sleep 0.4; fsfreeze -u disk; sleep 0.05; fsfreeze -f disk; done; wait $!
             zcat disk/out/traces-*.gz | grep -o hpc.category | wc -l";
         let finished = on_freezable_disk(&sandbox, script);
         finished.does_not_say("lost").does_not_say("dropped");
-        assert!(steps(&finished) >= 200_000, "{}", finished.stdout);
+        assert!(steps(&finished) >= 400_000, "{}", finished.stdout);
     }
 }

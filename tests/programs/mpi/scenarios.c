@@ -63,6 +63,18 @@ static void burst(void) {
     for (int call = 0; call < 150000; call++) MPI_Send(out, 1, MPI_CHAR, MPI_PROC_NULL, 0, W);
 }
 
+/* Four slow steps, which together have nearly all the spans that slow steps may take at once. */
+static void large_slow_steps(void) {
+    for (int number = 0; number < 104; number++) {
+        for (int call = 0; number >= 100 && call < 45000; call++) MPI_Send(out, 1, MPI_CHAR, MPI_PROC_NULL, 0, W);
+        usleep(number >= 100 ? 700000 : 1000);
+        MPI_Barrier(W);
+    }
+    puts("done");
+    fflush(stdout);
+    steady();
+}
+
 static void polls(void) {
     MPI_Request request;
     int done = 0, found;
@@ -169,6 +181,6 @@ int main(int argc, char **argv) {
     MPI_Comm_size(W, &ranks);
     SCENE(steady) SCENE(mishaps) SCENE(noisy) SCENE(crash) SCENE(flood) SCENE(burst)
     SCENE(polls) SCENE(paused) SCENE(cycle) SCENE(absent) SCENE(scribble) SCENE(long_reduction)
-    SCENE(computing) SCENE(dozing)
+    SCENE(computing) SCENE(dozing) SCENE(large_slow_steps)
     return MPI_Finalize();
 }
