@@ -27,13 +27,20 @@ fn main() -> Result<()> {
             .arg(program("parallel.c"))
             .arg("-l:libomp.so.5"),
     );
+    output(command(folder, "cc -O2 -shared -fPIC -o floor.so").arg(program("ompt_floor.c")));
     let region_ns = |prefix: &str| {
         let mut run = command(folder, &format!("{prefix}./parallel {REGION_MICROSECONDS}"));
         output(run.env("OMP_PROC_BIND", "true")).trim().parse().expect("it prints a number")
     };
-    let [bare, traced] =
-        interleave(15, [&mut || region_ns(""), &mut || region_ns("rankspan run -- ")]);
+    let [bare, floor, traced] = interleave(
+        41,
+        [&mut || region_ns(""), &mut || region_ns("env LD_PRELOAD=./floor.so "), &mut || {
+            region_ns("rankspan run -- ")
+        }],
+    );
     println!("a parallel region, traced / bare     {:.4}", Spread::of_ratios(&traced, &bare));
+    println!("  the floor / bare                   {:.4}", Spread::of_ratios(&floor, &bare));
+    println!("  traced / the floor                 {:.4}", Spread::of_ratios(&traced, &floor));
     println!("  ns bare                            {:.0}", Spread::of(bare));
     Ok(())
 }

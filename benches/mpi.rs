@@ -19,7 +19,8 @@ const COUNTED_CALLS: f64 = 50_000.0;
 /// By the loop's name, each round's nanoseconds: bare, added by the floor, and added by the tracer.
 fn loops(folder: &Path, launch: &str) -> BTreeMap<String, [Vec<f64>; 3]> {
     let (lines, mut loops) = (output(&mut command(folder, launch)), BTreeMap::new());
-    for (name, times) in lines.lines().filter_map(|line| line.split_once(": ")) {
+    let own_lines = lines.lines().filter(|line| !line.starts_with("mpiP"));
+    for (name, times) in own_lines.filter_map(|line| line.split_once(": ")) {
         let times = Vec::from_iter(
             times.split(' ').map(|time| time.parse::<f64>().expect("it is a number")),
         );
@@ -47,7 +48,7 @@ fn beside_peers(folder: &Path) -> Result<()> {
     output(
         command(
             Path::new(env!("CARGO_MANIFEST_DIR")),
-            "cargo build --release --example sdk_wrapper",
+            "cargo build --profile bench --example sdk_wrapper",
         )
         .stderr(Stdio::inherit()),
     );
