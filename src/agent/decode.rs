@@ -233,7 +233,7 @@ mod tests {
     /// Decodes the rank's first segment, with this much room at a time.
     fn decode(rank: &TestRank, quota: Option<u64>, room: usize) -> Vec<RankStep> {
         let (mut decoder, sites) = (Decoder::default(), &rank.sites());
-        decoder.push(rank.segments(&mut rank.segmenter(), 890).remove(0), Keep::Tail);
+        decoder.push(rank.segments(&mut rank.segmenter(), 890).remove(0), Keep::Tail(None));
         let (rules, changes) = (&Rules::all(), &SelectionChanges::default());
         let input = DecodeInput {
             source: &rank.source,

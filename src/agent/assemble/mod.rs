@@ -159,7 +159,7 @@ mod tests {
         let end = Some(RankStepEnd::default());
         RankStep {
             key: StepKey::default(),
-            keep: Keep::Tail,
+            keep: Keep::Tail(None),
             calls,
             overwritten: 0,
             over_budget: 0,

@@ -22,8 +22,8 @@ pub enum Keep {
         /// The calls that each rank may have, if the whole step does not fit the budget.
         quota: Option<u64>,
     },
-    /// After the fact, for a [`TailReason`].
-    Tail,
+    /// After the fact, for a [`TailReason`]. It has a threshold if a rate had picked the step too.
+    Tail(Option<Threshold>),
 }
 
 /// What went wrong in a step. The later variants tell more.
@@ -44,8 +44,7 @@ impl Keep {
     pub fn threshold(self) -> Option<Threshold> {
         match self {
             Self::Always(threshold) => Some(threshold),
-            Self::ByRate { threshold, .. } => threshold,
-            Self::Tail => None,
+            Self::ByRate { threshold, .. } | Self::Tail(threshold) => threshold,
         }
     }
 }

@@ -201,7 +201,7 @@ impl Pipeline {
         let mut has_more = false;
         for process in self.processes.values_mut() {
             for segment in process.sampler.reconsider(&self.worlds.get(process.world).sampler) {
-                process.decoder.push(segment, Keep::Tail);
+                process.decoder.push(segment, Keep::Tail(None));
                 (process.finished_at, has_more) = (None, true);
             }
         }

@@ -191,7 +191,7 @@ impl Budgets {
             Keep::Always(_) => None,
             Keep::ByRate { quota, .. } => quota.or(Some(self.spans.available().max(LEAST_CALLS))),
             // Half, so that one rank never takes all.
-            Keep::Tail => Some((self.tail_spans.available() / 2).max(LEAST_CALLS)),
+            Keep::Tail(_) => Some((self.tail_spans.available() / 2).max(LEAST_CALLS)),
         }
     }
 
@@ -208,7 +208,7 @@ impl Budgets {
         match keep {
             Keep::Always(_) => {}
             Keep::ByRate { .. } => self.spans.take(spans),
-            Keep::Tail => self.tail_spans.take(spans),
+            Keep::Tail(_) => self.tail_spans.take(spans),
         }
     }
 }

@@ -148,10 +148,13 @@ impl RankSampler {
             FinishedStep { seconds, calls: if settings.rules.admit_all() { calls } else { 0 } };
         let decision = open.map_or_else(|| scope.decide(key, Some(finished)), Decision::Keep);
         let mut is_refused = decision == Decision::OverBudget;
+        // A slow or failed step that is too large for the rate's budget may still fit the tail's.
+        let whole =
+            decision.keep().filter(|keep| !matches!(keep, Keep::ByRate { quota: Some(_), .. }));
         if let Some((reason, parts)) = fault.filter(|_| sample.is_selective()) {
             let has_skipped_part =
                 self.skipped.back().is_some_and(|last| last.key.number == key.number);
-            let is_sampled = decision.keep().is_some() && !has_skipped_part;
+            let is_sampled = whole.is_some() && !has_skipped_part;
             // Each part of a very large job's step has a span for every rank, so only the last is kept.
             let (calls, parts) =
                 if scope.world.is_very_large() { (0, key.part..=u64::MAX) } else { (calls, parts) };
@@ -163,8 +166,11 @@ impl RankSampler {
                 || is_sampled || budgets.is_none_or(|it| it.reserve_tail_step(reason, spans));
             is_refused |= !scope.sampler.tail.report(key.number, parts, reason, reserve);
         }
-        let by_tail = || scope.sampler.tail.keeps(key).then_some(Keep::Tail);
-        if let Some(keep) = decision.keep().or_else(by_tail) {
+        let by_tail = || {
+            let threshold = decision.keep().and_then(Keep::threshold);
+            scope.sampler.tail.keeps(key).then_some(Keep::Tail(threshold))
+        };
+        if let Some(keep) = whole.or_else(by_tail).or(decision.keep()) {
             scope.sampler.latest_kept = scope.sampler.latest_kept.max(key.number);
             return Sampled::Keep(segment, keep);
         }

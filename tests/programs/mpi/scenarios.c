@@ -63,11 +63,13 @@ static void burst(void) {
     for (int call = 0; call < 150000; call++) MPI_Send(out, 1, MPI_CHAR, MPI_PROC_NULL, 0, W);
 }
 
-/* Four slow steps, which together have nearly all the spans that slow steps may take at once. */
+/* Seven slow steps, which together have nearly all the spans that slow steps may take at once. The short
+ * steps between them give the agent time to read. */
 static void large_slow_steps(void) {
-    for (int number = 0; number < 104; number++) {
-        for (int call = 0; number >= 100 && call < 45000; call++) MPI_Send(out, 1, MPI_CHAR, MPI_PROC_NULL, 0, W);
-        usleep(number >= 100 ? 700000 : 1000);
+    for (int number = 1; number <= 7 * 200; number++) {
+        int is_slow = number % 200 == 0;
+        for (int call = 0; is_slow && call < 25000; call++) MPI_Send(out, 1, MPI_CHAR, MPI_PROC_NULL, 0, W);
+        usleep(is_slow ? 300000 : 10000);
         MPI_Barrier(W);
     }
     puts("done");
