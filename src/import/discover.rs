@@ -169,19 +169,13 @@ impl Sources {
         Ok((format, inputs))
     }
 
-    fn formats(&self) -> impl Iterator<Item = Format> {
-        Format::ALL.into_iter().filter(|format| self.format.is_none_or(|given| given == *format))
-    }
-
     /// Leaves the input at or just before its first record.
     fn recognise(&self, input: &mut Input, is_named: bool) -> Option<Format> {
         let enough = if is_named { FormatMatch::Weak } else { FormatMatch::Clear };
         let limit = if is_named && self.format.is_some() { usize::MAX } else { SEARCHED_BYTES };
         let mut searched = 0;
         while searched < limit && input.fill() {
-            if let Some(format) =
-                self.formats().find(|format| format.detect(input.ahead()) >= enough)
-            {
+            if let Some(format) = Format::find(input.ahead(), self.format, enough) {
                 return Some(format);
             }
             searched += input.skip_ahead();

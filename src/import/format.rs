@@ -21,6 +21,12 @@ pub enum Format {
 impl Format {
     pub const ALL: [Self; 5] = [Self::Gasnet, Self::Mpich, Self::Rlog, Self::Picl, Self::Otf2];
 
+    /// The first format that the bytes match well enough. If one is `given`, only that is tried.
+    pub fn find(bytes: &[u8], given: Option<Self>, enough: FormatMatch) -> Option<Self> {
+        let mut allowed = Self::ALL.into_iter().filter(|it| given.is_none_or(|given| given == *it));
+        allowed.find(|format| format.detect(bytes) >= enough)
+    }
+
     pub fn detect(self, bytes: &[u8]) -> FormatMatch {
         match self {
             Self::Gasnet => gasnet::detect(bytes),

@@ -16,9 +16,8 @@ pub struct ProcessId {
 }
 
 /// The process's id in each namespace, from that of `/proc` down to its own.
-fn ids(process: impl std::fmt::Display) -> Option<Vec<u32>> {
-    let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
+pub(super) fn ids(process: impl std::fmt::Display) -> Option<Vec<u32>> {
+    let status = super::read(format!("/proc/{process}/status")).ok()?;
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
     let ids = field("NSpid:").or(field("Pid:"))?;
     ids.split_whitespace().map(|id| id.parse().ok()).collect()

@@ -2,7 +2,6 @@
 
 use crate::model::ranges::Ranges;
 use std::collections::BTreeSet;
-use std::fs;
 
 /// Libraries that move data between ranks without MPI, by a part of their files' names.
 const UNTRACED_LIBRARIES: [(&str, &str); 7] = [
@@ -155,8 +154,7 @@ impl Libraries {
 
 impl CpuUse {
     pub fn of_process(in_proc: u32) -> Option<Self> {
-        let threads = fs::read_dir(format!("/proc/{in_proc}/task")).ok()?.flatten();
-        threads.filter_map(|thread| Self::in_folder(&thread.path())).reduce(|a, b| Self {
+        super::threads::cpu_by_thread(in_proc).into_values().reduce(|a, b| Self {
             seconds: a.seconds + b.seconds,
             waiting_seconds: a.waiting_seconds + b.waiting_seconds,
             time_slices: a.time_slices + b.time_slices,

@@ -81,10 +81,8 @@ impl ThreadId {
     /// The thread that knows itself as `own_id`, which in a PID namespace is not its name in `/proc`.
     pub fn find(process: u32, own_id: u32) -> Option<Self> {
         let is_it = |id: &Self| {
-            let status = id.read("status").unwrap_or_default();
-            let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-            let last = ids.map_or(field(&status, "Pid:"), |ids| ids.split_whitespace().next_back());
-            last == Some(&own_id.to_string())
+            let ids = super::pid::ids(format_args!("{}/task/{}", id.process, id.thread));
+            ids.is_some_and(|ids| ids.last() == Some(&own_id))
         };
         let named = |thread| Self { process, thread };
         let likely = [own_id, process].map(named).into_iter().find(is_it);

@@ -116,7 +116,7 @@ fn user_events_labels_marks_and_other_records() {
     assert_eq!(shown(&telemetry, "hpc.class hpc.category picl.data"), expected);
     assert_eq!(telemetry.parent_name(telemetry.only("event 9")), "solve phase");
     assert!((telemetry.total("hpc.compute.time", "") - 1.000_001).abs() < 1e-9);
-    finished.says("dropped 2 entries and exits").says("skipped 1 line");
+    finished.says("dropped 2 entries without an exit").says("skipped 1 line");
     assert_eq!(
         shown(&import("--mask picl:9,picl:-901", text).0, "hpc.class"),
         ["event 9 9", "tracing -901"]

@@ -89,11 +89,7 @@ impl InputSet {
         let UndetectedInput { input, enough, searched } = &mut undecided;
         let is_endless = *enough == FormatMatch::Weak && self.format.is_some();
         while input.fill() {
-            let mut formats = Format::ALL.into_iter();
-            let found = formats.find(|format| {
-                self.format.is_none_or(|given| given == *format)
-                    && format.detect(input.ahead()) >= *enough
-            });
+            let found = Format::find(input.ahead(), self.format, *enough);
             if let Some(format) = found {
                 self.format = found;
                 self.parser.get_or_insert_with(|| (self.new_parser)(format));

@@ -1,6 +1,7 @@
 //! The few messages that carry facts: what ch3 sent and received, a call's arguments, and errors.
 
 use crate::import::scan::Scan;
+use crate::model::mpi::MPICH_ERRORS;
 
 const TRANSFERS: [&str; 12] = [
     "EagerShort",
@@ -15,29 +16,6 @@ const TRANSFERS: [&str; 12] = [
     "ReceivedEagerSync",
     "ReceivedReady",
     "ReceivedRndv",
-];
-
-/// Indexed by an error code's low seven bits.
-const ERROR_CLASSES: [&str; 19] = [
-    "BUFFER",
-    "COUNT",
-    "TYPE",
-    "TAG",
-    "COMM",
-    "RANK",
-    "ROOT",
-    "GROUP",
-    "OP",
-    "TOPOLOGY",
-    "DIMS",
-    "ARG",
-    "UNKNOWN",
-    "TRUNCATE",
-    "OTHER",
-    "INTERN",
-    "IN_STATUS",
-    "PENDING",
-    "REQUEST",
 ];
 
 pub enum Message {
@@ -133,7 +111,7 @@ fn tag(number: i64) -> Option<i32> {
 
 /// Error classes beyond the table are rare, and are shown by their numbers.
 pub fn error_type(class: u8) -> String {
-    match ERROR_CLASSES.get(usize::from(class).wrapping_sub(1)) {
+    match MPICH_ERRORS.split(' ').nth(usize::from(class).wrapping_sub(1)) {
         Some(name) => format!("MPI_ERR_{name}"),
         None => class.to_string(),
     }

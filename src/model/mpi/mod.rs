@@ -300,6 +300,9 @@ pub fn function_named(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().find(|function| function.name.eq_ignore_ascii_case(name))
 }
 
+/// MPICH's error classes, from 1 on, without their prefix `MPI_ERR_`.
+pub const MPICH_ERRORS: &str = "BUFFER COUNT TYPE TAG COMM RANK ROOT GROUP OP TOPOLOGY DIMS ARG UNKNOWN TRUNCATE OTHER INTERN IN_STATUS PENDING REQUEST";
+
 /// The numbers that stand for communicators in a buffer. Zero is none, and all others are hashes.
 pub const WORLD: u32 = 1;
 pub const SELF: u32 = 2;

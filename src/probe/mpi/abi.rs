@@ -55,7 +55,7 @@ const MPICH: Abi = Abi {
     status_bytes: 20,
     source_offset: 8,
     topologies: [2, 1],
-    errors: "BUFFER COUNT TYPE TAG COMM RANK ROOT GROUP OP TOPOLOGY DIMS ARG UNKNOWN TRUNCATE OTHER INTERN IN_STATUS PENDING REQUEST",
+    errors: crate::model::mpi::MPICH_ERRORS,
 };
 
 const STANDARD: Abi = Abi {
