@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 
 /// Each of the two queues holds at most this much in memory, and then drops its oldest requests.
 /// The agent can make spans faster than they are compressed, so this has room for the largest burst
-/// that the default sampling allows: 220,000 spans of about 190 bytes.
-const MOST_BYTES: usize = 48 << 20;
+/// that the default sampling allows: 220,000 spans of up to 300 bytes.
+const MOST_BYTES: usize = 64 << 20;
 /// A source that can wait does so from this size on.
 const BACKPRESSURE_BYTES: usize = 3 << 20;
 /// Under `--when-full wait` the agent pauses between its rounds when the queue is backed up. This is
@@ -300,13 +300,13 @@ mod tests {
     #[test]
     fn a_full_queue_drops_its_oldest_requests_and_counts_them() {
         let mut queue = Queue::default();
-        for items in 1..=52 {
+        for items in 1..=68 {
             assert_eq!(
                 queue.push_write(Write { request: request(items), receipt: None }),
-                items > 48
+                items > 64
             );
         }
-        assert_eq!((queue.counts.lost, queue.final_counts().lost), (1 + 2 + 3 + 4, 52 * 53 / 2));
+        assert_eq!((queue.counts.lost, queue.final_counts().lost), (1 + 2 + 3 + 4, 68 * 69 / 2));
     }
 
     #[test]

@@ -139,7 +139,7 @@ mod as_root {
         let sandbox = scenario_sandbox(Mpi::OpenMpi);
         let script = "mkdir disk/out; fsfreeze -f disk; unset OTEL_METRIC_EXPORT_INTERVAL
             $0 run --out disk/out -- mpiexec.openmpi --allow-run-as-root -n 1 ./app large_slow_steps >said 2>log &
-            until grep -q done said; do sleep 0.1; done; sleep 2; fsfreeze -u disk; touch stop; wait $!
+            until grep -qs done said; do sleep 0.1; done; sleep 2; fsfreeze -u disk; touch stop; wait $!
             zcat disk/out/traces-*.gz | grep -o hpc.category | wc -l";
         let finished = on_freezable_disk(&sandbox, script);
         finished.does_not_say("lost").does_not_say("node's budget");
