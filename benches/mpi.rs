@@ -45,13 +45,15 @@ fn beside_floor(folder: &Path, ranks: u32) {
 
 /// Compares with other tracers. Each replaces MPI's functions, so each gets launches of its own.
 fn beside_peers(folder: &Path) -> Result<()> {
-    output(
-        command(
-            Path::new(env!("CARGO_MANIFEST_DIR")),
-            "cargo build --profile bench --example sdk_wrapper",
-        )
-        .stderr(Stdio::inherit()),
-    );
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut build = command(repository, "cargo build --profile bench --example sdk_wrapper");
+    // With the variables that Cargo gives a benchmark, it would compile `ring` and its users again.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            build.env_remove(name);
+        }
+    }
+    output(build.stderr(Stdio::inherit()));
     std::fs::copy(
         Path::new(RANKSPAN).with_file_name("examples/libsdk_wrapper.so"),
         folder.join("sdk.so"),
