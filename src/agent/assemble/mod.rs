@@ -206,4 +206,22 @@ mod tests {
             [(64, true), (64, true), (6, true)]
         );
     }
+
+    #[test]
+    fn the_traces_of_a_step_that_is_split_by_time_cover_all_of_it() {
+        let (mut assembler, world) = (StepAssembler::default(), World::of_size(1));
+        let call = |id| Call::of_mpi("MPI_Send", id, 50_000 + 2 * id..50_001 + 2 * id);
+        let end = RankStepEnd { time: Nanos(100)..Nanos(70_000), ..RankStepEnd::default() };
+        let step =
+            RankStep { calls: (0..9_000).map(call).collect(), end: Some(end), ..first_step(0) };
+        assembler.add(0, step, Nanos(0));
+        let progress =
+            Progress { now: Nanos(0), oldest_step: Some(SECOND_STEP), most_spans: 1 << 16 };
+        let step = assembler.next_step(&world, Release::Ready, progress).unwrap();
+        let times = step.traces.iter().map(|trace| &trace.ranks[0].time);
+        assert_eq!(
+            Vec::from_iter(times.map(|time| time.start.0..time.end.0)),
+            [100..57_999, 57_999..59_999, 59_999..70_000]
+        );
+    }
 }

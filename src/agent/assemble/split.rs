@@ -144,8 +144,10 @@ fn take_slices(ranks: &mut [RankTrace], staying: usize) -> Vec<Vec<RankTrace>> {
         for (slice, counts) in slices.iter_mut().zip(&counts) {
             let calls = Vec::from_iter(rest.by_ref().take(counts[place]));
             let Some((first, last)) = calls.first().zip(calls.last()) else { continue };
+            // The slices leave no gap, so the rank's computing before a slice's first call is covered too.
+            let start = if own.end.is_some() { own.time.start } else { first.time.end };
             own.time.start = own.time.start.max(last.time.end).min(own.time.end);
-            let empty = empty_trace(own.rank, first.time.end..first.time.end);
+            let empty = empty_trace(own.rank, start.min(first.time.end)..first.time.end);
             slice.push(RankTrace { calls, ..empty });
         }
         own.calls = Vec::from_iter(rest);

@@ -81,6 +81,15 @@ pub struct Failure {
     pub ranks: BTreeSet<u32>,
 }
 
+/// Whether this is the first step, and a rank's call that started its runtime was not kept.
+fn lacks_start(step: &Step, lanes: &BTreeMap<u32, RankStep<'_>>, figures: &Figures) -> bool {
+    let is_start =
+        |call: &&Call| figures.sites[call.site].operation.category == Category::Lifecycle;
+    let made_one = |rank| figures.ranks.get(rank).is_some_and(|it| it.lifecycle_seconds() > 0.0);
+    step.key.number == Some(0)
+        && lanes.iter().any(|(rank, lane)| made_one(rank) && !lane.calls.iter().any(is_start))
+}
+
 impl Steps {
     /// `thinned` has the periods of all nodes.
     pub fn assemble(
@@ -158,7 +167,8 @@ impl Steps {
             if !step.is_suspended() {
                 kinds.add(step, &lanes, sites);
                 // Without its calls, a rank's time in the runtime's start and end would count as waiting.
-                if !(step.is_summarized() && step.has_start_or_end(sites)) {
+                let is_cut = step.is_summarized() || lacks_start(step, &lanes, figures);
+                if !(is_cut && step.has_start_or_end(sites)) {
                     shares.add(step, &lanes, sites);
                 }
             }
@@ -180,7 +190,7 @@ impl Steps {
         let waiting_share = waits.share_of_communication();
         Ok(Sampled {
             waiting_share: has_whole_steps.then_some(waiting_share),
-            split: shares.split(waiting_share),
+            split: shares.split(waiting_share, figures.working_seconds()),
             critical_seconds: shares.critical_by_rank,
             slowdown: kinds.slowdown(),
             lateness: kinds.lateness(),

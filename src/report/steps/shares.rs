@@ -12,6 +12,9 @@ use std::collections::BTreeMap;
 /// In a shorter step, ranks differ only by the latency of the collective before it.
 const SHORTEST_STEP_SECONDS: f64 = 30e-6;
 
+/// Steps that stand for less than this share of the work say nothing about the rest.
+const LEAST_COVERED: f64 = 0.01;
+
 /// Weighted sums over the kept steps, in seconds.
 #[derive(Default)]
 pub struct StepShares {
@@ -49,6 +52,10 @@ fn length_and_busy(
         until = until.max(row.end);
     }
     let (mut length, mut busy) = (to_seconds(covered), lane.compute_seconds?);
+    // The spans of a step that was divided into several traces may leave out some of its time.
+    if busy > 1.05 * length + SHORTEST_STEP_SECONDS {
+        return None;
+    }
     for (place, call) in lane.calls.iter().enumerate() {
         let site = &sites[call.site];
         if site.is_local() {
@@ -97,7 +104,10 @@ impl StepShares {
     }
 
     /// `waiting` is the share of the time in communication that is only waiting for another rank.
-    pub fn split(&self, waiting: f64) -> Option<Split> {
+    pub fn split(&self, waiting: f64, working_seconds: f64) -> Option<Split> {
+        if self.length + self.latency < LEAST_COVERED * working_seconds {
+            return None;
+        }
         let busiest = self.busy.values().copied().fold(0.0, f64::max);
         let (moving, rest) = (self.critical - busiest, (self.length - self.critical).max(0.0));
         let transfer = ((1.0 - waiting) * self.communication).min(rest);
