@@ -49,7 +49,7 @@ fn beside_peers(folder: &Path) -> Result<()> {
     let mut build = command(repository, "cargo build --profile bench --example sdk_wrapper");
     // With the variables that Cargo gives a benchmark, it would compile `ring` and its users again.
     for (name, _) in std::env::vars() {
-        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|it| name.starts_with(it)) {
             build.env_remove(name);
         }
     }

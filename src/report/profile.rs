@@ -138,7 +138,7 @@ fn efficiency(figures: &Figures, cores: Option<CoreUse>) -> Option<Efficiency> {
         load_balance: mean(computing()) / longest,
         communication: longest / length,
         core_use: cores
-            .filter(|_| figures.ranks.values().any(Rank::has_kernel_times))
+            .filter(|_| figures.ranks.values().any(|rank| rank.has_kernel_times()))
             .map(|it| share(it.useful_seconds, it.cores * length).min(1.0)),
     })
 }

@@ -21,7 +21,7 @@ struct Encoded {
     operations: Vec<Vec<(SiteId, OperationStats)>>,
     site_seconds: Vec<Vec<(SiteId, f64)>>,
     /// Each with its number, and the places of its two tables.
-    ranks: Vec<(u32, [usize; 2], Rank)>,
+    ranks: Vec<(u32, [usize; 2], Box<Rank>)>,
     stacks: StackProfile,
     steps: Vec<NodeSteps>,
 }
@@ -128,9 +128,8 @@ impl Digest {
     pub fn simulate_node(&mut self, first_rank: u32, late: usize) {
         let (figures, host) = (&mut self.figures, Rc::<str>::from(format!("node{first_rank}")));
         let moved = std::mem::take(&mut figures.ranks).into_iter();
-        figures.ranks.extend(
-            moved.map(|(n, rank)| (n + first_rank, Rank { host: Some(host.clone()), ..rank })),
-        );
+        figures.ranks.extend(moved.map(|(number, rank)| (number + first_rank, rank)));
+        figures.ranks.values_mut().for_each(|rank| rank.host = Some(host.clone()));
         figures.ranks.values_mut().skip(late).for_each(|rank| rank.compute_seconds /= 2.0);
         let moved = std::mem::take(&mut figures.stacks.ranks).into_iter();
         figures.stacks.ranks.extend(moved.map(|(number, rank)| (number + first_rank, rank)));

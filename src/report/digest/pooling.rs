@@ -27,7 +27,7 @@ pub fn pool(figures: &mut Figures) -> Vec<Vec<u32>> {
     }
     for numbers in pools.values() {
         let (count, weight) = (numbers.len() as u64, 1.0 / numbers.len() as f64);
-        let (operations, site_seconds) = sums(numbers.iter().map(|number| &figures.ranks[number]));
+        let (operations, site_seconds) = sums(numbers.iter().map(|number| &*figures.ranks[number]));
         let mean = |divide: &dyn Fn(u64) -> u64| -> BySite<OperationStats> {
             Rc::new(
                 operations

@@ -30,7 +30,8 @@ pub struct Figures {
     pub has_metrics: bool,
     /// The `--sample` in force at the end.
     pub sample: Option<String>,
-    pub ranks: BTreeMap<u32, Rank>,
+    /// Boxed, because a map that is filled in order leaves half of its room unused.
+    pub ranks: BTreeMap<u32, Box<Rank>>,
     pub sites: Sites,
     pub stacks: StackProfile,
 }
@@ -164,7 +165,7 @@ impl Figures {
         self.ranks
             .iter()
             .filter(|(_, rank)| rank.elapsed_seconds > 0.0)
-            .map(|(number, rank)| (*number, rank))
+            .map(|(number, rank)| (*number, &**rank))
     }
 
     /// The programs of the launch, by their lowest ranks.
@@ -177,7 +178,7 @@ impl Figures {
     /// All ranks' time at each call site.
     pub fn site_seconds(&self) -> BTreeMap<&Site, f64> {
         let mut sums: BTreeMap<&Site, f64> = BTreeMap::new();
-        for (table, ranks) in distinct(self.ranks.values().map(Rank::seconds_by_caller)) {
+        for (table, ranks) in distinct(self.ranks.values().map(|rank| rank.seconds_by_caller())) {
             for (site, seconds) in table {
                 *sums.entry(site).or_default() += ranks as f64 * seconds;
             }
@@ -196,12 +197,12 @@ impl Figures {
 
     /// How long the work took: the longest of any rank, without the runtime's start and end.
     pub fn working_seconds(&self) -> f64 {
-        self.ranks.values().map(Rank::working_seconds).fold(0.0, f64::max)
+        self.ranks.values().map(|rank| rank.working_seconds()).fold(0.0, f64::max)
     }
 
     /// All ranks' time together, of which each category has its share.
     pub fn rank_seconds(&self) -> f64 {
-        self.ranks.values().map(Rank::lifetime_seconds).sum()
+        self.ranks.values().map(|rank| rank.lifetime_seconds()).sum()
     }
 
     /// Where the job does not state its size, its highest rank gives the least that it can be.

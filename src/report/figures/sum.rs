@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 impl Figures {
     /// A rank's processes must come in the order in which they ran.
-    pub fn add_process(&mut self, rank: u32, later: Rank) {
+    pub fn add_process(&mut self, rank: u32, later: Box<Rank>) {
         let sum = match self.ranks.remove(&rank) {
-            Some(earlier) => add_up(earlier, later),
+            Some(earlier) => Box::new(add_up(*earlier, *later)),
             None => later,
         };
         self.ranks.insert(rank, sum);

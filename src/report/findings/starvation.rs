@@ -74,7 +74,7 @@ fn shared_cores(figures: &Figures, core_groups: &[SharedCores<'_>]) -> Option<Fi
     let cost = ranks().all(|rank| rank.cpu_seconds.is_some()).then(|| {
         format!(
             "They were on a core for about {} of their time, and the kernel took it from them {}.",
-            percent(mean(ranks().filter_map(time_on_core))),
+            percent(mean(ranks().filter_map(|rank| time_on_core(rank)))),
             counted(total(ranks().filter_map(|rank| rank.forced_switches)), "time")
         )
     });

@@ -24,7 +24,9 @@ impl HeatMap {
     pub fn new(figures: &Figures, sampled: Option<Range<u64>>) -> Self {
         let is_fine = |rank: &Rank| rank.history.intervals().count() >= ENOUGH_EXPORTS;
         let (basis, period) = match sampled {
-            Some(period) if !figures.ranks.values().any(is_fine) => (Basis::Sampled, period),
+            Some(period) if !figures.ranks.values().any(|rank| is_fine(rank)) => {
+                (Basis::Sampled, period)
+            }
             _ => (Basis::Exact, 0..0),
         };
         Self { basis, period, rows: BTreeMap::new() }

@@ -66,7 +66,7 @@ impl Launches {
         for (Process { rank, .. }, mut later) in processes {
             later.note_recovery();
             usage::drop_ended_gauges(&mut later);
-            self.figures.add_process(rank, later);
+            self.figures.add_process(rank, later.into());
         }
         self.figures
     }

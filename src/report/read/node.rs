@@ -30,7 +30,7 @@ pub fn figures(
             add_stall(&mut own, (*time, then), snapshot, &mut figures.sites);
         }
         figures.world_size = figures.world_size.max(identity.world_size);
-        figures.ranks.insert(identity.rank, own);
+        figures.ranks.insert(identity.rank, own.into());
     }
     figures
         .ranks

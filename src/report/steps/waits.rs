@@ -4,7 +4,7 @@ use super::delays::{self, Delay, SEARCHED_CALLS, WaitKind};
 use super::step::{RankStep, Step};
 use crate::agent::data::record::Call;
 use crate::model::attributes::Location;
-use crate::report::figures::{Figures, Rank};
+use crate::report::figures::Figures;
 use crate::report::numbers::{largest, largest_first, share, to_seconds};
 use crate::report::site::{Site, SiteId, Sites};
 use serde::Serialize;
@@ -120,7 +120,7 @@ impl Waits {
     pub fn finish(self, whole_seconds: Option<f64>, figures: &Figures) -> Vec<Wait> {
         let (sites, lines, operations) =
             (&figures.sites, figures.site_seconds(), figures.operations());
-        let working_seconds: f64 = figures.ranks.values().map(Rank::working_seconds).sum();
+        let working_seconds: f64 = figures.ranks.values().map(|rank| rank.working_seconds()).sum();
         let share_of_run = |site: SiteId, seconds: f64| {
             let Some(whole) = whole_seconds else {
                 let operation = Site { location: Location::default(), ..sites.owned(site) };
