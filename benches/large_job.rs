@@ -12,6 +12,8 @@ use support::{Spread, sink::Sink};
 const NODES: u32 = 400;
 const RANKS: u32 = 256;
 const STEPS_A_SECOND: u64 = 5;
+/// 64 ranks with 200 calls each.
+const CALLS_A_GROUP: usize = 12_800;
 const START_SECONDS: u64 = 5;
 /// The agent's traffic is counted after its start, and the ranks run for as long again as `top` needs.
 const SETTLING_SECONDS: u64 = 20;
@@ -45,6 +47,16 @@ fn count_operations(folder: &Path, agent: &Agent) -> Result<[f64; 2]> {
     let (digests, others): (Vec<_>, Vec<_>) =
         calls.lines().filter(asks_server).partition(|it| it.contains("/digests/"));
     Ok([digests, others].map(|calls| calls.len() as f64 / COUNTED_SECONDS as f64))
+}
+
+/// Every node has the same spans for steps and ranks. Each kept step has the calls of one group in
+/// the whole job, whether or not that group was on the real node.
+fn spans_of_job(folder: &Path, of_node: usize) -> usize {
+    let stored = output(command(folder, "sh -c").arg("zcat out/traces-*.gz"));
+    let calls = stored.matches("hpc.category").count();
+    let steps = stored.matches("hpc.step.compute.time").count().div_ceil(RANKS as usize);
+    assert!(steps > 0, "no step was kept");
+    (of_node - calls) * NODES as usize + steps * CALLS_A_GROUP
 }
 
 fn main() -> Result<()> {
@@ -113,10 +125,8 @@ fn main() -> Result<()> {
     let (named, _) =
         counts.logs.iter().find(|(_, text)| text.contains(&late)).ok_or("no finding was sent")?;
     println!("seconds from digests to finding {:.1}", (*named - published).as_secs_f64());
-    println!(
-        "spans a second                {:.0}",
-        (counts.spans * NODES as usize) as f64 / RUN_SECONDS as f64
-    );
+    let of_job = spans_of_job(folder, counts.spans);
+    println!("spans a second                {:.0}", of_job as f64 / RUN_SECONDS as f64);
     println!("series                        {}", counts.series.len() * NODES as usize);
     list_many_runs(folder)
 }
