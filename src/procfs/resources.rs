@@ -1,7 +1,8 @@
 //! What a process has used, and may use.
 
 use crate::model::ranges::Ranges;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 
 /// Libraries that move data between ranks without MPI, by a part of their files' names.
 const UNTRACED_LIBRARIES: [(&str, &str); 7] = [
@@ -152,9 +153,18 @@ impl Libraries {
     }
 }
 
+/// The scheduler's figures for each of a process's threads.
+pub fn cpu_by_thread(process: u32) -> BTreeMap<u32, CpuUse> {
+    let entries = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let of_entry = |entry: fs::DirEntry| {
+        Some((entry.file_name().to_str()?.parse().ok()?, CpuUse::in_folder(&entry.path())?))
+    };
+    entries.filter_map(of_entry).collect()
+}
+
 impl CpuUse {
     pub fn of_process(in_proc: u32) -> Option<Self> {
-        super::threads::cpu_by_thread(in_proc).into_values().reduce(|a, b| Self {
+        cpu_by_thread(in_proc).into_values().reduce(|a, b| Self {
             seconds: a.seconds + b.seconds,
             waiting_seconds: a.waiting_seconds + b.waiting_seconds,
             time_slices: a.time_slices + b.time_slices,

@@ -1,7 +1,6 @@
 //! What each thread of a process has used, and what it is doing now.
 
-use super::resources::{CpuUse, IoUse, field, number};
-use std::collections::BTreeMap;
+use super::resources::{CpuUse, IoUse, cpu_by_thread, field, number};
 use std::fs;
 use std::path::PathBuf;
 
@@ -45,15 +44,6 @@ pub struct ThreadUse {
     pub voluntary_switches: u64,
     /// Reading and writing together.
     pub io: IoUse,
-}
-
-/// The scheduler's figures for each of a process's threads.
-pub fn cpu_by_thread(process: u32) -> BTreeMap<u32, CpuUse> {
-    let entries = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let of_entry = |entry: fs::DirEntry| {
-        Some((entry.file_name().to_str()?.parse().ok()?, CpuUse::in_folder(&entry.path())?))
-    };
-    entries.filter_map(of_entry).collect()
 }
 
 /// How long ago a process was started.

@@ -84,11 +84,13 @@ mod as_root {
     #[ignore = "needs root"]
     fn space_is_given_back_when_the_job_fills_the_disk_and_the_loss_is_counted() {
         let sandbox = steady();
-        // The job leaves less than the folder has, and then needs more than it has left.
+        // The job leaves less than the metrics have, and then needs more than it has left. It does that
+        // before they reach their share, and while the agent is stopped, since thinning would free space too.
         sandbox.write(
             "job",
-            "./app & until grep -q 'its share' log; do sleep 0.1; done
-            head -c $(($(stat -f -c %a*%S disk) - 200000)) /dev/zero >disk/result || exit
+            "./app & until [ $(cat disk/out/metrics-*.gz 2>/dev/null | wc -c) -gt 300000 ]; do sleep 0.02; done
+            agent=$(pgrep -P $PPID -x rankspan) && kill -STOP $agent || exit
+            fallocate -l $(($(stat -f -c %a*%S disk) - 200000)) disk/result; kill -CONT $agent
             until grep -q 'has been removed' log; do sleep 0.1; done
             head -c 400000 /dev/zero >>disk/result || exit; touch stop; wait",
         );

@@ -9,7 +9,7 @@ use crate::agent::source::Source;
 use crate::agent::time::{Nanos, Now, Ticks};
 use crate::buffer::headroom;
 use crate::model::TimeClass;
-use crate::procfs::resources::{Libraries, Resources};
+use crate::procfs::resources::{Libraries, Resources, cpu_by_thread};
 use crate::procfs::threads::{self, ThreadId};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -101,7 +101,7 @@ impl ResourceObserver {
     }
 
     fn look_at_workers(&mut self, source: &Source, driver: ThreadId, work: Work, now: Ticks) {
-        let mut others = threads::cpu_by_thread(driver.process);
+        let mut others = cpu_by_thread(driver.process);
         others.remove(&driver.thread);
         let of_buffers =
             self.threads.iter().zip(source.buffers()).filter_map(|((_, id), buffer)| {

@@ -1,6 +1,6 @@
 //! Keeps a perf event on each thread that computes. MPI's own threads mostly sleep, and get none.
 
-use crate::procfs::threads::{self, ThreadId};
+use crate::procfs::{resources::cpu_by_thread, threads::ThreadId};
 use crate::stacks::{perf::PerfEvent, rate};
 use std::collections::BTreeMap;
 use std::io;
@@ -41,7 +41,7 @@ impl ThreadEvents {
             return Ok(());
         }
         let now = BTreeMap::from_iter(
-            threads::cpu_by_thread(driver.process).into_iter().map(|(id, cpu)| (id, cpu.seconds)),
+            cpu_by_thread(driver.process).into_iter().map(|(id, cpu)| (id, cpu.seconds)),
         );
         let before = self.cpu_seconds.replace(now.clone()).unwrap_or(now.clone());
         self.searched_at = age_seconds;

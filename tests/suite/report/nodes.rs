@@ -135,7 +135,7 @@ fn a_cycle_through_several_nodes_is_a_deadlock_and_those_behind_it_are_only_stuc
 fn a_wait_for_several_ranks_is_no_deadlock_while_one_of_them_runs() {
     let wait = json!({"hpc.operation.name": "MPI_Waitany", "hpc.awaited.ranks": "2,4"});
     let mut ranks = vec![(0, 20, wait), (2, 20, receive_from(0))];
-    stuck(&ranks).finds("stuck", &["Look at rank 4"]).lacks("deadlock");
+    stuck(&ranks).finds("stuck", &["The others wait for rank 4"]).lacks("deadlock");
     ranks.push((4, 20, receive_from(2)));
     assert_eq!(stuck(&ranks).0["deadlock"], json!([0, 2, 4]));
 }
@@ -143,7 +143,11 @@ fn a_wait_for_several_ranks_is_no_deadlock_while_one_of_them_runs() {
 #[test]
 fn a_collective_names_the_ranks_of_other_nodes_that_have_not_come() {
     let mut ranks = Vec::from_iter([0, 1, 2, 3, 5].map(|rank| (rank, 20, barrier())));
-    let phrases = ["Ranks 0-3,5 were stuck in MPI_Barrier", "waiting for rank 4", "Look at rank 4"];
+    let phrases = [
+        "Ranks 0-3,5 were stuck in MPI_Barrier",
+        "waiting for rank 4",
+        "The others wait for rank 4",
+    ];
     stuck(&ranks).finds("stuck", &phrases).lacks("deadlock");
     ranks.push((4, 21, receive_from(0)));
     stuck(&ranks).finds("deadlock", &["Rank 4 was stuck in MPI_Recv"]);
