@@ -31,6 +31,7 @@ WORDS = {
     "late_receiver": "A receiver is late",
     "collective_wait": "Ranks wait in a collective",
     "transfer": "Time goes into moving data",
+    "slow_calls": "Calls take longer than their data needs",
     "startup": "Start-up is slow",
     "memory_growth": "Memory grows steadily",
     "suspended": "Ranks were suspended",

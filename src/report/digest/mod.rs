@@ -31,8 +31,9 @@ const POOLED_STACK_ENTRIES: usize = 128;
 /// A node's figures compare with the others' if they cover this share of the longest work.
 const CURRENT_SHARE: f64 = 0.97;
 /// Ranks that wait for one outside the view would be taken for these.
-const SYMPTOMS: [&str; 6] = [
+const SYMPTOMS: [&str; 7] = [
     "transfer",
+    "slow_calls",
     "serialization",
     "moving_imbalance",
     "late_sender",

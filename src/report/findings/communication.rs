@@ -116,6 +116,7 @@ pub fn serialization(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     )
 }
 
+/// The time that no late rank explains. It is moving data only if a network could need that long.
 pub fn transfer(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let (gain, Diagnosis { figures, sampled, .. }) =
         (diagnosis.notable(parts(diagnosis).transfer)?, &*diagnosis);
@@ -131,31 +132,35 @@ pub fn transfer(diagnosis: &mut Diagnosis<'_>) -> Option<Finding> {
     let ((operation, stats), _) = largest(moving)?;
     let (site, moved) = (figures.main_site(operation), stats.bytes[0].max(stats.bytes[1]));
     let size = moved / stats.count.max(1);
-    let text =
-        format!("Moving data takes {} of the time, above all in {site}.", diagnosis.percent(gain));
-    let each = seconds(share(stats.seconds, stats.count as f64));
-    let amount = format!(
-        "The {} of {} take {each} each, and move {} each.",
+    let calls = format!(
+        "The {} of {} take {} each",
         counted(stats.count, "call"),
         operation.operation.name,
-        bytes(size)
+        seconds(share(stats.seconds, stats.count as f64))
     );
+    // Some trace formats record no sizes.
+    let amount = match size {
+        0 => format!("{calls}."),
+        _ => format!("{calls}, and move {} each.", bytes(size)),
+    };
     let doubt = sampled.waiting_share.is_none().then_some(
         "No kept step has the calls of all ranks, so some of that may be waiting for other ranks.",
     );
-    let advice = match size < SMALL_BYTES {
-        true => {
-            "Communicate less often, for example by combining calls, or give each rank more work."
-        }
-        false => "Send less, overlap it with computing, or use fewer ranks with more work each.",
-    };
     let basis = if sampled.split.is_some() { Basis::Sampled } else { Basis::Exact };
-    Some(
-        Finding::new("transfer", basis, text)
+    let part = diagnosis.percent(gain);
+    let finding = if most_transfer_seconds(figures) < gain / 2.0 {
+        let text = format!("Slow calls take {part} of the time, above all in {site}.");
+        Finding::new("slow_calls", basis, text)
             .because([amount])
-            .because(doubt)
-            .at(site)
-            .saves(gain)
-            .advise(advice),
-    )
+            .because(["The recorded message sizes do not explain that time."])
+            .advise("Check that each rank has a core of its own, and that the job uses the fast network.")
+    } else {
+        let text = format!("Moving data takes {part} of the time, above all in {site}.");
+        Finding::new("transfer", basis, text).because([amount]).advise(if size < SMALL_BYTES {
+            "Communicate less often, for example by combining calls, or give each rank more work."
+        } else {
+            "Send less, overlap it with computing, or use fewer ranks with more work each."
+        })
+    };
+    Some(finding.because(doubt).at(site).saves(gain))
 }

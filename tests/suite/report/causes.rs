@@ -165,6 +165,42 @@ fn each_shape_of_uneven_work_has_one_finding_with_the_saving_that_arithmetic_giv
     }
 }
 
+/// A PICL trace in which two ranks do no work, and swap 100 messages that take 6 ms each.
+fn swaps(bytes: u32) -> String {
+    let mut lines = String::new();
+    let mut add = |time: u32, event: &str, data: &dyn Fn(u32) -> String| {
+        let seconds = f64::from(time) / 1e6;
+        lines.extend(
+            [0, 1].map(|rank| format!("{event} {seconds:.6} {rank} 0 {}\n", data(1 - rank))),
+        );
+    };
+    add(0, "-3 -901", &|_| "0".into());
+    add(0, "-4 -901", &|_| "0".into());
+    for start in (0..100).map(|step| step * 6000) {
+        add(start + 1, "-3 -21", &|peer| format!("4 2 {bytes} 7 {peer} 0"));
+        add(start + 2, "-4 -21", &|_| "0".into());
+        add(start + 3, "-3 -52", &|peer| format!("2 2 7 {peer}"));
+        add(start + 5990, "-4 -52", &|peer| format!("3 2 {bytes} 7 {peer}"));
+        add(start + 5991, "-3 -402", &|_| "0".into());
+        add(start + 6000, "-4 -402", &|_| "0".into());
+    }
+    lines
+}
+
+#[test]
+fn slow_calls_count_as_moving_data_only_if_their_sizes_explain_the_time() {
+    let sandbox = Sandbox::new();
+    for (bytes, kind, evidence) in [
+        (8 << 20, "transfer", "ms each, and move 8"),
+        (256, "slow_calls", "ms each, and move 256 B each."),
+        (0, "slow_calls", "ms each."),
+    ] {
+        import_ring(&sandbox, &bytes.to_string(), &swaps(bytes));
+        let report = Report::of(&sandbox, &bytes.to_string());
+        assert_eq!(report.finds(kind, &[evidence]).kinds(), [kind, "no_late_rank"]);
+    }
+}
+
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_that_hands_out_tasks_makes_no_worker_late() {
