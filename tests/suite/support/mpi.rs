@@ -181,7 +181,13 @@ pub fn assert_links_fit(telemetry: &Telemetry) -> usize {
             ),
             (&link["hpc.peer.rank"], expected)
         );
-        assert!(send.start < receive.end);
+        assert!(
+            send.start < receive.end,
+            "rank {} receives {} ns before rank {} sends",
+            receive.rank(),
+            send.start - receive.end,
+            send.rank()
+        );
     }
     assert_eq!(
         std::collections::BTreeSet::from_iter(links.iter().map(|(_, (id, _))| id)).len(),
