@@ -2,15 +2,14 @@
 //! dies.
 
 use super::agent_config::AgentConfig;
+use super::agent_progress::AgentProgress;
 use super::daemon;
 use super::run_dir::{ClosedRunDir, FINISHED, NodeRunDir, TRACED_NOTHING};
 use crate::model::say;
 use crate::procfs::pid::{self, ProcessId};
-use crate::procfs::scheduling::Scheduling;
 use anyhow::{Context, Result};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::fs::OFlags;
-use rustix::process::Signal;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
@@ -23,12 +22,6 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// How often another agent is tried for, while there is none.
 const ELECTION_INTERVAL: Duration = Duration::from_millis(250);
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long the last member to leave waits for an agent that is working.
-const AGENT_TIMEOUT: Duration = Duration::from_secs(60);
-/// The same limit for an agent that uses no CPU time, as when its file system hangs.
-const IDLE_AGENT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The same limit for an agent that stays suspended although it was sent SIGCONT.
-const SUSPENDED_AGENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct RunMembership {
     members: File,
@@ -47,36 +40,6 @@ struct AgentSupervisor {
     run_dir: NodeRunDir,
     config: AgentConfig,
     log: File,
-}
-
-/// What the last member has seen of the agent, each with the time at which it first saw that.
-#[derive(Default)]
-struct AgentProgress {
-    began: Option<Instant>,
-    cpu_seconds: Option<(f64, Instant)>,
-    suspended: Option<Instant>,
-}
-
-impl AgentProgress {
-    /// Whether the agent is still within the timeouts. A stopped agent is sent SIGCONT, because the job
-    /// that it was stopped with has ended.
-    fn is_worth_waiting_for(&mut self, run_dir: &NodeRunDir) -> bool {
-        let now = Instant::now();
-        let agent =
-            run_dir.agent().and_then(|(pid, namespace)| ProcessId::in_namespace(pid, namespace));
-        let found = agent.and_then(|id| Some((id, Scheduling::of(id)?)));
-        let suspended = found.filter(|(id, scheduling)| scheduling.is_suspended(*id));
-        suspended.inspect(|(id, _)| id.signal(Signal::CONT));
-        self.suspended = suspended.map(|_| self.suspended.unwrap_or(now));
-        self.cpu_seconds = found.map(|(_, Scheduling { cpu_seconds, .. })| {
-            self.cpu_seconds
-                .filter(|(before, _)| *before == cpu_seconds)
-                .unwrap_or((cpu_seconds, now))
-        });
-        now - *self.began.get_or_insert(now) < AGENT_TIMEOUT
-            && self.cpu_seconds.is_none_or(|(_, since)| now - since < IDLE_AGENT_TIMEOUT)
-            && self.suspended.is_none_or(|since| now - since < SUSPENDED_AGENT_TIMEOUT)
-    }
 }
 
 impl RunMembership {
@@ -171,7 +134,7 @@ impl AgentSupervisor {
     fn await_agent(&mut self) -> AgentOutcome {
         let (mut last, mut progress) = (None, AgentProgress::default());
         let has_finished = |last| matches!(last, Some(FINISHED | TRACED_NOTHING));
-        while progress.is_worth_waiting_for(&self.run_dir) {
+        while progress.is_worth_waiting_for(self.agent(), Instant::now()) {
             let (byte, has_exited) = self.relay();
             last = byte.or(last);
             if has_finished(last) {
@@ -192,6 +155,11 @@ impl AgentSupervisor {
             self.give_up();
         }
         AgentOutcome { traced_nothing: last == Some(TRACED_NOTHING) }
+    }
+
+    fn agent(&self) -> Option<ProcessId> {
+        let (pid, namespace) = self.run_dir.agent()?;
+        ProcessId::in_namespace(pid, namespace)
     }
 
     fn give_up(&self) {

@@ -6,6 +6,7 @@
 //! and no rank's exit has to wait for the others'.
 
 mod agent_config;
+mod agent_progress;
 pub mod bridge;
 mod child;
 pub mod daemon;
